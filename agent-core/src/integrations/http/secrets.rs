@@ -1,0 +1,47 @@
+//! Keeps keys out of a server's words (P11). Servers echo a refused key whole, masked or by its last characters.
+
+/// A run of this many of a secret's characters gives it away.
+const TELLING: usize = 8;
+const MASKS: [char; 3] = ['*', '.', '…'];
+
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub(crate) fn add(&mut self, secret: &str) {
+        // The scheme of an `Authorization` header is no secret.
+        let parts = secret.split_whitespace().filter(|part| !["Bearer", "Basic", "Token"].contains(part));
+        self.0.extend(parts.map(str::to_owned));
+    }
+
+    pub(crate) fn add_from_url(&mut self, url: &reqwest::Url) {
+        self.add(url.username());
+        self.add(url.password().unwrap_or_default());
+        url.query_pairs().filter(|(name, _)| name != "api-version").for_each(|(_, value)| self.add(&value));
+    }
+
+    pub(crate) fn scrub(&self, text: &str) -> String {
+        let long = self.0.iter().filter(|secret| secret.len() >= TELLING);
+        let text = long.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"));
+        let is_gap = |c: char| !(c.is_alphanumeric() || MASKS.contains(&c) || "-_".contains(c));
+        let pieces = text.split_inclusive(is_gap).flat_map(|piece| {
+            let word = piece.trim_end_matches(is_gap).trim_end_matches('.');
+            let reveals = self.0.iter().any(|secret| reveals(word, secret));
+            [if reveals { "[redacted]" } else { word }, &piece[word.len()..]]
+        });
+        pieces.collect()
+    }
+}
+
+fn reveals(word: &str, secret: &str) -> bool {
+    if secret.len() < TELLING {
+        // A stand-in such as `x` or `none` must not eat into other words.
+        return word == secret;
+    }
+    let shares_a_run = word.as_bytes().windows(TELLING).any(|run| secret.as_bytes().windows(TELLING).any(|s| s == run));
+    let (start, end) = (word.split(MASKS).next().unwrap_or(""), word.rsplit(MASKS).next().unwrap_or(""));
+    let shortest = if start == word { 4 } else { 2 };
+    shares_a_run
+        || (start.len() >= shortest && secret.starts_with(start))
+        || (end.len() >= shortest && secret.ends_with(end))
+}

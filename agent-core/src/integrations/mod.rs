@@ -1,0 +1,8 @@
+//! What talks to the outside, each behind a cargo feature. These use only the crate's public API.
+
+#[cfg(feature = "__http")]
+pub(crate) mod http;
+#[cfg(feature = "openai")]
+pub(crate) mod openai;
+#[cfg(feature = "__provider")]
+pub(crate) mod provider;

@@ -1,0 +1,93 @@
+//! Everything that model providers share. A provider adds only its wire types.
+
+pub(crate) mod classify;
+pub(crate) mod exchange;
+pub(crate) mod settings;
+pub(crate) mod strict;
+
+use serde_json::Value;
+
+use crate::{ModelError, ModelErrorKind, Reply, Request, ToolCall, Usage};
+
+/// One wire format.
+pub(crate) trait Wire: Sync {
+    const OFFICIAL_URL: &'static str;
+    const KEY_VARIABLE: &'static str;
+    const URL_VARIABLE: &'static str;
+    /// The path under the base URL.
+    const PATH: &'static str;
+
+    type Reader: Reader;
+
+    fn headers(key: Option<&str>) -> Vec<(String, String)>;
+
+    /// The request's body, and what will read the reply to it. `origin` names this server and model.
+    fn prepare(&self, origin: &str, request: Request<'_>) -> (Value, Self::Reader);
+}
+
+/// Builds a reply from a whole body or from the events of a stream.
+pub(crate) trait Reader: Send {
+    fn whole(&mut self, body: &str) -> Result<(), Unreadable>;
+    fn event(&mut self, data: &str) -> Result<(), Unreadable>;
+    fn draft(&self) -> &Draft;
+    fn finish(self) -> Draft;
+}
+
+pub(crate) enum Unreadable {
+    Malformed(String),
+    /// The text is an error, though the status was 200.
+    Error,
+}
+
+impl From<serde_json::Error> for Unreadable {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
+/// A reply as far as it has been read.
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub(crate) text: String,
+    pub(crate) calls: Vec<ToolCall>,
+    pub(crate) usage: Usage,
+    pub(crate) model: Option<String>,
+    pub(crate) provider_data: Option<Value>,
+    /// Why the model stopped, once the server has said.
+    pub(crate) stop: Option<Stop>,
+    /// The stream's closing event has come.
+    pub(crate) closed: bool,
+}
+
+pub(crate) enum Stop {
+    Finished,
+    Failed(ModelErrorKind, String),
+}
+
+impl Stop {
+    /// Reasons that no provider documents count as finished.
+    pub(crate) fn from_reason(reason: &str) -> Self {
+        let (kind, meaning) = match reason.to_ascii_lowercase().as_str() {
+            "length" | "max_tokens" | "model_length" | "model_context_window_exceeded" | "pause_turn" => {
+                (ModelErrorKind::Truncated, "the reply was cut off")
+            }
+            "content_filter" | "refusal" => (ModelErrorKind::Refused, "the model declined to answer"),
+            "error" | "abort" | "insufficient_system_resource" => (ModelErrorKind::Overloaded, "the server gave up"),
+            _ => return Self::Finished,
+        };
+        Self::Failed(kind, format!("{meaning} (`{reason}`)"))
+    }
+}
+
+impl Draft {
+    fn into_reply(self, origin: &str) -> Result<Reply, ModelError> {
+        if let Some(Stop::Failed(kind, message)) = self.stop {
+            return Err(ModelError::new(kind, message).with_partial_text(self.text).with_usage(self.usage));
+        }
+        let mut reply = Reply::text(self.text).with_calls(self.calls).usage(self.usage);
+        if let Some(model) = self.model.filter(|model| !model.is_empty()) {
+            reply = reply.model(model);
+        }
+        Ok(self.provider_data.into_iter().fold(reply, |reply, data| reply.provider_data(origin, data)))
+    }
+}

@@ -1,0 +1,117 @@
+//! What a `tool` clause expands to.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::vocabulary::error::BoxError;
+use crate::vocabulary::schema::{ObjectSchema, read_value};
+use crate::vocabulary::text::Content;
+use crate::vocabulary::tool::{Call, ToolBody, ToolContext, ToolError, ToolSpec, Tools, content_of};
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a tool's argument",
+    label = "an argument must be `Deserialize` and `JsonSchema`",
+    note = "add `#[derive(serde::Deserialize, schemars::JsonSchema)]` to your type"
+)]
+pub trait ToolArgument: Sized {
+    fn parameter(name: &'static str, docs: &'static str) -> Parameter<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: DeserializeOwned + JsonSchema> ToolArgument for T {
+    fn parameter(name: &'static str, docs: &'static str) -> Parameter<Self> {
+        // A missing argument is read as null, so whatever accepts null is optional.
+        let required = read_value::<T>(&Value::Null).is_err();
+        Parameter { described: Described { name, docs, required, add: ObjectSchema::property::<T> }, read: read_value }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Described {
+    name: &'static str,
+    docs: &'static str,
+    required: bool,
+    add: fn(&mut ObjectSchema, &str, &str, bool),
+}
+
+pub struct Parameter<T> {
+    described: Described,
+    read: fn(&Value) -> Result<T, String>,
+}
+
+pub fn parameter<T: ToolArgument>(name: &'static str, docs: &'static str) -> Parameter<T> {
+    T::parameter(name, docs)
+}
+
+/// Stands in for a parameter whose type the macro has refused.
+pub fn unchecked_parameter<T>() -> Parameter<T> {
+    unreachable!("it is only ever emitted beside a compile error")
+}
+
+impl<T> Parameter<T> {
+    pub fn describe(&self) -> Described {
+        self.described
+    }
+
+    pub fn read(&self, arguments: &Value) -> Result<T, ToolError> {
+        let (name, given) = (self.described.name, arguments.get(self.described.name));
+        (self.read)(given.unwrap_or(&Value::Null)).map_err(|reason| match given {
+            Some(_) => ToolError::bad_arguments(format!("argument `{name}`: {reason}")),
+            None => ToolError::bad_arguments(format!("argument `{name}` is missing")),
+        })
+    }
+}
+
+pub fn signature(name: &str, docs: &str, parameters: &[Described]) -> ToolSpec {
+    let mut schema = ObjectSchema::new();
+    for Described { name, docs, required, add } in parameters {
+        add(&mut schema, name, docs, *required);
+    }
+    ToolSpec::new(name, docs, schema.finish())
+}
+
+pub fn tool<P, F, Arguments, R>(spec: ToolSpec, parameters: P, body: F, call: Call<(P, F)>) -> Tools
+where
+    P: Send + Sync + 'static,
+    F: AsyncFn(Arguments, &ToolContext) -> R + Send + Sync + 'static,
+{
+    Tools::single(spec, Arc::new(ToolBody((parameters, body), call)))
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a tool's result",
+    label = "a result must be `Serialize`, bare or in a `Result`",
+    note = "add `#[derive(serde::Serialize)]` to your type"
+)]
+pub trait ToolOutput {
+    fn to_content(&self) -> Result<Content, serde_json::Error>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + 'static> ToolOutput for T {
+    fn to_content(&self) -> Result<Content, serde_json::Error> {
+        content_of(self)
+    }
+}
+
+pub fn tool_result<T: ToolOutput>(returned: Result<T, BoxError>) -> Result<Content, ToolError> {
+    Ok(returned?.to_content()?)
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tool or a set of tools",
+    label = "expected `Tools`, a tool, or an array or `Vec` of them",
+    note = "declare shared tools with `tools! {{ … }}`, and use another agent with `.as_tool(description)`"
+)]
+pub trait IntoTools: Into<Tools> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Into<Tools>> IntoTools for T {}
+
+pub fn tools(tools: impl IntoTools) -> Tools {
+    tools.into()
+}

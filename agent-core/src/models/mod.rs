@@ -1,0 +1,3 @@
+//! Models that need no network.
+
+pub(crate) mod scripted;

@@ -1,0 +1,15 @@
+//! What most programs need: `use agent_core::prelude::*;`
+
+pub use std::time::Duration;
+
+#[cfg(feature = "openai")]
+pub use crate::OpenAi;
+#[cfg(feature = "__provider")]
+pub use crate::ToolChoice;
+pub use crate::{
+    Agent, AgentError, AnyModel, BoxError, Budget, CancellationToken, Content, Decision, Event, EventKind, FnTool,
+    Handler, HookOutcome, Listeners, Message, Model, ModelError, ModelErrorKind, Outcome, Payload, PendingCall,
+    PendingInput, PendingOutput, PendingRequest, PendingResult, Recovery, Reply, Request, RequestPatch, RetryPolicy,
+    Run, ScriptedModel, Stage, TestHost, Tool, ToolCall, ToolContext, ToolError, ToolFailure, ToolFailureKind,
+    ToolSpec, ToolUse, Tools, Usage, agent, json, listeners, tools,
+};

@@ -1,0 +1,136 @@
+//! Turning an input into the model's text, and the model's answer into the output.
+
+use std::any::{Any, TypeId};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::scope::catch;
+use crate::vocabulary::error::{Cause, ErrorKind, Fault};
+use crate::vocabulary::schema::{read_value, schema_of};
+use crate::vocabulary::text::Content;
+use crate::vocabulary::tool::content_of;
+
+/// An input that a model can be given: any `Serialize` type.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent to a model",
+    label = "the agent's input must be `Serialize`",
+    note = "add `#[derive(serde::Serialize)]` to `{Self}`"
+)]
+pub trait ModelInput: Sized + 'static {
+    #[doc(hidden)]
+    fn to_content(&self) -> Result<Content, serde_json::Error>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + 'static> ModelInput for T {
+    fn to_content(&self) -> Result<Content, serde_json::Error> {
+        content_of(self)
+    }
+}
+
+/// An output that a model can give: any `Deserialize + JsonSchema` type that owns its data.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be read from a model's answer",
+    label = "the agent's output must be `Deserialize` and `JsonSchema`",
+    note = "add `#[derive(serde::Deserialize, schemars::JsonSchema)]` to `{Self}`; for text, use `String`"
+)]
+pub trait ModelOutput: Sized + 'static {
+    #[doc(hidden)]
+    fn schema() -> Value;
+    #[doc(hidden)]
+    fn read(value: &Value) -> Result<Self, String>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: DeserializeOwned + JsonSchema + 'static> ModelOutput for T {
+    fn schema() -> Value {
+        schema_of::<T>()
+    }
+
+    fn read(value: &Value) -> Result<Self, String> {
+        read_value(value)
+    }
+}
+
+pub(crate) struct InputFormat<In>(fn(&In) -> Result<Content, serde_json::Error>);
+
+impl<In> InputFormat<In> {
+    pub(crate) fn new() -> Self
+    where
+        In: ModelInput,
+    {
+        Self(In::to_content)
+    }
+
+    pub(crate) fn write(&self, input: &In) -> Result<Content, ErrorKind> {
+        let written = catch(|| (self.0)(input)).map_err(|fault| Cause::new(format!("its `Serialize` {fault}")));
+        written.and_then(|written| written.map_err(Cause::new)).map_err(|cause| ErrorKind::Input { cause })
+    }
+}
+
+/// The key under which anything but an object is asked for, since strict modes need an object at the root.
+const WRAPPER: &str = "value";
+
+pub(crate) struct OutputFormat<Out> {
+    /// `None` for plain text.
+    pub(crate) schema: Option<Value>,
+    wrapped: bool,
+    read: fn(&Value) -> Result<Out, String>,
+}
+
+impl<Out: 'static> OutputFormat<Out> {
+    pub(crate) fn new() -> Self
+    where
+        Out: ModelOutput,
+    {
+        let plain = TypeId::of::<Out>() == TypeId::of::<String>();
+        let (schema, wrapped) = if plain { (None, false) } else { rooted(Out::schema()) };
+        Self { schema, wrapped, read: Out::read }
+    }
+
+    pub(crate) fn parse(&self, answer: &str) -> Result<Out, String> {
+        if self.schema.is_none() {
+            let mut text = Some(answer.to_owned());
+            if let Some(output) = (&mut text as &mut dyn Any).downcast_mut::<Option<Out>>().and_then(Option::take) {
+                return Ok(output);
+            }
+        }
+        let value = extract_json(answer)?;
+        let read = |value| catch(|| (self.read)(value)).unwrap_or_else(|fault: Fault| Err(format!("reading {fault}")));
+        match value.as_object().filter(|object| self.wrapped && object.len() == 1).and_then(|one| one.get(WRAPPER)) {
+            Some(inner) => read(inner).or_else(|reason| read(&value).map_err(|_| reason)),
+            None => read(&value),
+        }
+    }
+}
+
+fn rooted(mut schema: Value) -> (Option<Value>, bool) {
+    let accepts_anything = schema.as_object().is_some_and(|keys| keys.is_empty());
+    if schema["type"] == "object" || accepts_anything {
+        return (Some(schema), false);
+    }
+    let definitions = schema.as_object_mut().and_then(|keys| keys.remove("$defs"));
+    let mut root = json!({"type": "object", "properties": {WRAPPER: schema}, "required": [WRAPPER]});
+    if let Some(definitions) = definitions {
+        root["$defs"] = definitions;
+    }
+    (Some(root), true)
+}
+
+/// The raw text, then without one leading `<think>` block, then without one outer fence. Searching the text for
+/// something that looks like JSON would find the model's drafts.
+fn extract_json(answer: &str) -> Result<Value, String> {
+    let answer = answer.trim();
+    let answer = match answer.strip_prefix("<think>").and_then(|rest| rest.split_once("</think>")) {
+        Some((_thought, rest)) => rest.trim(),
+        None => answer,
+    };
+    let answer = match answer.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")) {
+        Some(fenced) => fenced.get(..4).filter(|tag| tag.eq_ignore_ascii_case("json")).map_or(fenced, |_| &fenced[4..]),
+        None => answer,
+    };
+    serde_json::from_str(answer).map_err(|error| format!("it is not JSON ({error})"))
+}

@@ -1,0 +1,138 @@
+//! The future that `agent.run(input)` returns.
+
+use std::any::Any;
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio_util::sync::CancellationToken;
+
+use super::Work;
+use super::conversation::SharedHistory;
+use super::exit::{self, Ended, Report};
+use super::scope::{Caller, Options, Profile, Scope};
+use crate::slots::bus::Events;
+use crate::slots::listeners::Listeners;
+use crate::slots::table::{shortcuts, with_slots};
+use crate::vocabulary::error::AgentError;
+use crate::vocabulary::sync::BoxFuture;
+use crate::vocabulary::text::Name;
+
+type Start<Out> = Box<dyn FnOnce(Arc<Scope>) -> BoxFuture<'static, Ended<Out>> + Send>;
+
+/// One run of an agent: a future of `Result<Out, AgentError>`. It needs a tokio runtime with timers.
+///
+/// # Dropping
+///
+/// A dropped run abandons its model call and tools. It has no error, so it fires no `on_error`, and it ends with
+/// `agent_end`, outcome `dropped`. Listeners that were already running finish on a spawned task, which
+/// [`Agent::drain`](crate::Agent::drain) waits for. To stop a run with an observed error, use
+/// [`cancel_on`](Self::cancel_on) or [`Budget::time`](crate::Budget::time).
+///
+/// # Panics
+///
+/// The methods that set a run up panic if it has already been polled.
+#[must_use = "a run does nothing until it is awaited"]
+pub struct Run<Out> {
+    waiting: Option<Waiting<Out>>,
+    running: Option<BoxFuture<'static, Ended<Out>>>,
+}
+
+struct Waiting<Out> {
+    profile: Arc<Profile>,
+    options: Options,
+    start: Start<Out>,
+}
+
+const ALREADY_POLLED: &str = "a run must be set up before it is first polled";
+
+impl<Out: Send + 'static> Run<Out> {
+    pub(crate) fn new<In: Send + 'static>(
+        profile: Arc<Profile>,
+        work: Arc<dyn Work<In, Out>>,
+        history: Option<Arc<SharedHistory>>,
+        input: In,
+    ) -> Self {
+        let start: Start<Out> = Box::new(move |scope| Box::pin(exit::run(scope, work, history, input)));
+        let options = Options { caller: Caller::current(), ..Options::default() };
+        Self { waiting: Some(Waiting { profile, options, start }), running: None }
+    }
+}
+
+impl<Out> Run<Out> {
+    #[track_caller]
+    fn waiting(&self) -> &Waiting<Out> {
+        self.waiting.as_ref().expect(ALREADY_POLLED)
+    }
+
+    #[track_caller]
+    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.waiting.as_mut().expect(ALREADY_POLLED).options);
+        self
+    }
+
+    /// Ends the run with `cancelled` as soon as `token` fires, even in the middle of a call.
+    #[track_caller]
+    pub fn cancel_on(self, token: CancellationToken) -> Self {
+        self.with(|options| options.tokens.push(token))
+    }
+
+    /// Adds a value that tools, hooks and listeners can read by its type, in nested agents too.
+    #[track_caller]
+    pub fn context<T: Any + Send + Sync>(self, value: T) -> Self {
+        self.with(|options| options.context.push(Arc::new(value)))
+    }
+
+    /// Sets the session id in errors and events. By default it is random.
+    #[track_caller]
+    pub fn session_id(self, id: impl Into<Name>) -> Self {
+        self.with(|options| options.session_id = Some(id.into()))
+    }
+
+    /// Adds listeners, handlers and hooks for this run alone. They count as attached after the agent's.
+    #[track_caller]
+    pub fn attach(self, listeners: impl Into<Listeners>) -> Self {
+        let (Waiting { profile, options, .. }, listeners) = (self.waiting(), listeners.into());
+        listeners.warn_of_unknown_tools(&profile.name, &profile.tool_names);
+        options.slots.get_or_init(Arc::default).attach(listeners);
+        self
+    }
+
+    /// Subscribes to this run's events and those of agents nested in it. The stream ends with the run.
+    #[track_caller]
+    pub fn events(&self) -> Events {
+        Events::subscribe(self.waiting().options.slots.get_or_init(Arc::default))
+    }
+
+    /// Runs to the end, and gives the result together with the usage and the messages.
+    pub async fn report(mut self) -> Report<Out> {
+        poll_fn(|cx| self.poll_ended(cx)).await.into_report()
+    }
+
+    with_slots!(shortcuts, [] => Self);
+
+    fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<Ended<Out>> {
+        if let Some(Waiting { profile, mut options, start }) = self.waiting.take() {
+            // Where it is awaited counts first, so that making a run elsewhere is no way round a gate.
+            options.caller = Caller::current().or(options.caller);
+            self.running = Some(start(Scope::open(profile, options)));
+        }
+        self.running.as_mut().map_or(Poll::Pending, |running| running.as_mut().poll(cx))
+    }
+}
+
+impl<Out> Future for Run<Out> {
+    type Output = Result<Out, AgentError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_ended(cx).map(Ended::into_result)
+    }
+}
+
+impl<Out> fmt::Debug for Run<Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").field("started", &self.waiting.is_none()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,163 @@
+//! The one loop: ask the model, run its tools, and go round until its answer parses.
+
+mod model_call;
+mod recover;
+mod tool_call;
+
+use std::sync::{Arc, Mutex};
+
+use super::conversation::Conversation;
+use super::exit::Failure;
+use super::format::OutputFormat;
+use super::join::join;
+use super::scope::{Refusal, Scope, emit};
+use crate::slots::hook_inputs::{PendingInput, PendingOutput};
+use crate::vocabulary::error::ErrorKind;
+use crate::vocabulary::message::{AssistantMessage, Message, ToolResult, Usage};
+use crate::vocabulary::model::{AnyModel, Instructions, Model, Reply};
+use crate::vocabulary::retry::RetryPolicy;
+use crate::vocabulary::sync::unpoisoned;
+use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::tool::Tools;
+
+/// The model, and how its failures are mended.
+pub(crate) struct Driver {
+    pub(crate) model: AnyModel,
+    pub(crate) retry: RetryPolicy,
+}
+
+/// What the model is told and may use.
+pub(crate) struct Brief {
+    pub(crate) instructions: Instructions,
+    pub(crate) tools: Tools,
+}
+
+pub(crate) async fn admit_input(scope: &Arc<Scope>, content: Content) -> Result<Content, Failure> {
+    let mut input = PendingInput { run: scope.info(), content };
+    scope.judge(&mut input).await?;
+    Ok(input.content)
+}
+
+pub(crate) async fn converse<Out: 'static>(
+    scope: &Arc<Scope>,
+    conversation: &mut Conversation,
+    driver: &Driver,
+    brief: &Brief,
+    format: &OutputFormat<Out>,
+    input: Content,
+) -> Result<Out, Failure> {
+    conversation.push_input(input.clone());
+    let mut said = Some(input);
+    let (mut first_turn, mut repairs) = (true, 0);
+    loop {
+        let ask = model_call::Ask {
+            driver,
+            brief,
+            output_schema: format.schema.as_ref(),
+            first_turn: std::mem::take(&mut first_turn),
+            repair: repairs > 0,
+        };
+        let mut turn = Turn::start(scope, conversation, said.take())?;
+        let Some(answer) = turn.take(ask).await? else { continue };
+        let reason = match format.parse(answer.text()) {
+            Ok(output) => return Ok(output),
+            Err(reason) if repairs < scope.budget().repairs => reason,
+            Err(reason) => return Err(ErrorKind::Answer { text: answer, reason }.into()),
+        };
+        repairs += 1;
+        let request = Content::from(format!("That answer cannot be used: {reason}. Reply with the JSON alone."));
+        emit!(scope, Retry { attempt: repairs, delay_ms: 0, error: None, parse_error: Some(reason) });
+        drop(turn);
+        conversation.messages().push(Message::user(request.clone()));
+        said = Some(request);
+    }
+}
+
+/// One model call with its tool calls. Dropping it emits `turn_end`, however it ends.
+struct Turn<'a> {
+    scope: &'a Arc<Scope>,
+    conversation: &'a mut Conversation,
+    reply_at: Option<usize>,
+}
+
+impl<'a> Turn<'a> {
+    fn start(
+        scope: &'a Arc<Scope>,
+        conversation: &'a mut Conversation,
+        input: Option<Content>,
+    ) -> Result<Self, Failure> {
+        scope.charge_turn()?;
+        scope.set_turn(conversation.next_turn());
+        emit!(scope, TurnStart { input });
+        Ok(Self { scope, conversation, reply_at: None })
+    }
+
+    /// Gives the model's answer, or `None` if it called tools.
+    async fn take(&mut self, ask: model_call::Ask<'_>) -> Result<Option<Content>, Failure> {
+        let scope = self.scope;
+        let Reply { mut message, usage, model } = ask.call(scope, self.conversation).await?;
+        let model = model.unwrap_or_else(|| ask.driver.model.name().into());
+        let within_budget = scope.charge_tokens(usage);
+
+        if message.calls.is_empty() {
+            let judged = self.judge_answer(&mut message).await;
+            let answer = message.content.clone();
+            self.record(message, model, usage);
+            judged?;
+            return within_budget.map(|()| Some(answer));
+        }
+        let calls = message.calls.len();
+        let reply_at = self.record(message, model, usage);
+        within_budget?;
+        scope.charge_tool_calls(calls)?;
+
+        let (earlier, results) = self.conversation.messages().split_at_mut(reply_at + 1);
+        let (calls, results) = (earlier[reply_at].tool_calls(), &Mutex::new(results));
+        let jobs = calls.iter().enumerate().map(|(index, call)| {
+            let record = move |content: Content, is_error: bool| {
+                if let Message::Tool(result) = &mut unpoisoned(results.lock())[index] {
+                    (result.content, result.is_error) = (content, is_error);
+                }
+            };
+            Box::pin(tool_call::run(scope, &ask.brief.tools, call, record)) as _
+        });
+        join(scope, scope.budget().parallel_tools, jobs).await.map(|()| None)
+    }
+
+    /// The history gets what the `output` hooks let through, so a redaction holds in later turns and saved sessions.
+    async fn judge_answer(&self, message: &mut AssistantMessage) -> Result<(), Refusal> {
+        let mut output = PendingOutput { run: self.scope.info(), content: message.content.clone() };
+        let judged = self.scope.judge(&mut output).await;
+        let content = if judged.is_ok() { output.content } else { Content::fixed("(This answer was withheld.)") };
+        if content != message.content {
+            // The provider's data may repeat or sign the old text.
+            (message.content, message.provider_data) = (content, None);
+        }
+        judged
+    }
+
+    fn record(&mut self, message: AssistantMessage, model: Name, usage: Usage) -> usize {
+        let reply_at = self.conversation.push_reply(message);
+        self.reply_at = Some(reply_at);
+        if let Message::Assistant(message) = &self.conversation.shared()[reply_at] {
+            emit!(self.scope, MessageEnd { message: message.clone(), model, usage });
+        }
+        reply_at
+    }
+
+    fn results(&mut self) -> Vec<ToolResult> {
+        let after_reply = self.reply_at.map_or(usize::MAX, |reply_at| reply_at + 1);
+        let results = self.conversation.shared().iter().skip(after_reply).filter_map(|message| match message {
+            Message::Tool(result) => Some(result.clone()),
+            _ => None,
+        });
+        results.collect()
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let scope = self.scope;
+        emit!(scope, TurnEnd { results: self.results() });
+    }
+}

@@ -1,0 +1,220 @@
+//! One tool call: gate, execute, recover, deliver.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::recover::{Recovering, Step};
+use crate::run::exit::Failure;
+use crate::run::scope::{Refusal, Role, Scope, emit};
+use crate::slots::hook_inputs::{PendingCall, PendingResult};
+use crate::slots::notices::ToolUse;
+use crate::vocabulary::error::ErrorKind;
+use crate::vocabulary::event::Outcome;
+use crate::vocabulary::message::ToolCall;
+use crate::vocabulary::text::{Content, quoted_list};
+use crate::vocabulary::tool::{DynTool, ToolContext, ToolError, ToolFailure, ToolFailureKind, ToolSpec, Tools};
+
+const ABANDONED: Content = Content::fixed("The run ended during this call, so its outcome is unknown.");
+
+/// `record` sets the call's result in the history: its content, and whether it is an error.
+pub(super) async fn run(
+    scope: &Arc<Scope>,
+    tools: &Tools,
+    call: &ToolCall,
+    record: impl Fn(Content, bool) + Sync,
+) -> Result<(), Failure> {
+    let (asked, mut malformed) = match serde_json::from_str(call.arguments()) {
+        Ok(arguments) => (Arc::new(arguments), None),
+        Err(error) => (Arc::new(Value::from(call.arguments())), Some(error)),
+    };
+    let mut state = Call { scope, call, record: &record, arguments: asked.clone(), asked, attempt: 0 };
+    // Each attempt starts from the unpatched arguments, so that a patch is not applied on top of itself.
+    let mut unpatched = state.asked.clone();
+    let mut recovering = Recovering::default();
+    loop {
+        (state.arguments, state.attempt) = (unpatched.clone(), state.attempt + 1);
+        let error = match (tools.find(call.tool()), malformed.take()) {
+            (None, _) => unknown_tool(tools),
+            (_, Some(error)) => {
+                ToolError::slip(ToolFailureKind::MalformedJson, format!("the arguments are not JSON ({error})"))
+            }
+            _ if !unpatched.is_object() => ToolError::bad_arguments("the arguments must be a JSON object"),
+            (Some((spec, tool)), None) => match state.attempt(spec, tool).await? {
+                Ok(()) => return Ok(()),
+                Err(error) => error,
+            },
+        };
+        // Boxed, so that calls that succeed do not carry room for it.
+        match Box::pin(state.recover(error, &mut recovering)).await? {
+            Next::Done => return Ok(()),
+            Next::Again(None) => {}
+            Next::Again(Some(repaired)) => unpatched = Arc::new(repaired),
+        }
+    }
+}
+
+fn unknown_tool(tools: &Tools) -> ToolError {
+    let reason = match tools.specs() {
+        [] => "there are no tools".to_owned(),
+        specs => format!("there is no such tool; the tools are {}", quoted_list(specs.iter().map(ToolSpec::name))),
+    };
+    ToolError::slip(ToolFailureKind::UnknownTool, reason)
+}
+
+enum Next {
+    Done,
+    Again(Option<Value>),
+}
+
+struct Call<'a> {
+    scope: &'a Arc<Scope>,
+    call: &'a ToolCall,
+    record: &'a (dyn Fn(Content, bool) + Sync),
+    /// The arguments as the model gave them.
+    asked: Arc<Value>,
+    /// The arguments of this attempt.
+    arguments: Arc<Value>,
+    attempt: u32,
+}
+
+impl Call<'_> {
+    /// The only place where a tool runs, so every execution has passed the hooks (P7). The inner error can be mended.
+    async fn attempt(&mut self, spec: &ToolSpec, tool: &dyn DynTool) -> Result<Result<(), ToolError>, Failure> {
+        let scope = self.scope;
+        scope.checkpoint()?;
+        let mut pending = PendingCall {
+            run: scope.info(),
+            tool: self.call.tool.clone(),
+            call_id: self.call.id.clone(),
+            arguments: self.arguments.clone(),
+            attempt: self.attempt,
+        };
+        match scope.judge(&mut pending).await {
+            Ok(()) => self.arguments = pending.arguments,
+            Err(Refusal::Blocked { reason, .. }) => {
+                (self.record)(format!("The call was refused: {reason}").into(), true);
+                return Ok(Ok(()));
+            }
+            Err(broken) => return Err(broken.into()),
+        }
+
+        let mut execution = Execution::start(self);
+        scope.flush().await;
+        scope.checkpoint()?;
+        (self.record)(ABANDONED, true);
+        let cx = ToolContext { run: pending.run, call_id: pending.call_id, attempt: self.attempt };
+        let returned = scope.guard(Role::Work, spec.timeout, || tool.call_boxed(&self.arguments, &cx)).await;
+        let content = match returned.unwrap_or_else(|fault| Err(ToolError::from_fault(fault))) {
+            Ok(content) => content,
+            Err(error) => {
+                execution.outcome = Outcome::Error;
+                return Ok(Err(error));
+            }
+        };
+        execution.outcome = Outcome::Success;
+        let content = self.deliver(content, false).await?;
+        execution.content = Some(content.clone());
+        drop(execution);
+        self.announce(content).await;
+        Ok(Ok(()))
+    }
+
+    async fn recover(&self, error: ToolError, recovering: &mut Recovering) -> Result<Next, Failure> {
+        let mut failure = ToolFailure {
+            run: self.scope.info(),
+            tool: self.call.tool.clone(),
+            call_id: self.call.id.clone(),
+            arguments: self.arguments.clone(),
+            attempt: self.attempt,
+            error,
+        };
+        let text = match recovering.next_step(self.scope, &failure).await? {
+            Step::Again(repaired) => return Ok(Next::Again(repaired)),
+            Step::Value(value) => {
+                self.announce(self.deliver(value, false).await?).await;
+                return Ok(Next::Done);
+            }
+            Step::TellModel(text) => return self.deliver(text, true).await.map(|_| Next::Done),
+            Step::Fail(text) => text,
+        };
+        // The text joins the history, so it passes the hooks like any other.
+        let delivered = self.deliver(text.as_str().into(), true).await.unwrap_or_else(|broken| {
+            self.scope.keep(broken.into_suppressed());
+            format!("tool `{}` failed, and a broken hook withheld why", self.call.tool).into()
+        });
+        failure.run = failure.run.without_context();
+        let kind = ErrorKind::Tool(failure);
+        Err(if delivered == *text { Failure::worded(kind, text) } else { Failure::redacted(kind, delivered.text()) })
+    }
+
+    /// Passes a result through the hooks and into the history. Returns what the hooks made of it.
+    async fn deliver(&self, content: Content, is_error: bool) -> Result<Content, Failure> {
+        let mut result = PendingResult {
+            run: self.scope.info(),
+            tool: self.call.tool.clone(),
+            call_id: self.call.id.clone(),
+            arguments: self.arguments.clone(),
+            content,
+            is_error,
+        };
+        let (content, is_error) = match self.scope.judge(&mut result).await {
+            Ok(()) => (result.content, is_error),
+            Err(Refusal::Blocked { reason, .. }) => (format!("The result was withheld: {reason}").into(), true),
+            Err(broken) => {
+                (self.record)(Content::fixed("The call was made, but a broken hook withheld its result."), true);
+                return Err(broken.into());
+            }
+        };
+        // The history keeps the call as the model made it, so the result has to say what really ran.
+        if Arc::ptr_eq(&self.arguments, &self.asked) || self.arguments == self.asked {
+            (self.record)(content.clone(), is_error);
+        } else {
+            let note = format!("{content}\n\n(The arguments were changed. The call was made with {})", self.arguments);
+            (self.record)(note.into(), is_error);
+        }
+        Ok(content)
+    }
+
+    async fn announce(&self, content: Content) {
+        let used = || ToolUse {
+            run: self.scope.info(),
+            tool: self.call.tool.clone(),
+            call_id: self.call.id.clone(),
+            arguments: self.arguments.clone(),
+            content,
+        };
+        self.scope.notify(self.call.tool(), used).await;
+    }
+}
+
+/// Emits `tool_execution_end` when it is dropped, so that every start has its end (P9).
+struct Execution<'a> {
+    call: &'a Call<'a>,
+    outcome: Outcome,
+    content: Option<Content>,
+}
+
+impl<'a> Execution<'a> {
+    fn start(call: &'a Call<'a>) -> Self {
+        let Call { scope, call: ToolCall { tool, id, .. }, arguments, attempt, .. } = call;
+        emit!(
+            scope,
+            ToolExecutionStart {
+                tool: tool.clone(),
+                call_id: id.clone(),
+                attempt: *attempt,
+                arguments: arguments.clone()
+            }
+        );
+        Self { call, outcome: Outcome::Dropped, content: None }
+    }
+}
+
+impl Drop for Execution<'_> {
+    fn drop(&mut self) {
+        let Call { scope, call: ToolCall { tool, id, .. }, attempt, .. } = self.call;
+        let (outcome, content) = (self.outcome, self.content.take());
+        emit!(scope, ToolExecutionEnd { tool: tool.clone(), call_id: id.clone(), attempt: *attempt, outcome, content });
+    }
+}

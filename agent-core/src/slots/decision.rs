@@ -1,0 +1,93 @@
+//! What a hook decides.
+
+use serde_json::Value;
+
+use crate::vocabulary::message::Message;
+use crate::vocabulary::text::Content;
+
+/// A hook's answer. `P` is its patch: [`Content`] for `input`, `tool_result` and `output`, a JSON object for
+/// `tool_call`, and a [`RequestPatch`] for `model_request`.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Decision<P>(pub(crate) Choice<P>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Choice<P> {
+    Proceed,
+    Block(String),
+    Patch(P),
+}
+
+impl<P> Decision<P> {
+    /// Lets it through as it is.
+    pub fn proceed() -> Self {
+        Self(Choice::Proceed)
+    }
+
+    /// Refuses it. No later hook is asked.
+    pub fn block(reason: impl Into<String>) -> Self {
+        Self(Choice::Block(reason.into()))
+    }
+
+    /// Lets it through, changed. Later hooks see the change.
+    pub fn patch(patch: impl IntoPatch<P>) -> Self {
+        Self(Choice::Patch(patch.into_patch()))
+    }
+}
+
+/// Text for [`Content`], `json!({ … })` for a tool's arguments, or a [`RequestPatch`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a patch for this hook",
+    label = "the wrong kind of patch",
+    note = "`tool_call` takes `json!({{ … }})`, `model_request` a `RequestPatch`, and the other hooks text"
+)]
+pub trait IntoPatch<P> {
+    #[doc(hidden)]
+    fn into_patch(self) -> P;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Into<Content>> IntoPatch<Content> for T {
+    fn into_patch(self) -> Content {
+        self.into()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoPatch<Value> for Value {
+    fn into_patch(self) -> Value {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoPatch<RequestPatch> for RequestPatch {
+    fn into_patch(self) -> RequestPatch {
+        self
+    }
+}
+
+/// Changes to one model request. The history keeps what it had.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct RequestPatch {
+    pub(crate) prompt: Option<Content>,
+    pub(crate) messages: Option<Vec<Message>>,
+}
+
+impl RequestPatch {
+    /// A patch that changes nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Replaces the system prompt. The description of a typed output is still added.
+    pub fn prompt(self, prompt: impl Into<Content>) -> Self {
+        Self { prompt: Some(prompt.into()), ..self }
+    }
+
+    /// Replaces the messages. Each tool call among them must still be followed by its result.
+    pub fn messages(self, messages: impl Into<Vec<Message>>) -> Self {
+        Self { messages: Some(messages.into()), ..self }
+    }
+}

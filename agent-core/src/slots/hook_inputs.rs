@@ -1,0 +1,211 @@
+//! What each hook is shown, and how its patch changes that.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::decision::{Decision, RequestPatch};
+use super::handler::Slot;
+use crate::vocabulary::hook_kind::HookKind;
+use crate::vocabulary::message::{Message, check_pairing};
+use crate::vocabulary::run_info::{RunInfo, run_accessors};
+use crate::vocabulary::text::{Content, Name};
+
+/// Something that hooks judge.
+pub trait Pending: Slot<Output = Decision<Self::Patch>> {
+    type Patch: Send + 'static;
+    const KIND: HookKind;
+
+    /// Fails, changing nothing, if the patch is of the wrong shape.
+    fn apply(&mut self, patch: Self::Patch) -> Result<(), String>;
+
+    fn tool_name(&self) -> Option<&Name> {
+        None
+    }
+}
+
+macro_rules! pending_text {
+    ($(#[$doc:meta])* $name:ident, $kind:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        pub struct $name {
+            pub(crate) run: RunInfo,
+            pub(crate) content: Content,
+        }
+
+        impl $name {
+            /// The content, with the earlier hooks' patches.
+            pub fn content(&self) -> &Content {
+                &self.content
+            }
+
+            /// The content's text.
+            pub fn text(&self) -> &str {
+                self.content.text()
+            }
+
+            run_accessors!();
+        }
+
+        impl Pending for $name {
+            type Patch = Content;
+            const KIND: HookKind = HookKind::$kind;
+
+            fn apply(&mut self, patch: Content) -> Result<(), String> {
+                self.content = patch;
+                Ok(())
+            }
+        }
+    };
+}
+
+pending_text! {
+    /// The user's text, as an `input` hook sees it. A typed input is JSON by now.
+    PendingInput, Input
+}
+
+pending_text! {
+    /// The model's answer, as an `output` hook sees it. A typed answer has not been parsed yet.
+    PendingOutput, Output
+}
+
+/// A request about to go to a model, as a `model_request` hook sees it.
+#[derive(Clone, Debug)]
+pub struct PendingRequest {
+    pub(crate) run: RunInfo,
+    pub(crate) prompt: Content,
+    pub(crate) messages: Arc<Vec<Message>>,
+}
+
+impl PendingRequest {
+    /// The system prompt.
+    pub fn prompt(&self) -> &str {
+        self.prompt.text()
+    }
+
+    /// The messages, oldest first.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    run_accessors!();
+}
+
+impl Pending for PendingRequest {
+    type Patch = RequestPatch;
+    const KIND: HookKind = HookKind::ModelRequest;
+
+    fn apply(&mut self, patch: RequestPatch) -> Result<(), String> {
+        if let Some(messages) = patch.messages {
+            check_pairing(&messages)?;
+            self.messages = Arc::new(messages);
+        }
+        if let Some(prompt) = patch.prompt {
+            self.prompt = prompt;
+        }
+        Ok(())
+    }
+}
+
+macro_rules! call_accessors {
+    () => {
+        /// The tool's name.
+        pub fn tool(&self) -> &str {
+            &self.tool
+        }
+
+        /// The id of the call.
+        pub fn call_id(&self) -> &str {
+            &self.call_id
+        }
+
+        /// The arguments, with any patches and repairs.
+        pub fn arguments(&self) -> &Value {
+            &self.arguments
+        }
+
+        run_accessors!();
+    };
+}
+
+pub(super) use call_accessors;
+
+/// A tool about to run, as a `tool_call` hook sees it. Its arguments are a JSON object.
+#[derive(Clone, Debug)]
+pub struct PendingCall {
+    pub(crate) run: RunInfo,
+    pub(crate) tool: Name,
+    pub(crate) call_id: Name,
+    pub(crate) arguments: Arc<Value>,
+    pub(crate) attempt: u32,
+}
+
+impl PendingCall {
+    /// Which attempt at the call this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    call_accessors!();
+}
+
+impl Pending for PendingCall {
+    type Patch = Value;
+    const KIND: HookKind = HookKind::ToolCall;
+
+    fn apply(&mut self, patch: Value) -> Result<(), String> {
+        match (Arc::make_mut(&mut self.arguments), patch) {
+            (Value::Object(arguments), Value::Object(patch)) => arguments.extend(patch),
+            _ => return Err("it must be a JSON object, to merge into the arguments".to_owned()),
+        }
+        Ok(())
+    }
+
+    fn tool_name(&self) -> Option<&Name> {
+        Some(&self.tool)
+    }
+}
+
+/// A tool's result or error text, as a `tool_result` hook sees it.
+#[derive(Clone, Debug)]
+pub struct PendingResult {
+    pub(crate) run: RunInfo,
+    pub(crate) tool: Name,
+    pub(crate) call_id: Name,
+    pub(crate) arguments: Arc<Value>,
+    pub(crate) content: Content,
+    pub(crate) is_error: bool,
+}
+
+impl PendingResult {
+    /// The content, with the earlier hooks' patches.
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    /// The content's text.
+    pub fn text(&self) -> &str {
+        self.content.text()
+    }
+
+    /// Whether the content tells of a failure.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    call_accessors!();
+}
+
+impl Pending for PendingResult {
+    type Patch = Content;
+    const KIND: HookKind = HookKind::ToolResult;
+
+    fn apply(&mut self, patch: Content) -> Result<(), String> {
+        self.content = patch;
+        Ok(())
+    }
+
+    fn tool_name(&self) -> Option<&Name> {
+        Some(&self.tool)
+    }
+}

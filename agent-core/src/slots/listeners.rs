@@ -1,0 +1,127 @@
+//! A set of handlers for any slots.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::handler::{Handler, Slot};
+use super::table::{shortcuts, with_slots};
+use crate::vocabulary::event::EventKind;
+use crate::vocabulary::text::Name;
+
+#[derive(Clone)]
+pub(crate) struct Entry<S: Slot> {
+    /// The `attach` call that it came from. Entries are kept in this order.
+    attachment: u64,
+    pub(crate) handler: Arc<Handler<S>>,
+}
+
+/// Where a slot's handlers are kept.
+pub(crate) trait Stored: Slot {
+    /// Its bit in an interest mask, above those of the event kinds.
+    const BIT: u64;
+    fn entries(listeners: &Listeners) -> &[Entry<Self>];
+}
+
+pub(crate) const fn event_bit(kind: EventKind) -> u64 {
+    1 << kind as u32
+}
+
+macro_rules! storage {
+    ([] $(
+        $(#[$doc:meta])* $method:ident, $method_async:ident:
+        $input:ty => $output:ty, $returns:ident $(<$patch:ty>)?, $timeout:literal, $reach:ident;
+    )*) => {
+        /// Listeners, recovery handlers and hooks that fit any agent. Clones share the closures.
+        ///
+        /// It is made by [`listeners!`](crate::listeners), or with the methods below.
+        #[derive(Clone, Default)]
+        #[must_use = "listeners do nothing until they are attached"]
+        pub struct Listeners {
+            $($method: Vec<Entry<$input>>,)*
+        }
+
+        #[allow(non_camel_case_types, reason = "the variants only number the slots")]
+        enum Position {
+            $($method,)*
+        }
+
+        $(
+            impl Stored for $input {
+                const BIT: u64 = 1 << (EventKind::ALL.len() + Position::$method as usize);
+
+                fn entries(listeners: &Listeners) -> &[Entry<Self>] {
+                    &listeners.$method
+                }
+            }
+
+            impl From<Handler<$input>> for Listeners {
+                fn from(handler: Handler<$input>) -> Self {
+                    Self { $method: vec![Entry { attachment: 0, handler: Arc::new(handler) }], ..Self::default() }
+                }
+            }
+        )*
+
+        impl Listeners {
+            pub(crate) fn insert(&mut self, attachment: u64, more: Self) {$(
+                let place = self.$method.partition_point(|entry| entry.attachment <= attachment);
+                let entries = more.$method.into_iter().map(|entry| Entry { attachment, ..entry });
+                self.$method.splice(place..place, entries);
+            )*}
+
+            pub(crate) fn remove(&mut self, attachment: u64) -> Self {
+                Self { $($method: self.$method.extract_if(.., |entry| entry.attachment == attachment).collect(),)* }
+            }
+
+            /// One bit for each slot in use, and one for each kind of event that is listened to.
+            pub(crate) fn interest(&self) -> u64 {
+                let wanted = |kind: &&EventKind| self.on_event.iter().any(|entry| entry.handler.matches(kind.as_str()));
+                let events = EventKind::ALL.iter().filter(wanted).fold(0, |mask, kind| mask | event_bit(*kind));
+                events $(| if self.$method.is_empty() { 0 } else { <$input>::BIT })*
+            }
+        }
+
+        impl fmt::Debug for Listeners {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_list()$(.entries(self.$method.iter().map(|entry| &entry.handler.name)))*.finish()
+            }
+        }
+    };
+}
+
+with_slots!(storage);
+
+impl Listeners {
+    /// An empty set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a [`Handler`] or another set, after what is here.
+    pub fn attach(mut self, more: impl Into<Listeners>) -> Self {
+        self.insert(0, more.into());
+        self
+    }
+
+    with_slots!(shortcuts, [] => Self);
+
+    /// A gate with a misspelt filter guards nothing, so say so.
+    pub(crate) fn warn_of_unknown_tools(&self, agent: &str, tools: &[Name]) {
+        fn check<S: Slot>(entries: &[Entry<S>], agent: &str, tools: &[Name]) {
+            for Entry { handler, .. } in entries {
+                for tool in handler.filter.iter().flatten().filter(|tool| !tools.contains(tool)) {
+                    tracing::warn!(agent, handler = ?handler.name, ?tool, "a filter names a tool that the agent lacks");
+                }
+            }
+        }
+        check(&self.on_tool_use, agent, tools);
+        check(&self.on_tool_error, agent, tools);
+        check(&self.hook_tool_call, agent, tools);
+        check(&self.hook_tool_result, agent, tools);
+    }
+}
+
+impl From<&Listeners> for Listeners {
+    fn from(listeners: &Listeners) -> Self {
+        listeners.clone()
+    }
+}

@@ -1,0 +1,74 @@
+//! What a recovery handler decides.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::vocabulary::error::Cause;
+use crate::vocabulary::text::Content;
+use crate::vocabulary::tool::content_of;
+
+/// What to do about a failed attempt at a tool call.
+///
+/// Handlers for that tool are asked before general ones, and the newest first. If all decline, the model's slips go
+/// back to the model and a tool's own failure ends the run.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Recovery(pub(crate) Result<Option<Remedy>, Cause>);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Remedy {
+    Retry { times: u32, backoff: Duration },
+    WithArguments(Value),
+    Value(Content),
+    TellModel(Content),
+    Fail,
+}
+
+impl Recovery {
+    /// Runs the tool again, at most `times` more times, and then fails. For the model's slips it declines.
+    ///
+    /// A tool that timed out may have had its effect already, and this would repeat it.
+    pub fn retry(times: u32) -> Self {
+        Self(Ok(Some(Remedy::Retry { times, backoff: Duration::ZERO })))
+    }
+
+    /// Makes a [`retry`](Self::retry) wait this long before the first repeat, and twice as long before each next one.
+    pub fn backoff(mut self, first_wait: Duration) -> Self {
+        if let Ok(Some(Remedy::Retry { backoff, .. })) = &mut self.0 {
+            *backoff = first_wait;
+        }
+        self
+    }
+
+    /// Runs the tool again with these arguments: a JSON object, a struct, or a string of JSON. They pass the
+    /// `tool_call` hooks like any others. For an unknown tool it declines.
+    pub fn with_arguments(arguments: impl Serialize) -> Self {
+        let arguments = serde_json::to_value(arguments).map(|arguments| match arguments {
+            Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+            arguments => arguments,
+        });
+        Self(arguments.map(|arguments| Some(Remedy::WithArguments(arguments))).map_err(Cause::new))
+    }
+
+    /// Uses `value` as the tool's result.
+    pub fn value(value: impl Serialize + 'static) -> Self {
+        Self(content_of(&value).map(|content| Some(Remedy::Value(content))).map_err(Cause::new))
+    }
+
+    /// Gives the model an error result, so that it can correct itself.
+    pub fn tell_model(text: impl Into<Content>) -> Self {
+        Self(Ok(Some(Remedy::TellModel(text.into()))))
+    }
+
+    /// Ends the run with `tool_failed`.
+    pub fn fail() -> Self {
+        Self(Ok(Some(Remedy::Fail)))
+    }
+
+    /// Leaves it to the next handler.
+    pub fn decline() -> Self {
+        Self(Ok(None))
+    }
+}

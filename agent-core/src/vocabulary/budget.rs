@@ -1,0 +1,127 @@
+//! How much a run may spend.
+
+use std::fmt;
+use std::time::Duration;
+
+/// The limits of one run.
+///
+/// The turns, tool calls, tokens and time that you set include those of nested agents. A run that returns `Ok`
+/// stayed within them.
+///
+/// ```
+/// # use agent_core::prelude::*;
+/// let budget = Budget::new().turns(8).tokens(20_000).time(Duration::from_secs(30));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Budget {
+    pub(crate) turns: Option<u32>,
+    pub(crate) tool_calls: Option<u32>,
+    pub(crate) tokens: Option<u64>,
+    pub(crate) time: Option<Duration>,
+    pub(crate) tool_attempts: u32,
+    pub(crate) parallel_tools: usize,
+    pub(crate) repairs: u32,
+    pub(crate) depth: u32,
+    pub(crate) model_timeout: Option<Duration>,
+}
+
+impl Budget {
+    /// The limit on an agent's own turns when none is set. Nested agents each have their own.
+    pub(crate) const DEFAULT_TURNS: u32 = 25;
+
+    /// The defaults, which each method names.
+    pub const fn new() -> Self {
+        Self {
+            turns: None,
+            tool_calls: None,
+            tokens: None,
+            time: None,
+            tool_attempts: 8,
+            parallel_tools: 8,
+            repairs: 2,
+            depth: 32,
+            model_timeout: Some(Duration::from_secs(600)),
+        }
+    }
+
+    /// Model calls, not counting retries. By default each agent gets 25 of its own.
+    pub const fn turns(self, turns: u32) -> Self {
+        Self { turns: Some(turns), ..self }
+    }
+
+    /// Tool calls that the model asks for. If a reply's calls would pass the limit, none runs. No limit by default.
+    pub const fn tool_calls(self, calls: u32) -> Self {
+        Self { tool_calls: Some(calls), ..self }
+    }
+
+    /// Input and output tokens together, checked after each reply. No limit by default.
+    pub const fn tokens(self, tokens: u64) -> Self {
+        Self { tokens: Some(tokens), ..self }
+    }
+
+    /// Time from the start of the run. It interrupts a model call, a tool or a wait. No limit by default.
+    pub const fn time(self, time: Duration) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
+    /// Attempts at one tool call, whatever the recovery handlers ask. 8 by default, and at least 1.
+    pub const fn tool_attempts(self, attempts: u32) -> Self {
+        Self { tool_attempts: if attempts == 0 { 1 } else { attempts }, ..self }
+    }
+
+    /// Tools that run at once. 8 by default, and at least 1.
+    pub const fn parallel_tools(self, tools: usize) -> Self {
+        Self { parallel_tools: if tools == 0 { 1 } else { tools }, ..self }
+    }
+
+    /// Times that the model is asked again when its answer does not parse. 2 by default.
+    pub const fn repairs(self, repairs: u32) -> Self {
+        Self { repairs, ..self }
+    }
+
+    /// Agents within agents, the outermost included, whose setting counts. 32 by default.
+    pub const fn depth(self, depth: u32) -> Self {
+        Self { depth, ..self }
+    }
+
+    /// Time for one attempt at a model call, or `None` for no limit. 10 minutes by default.
+    pub fn model_timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
+        Self { model_timeout: timeout.into(), ..self }
+    }
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The part of a [`Budget`] that ran out, with its size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// [`Budget::turns`]
+    Turns(u32),
+    /// [`Budget::tool_calls`]
+    ToolCalls(u32),
+    /// [`Budget::tokens`]
+    Tokens(u64),
+    /// [`Budget::time`]
+    Time(Duration),
+    /// [`Budget::depth`]
+    Depth(u32),
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (setting, size): (&str, &dyn fmt::Debug) = match self {
+            Self::Turns(size) => ("turns", size),
+            Self::ToolCalls(size) => ("tool_calls", size),
+            Self::Tokens(size) => ("tokens", size),
+            Self::Time(size) => ("time", size),
+            Self::Depth(size) => ("depth", size),
+        };
+        write!(f, "{} ({size:?}); raise it with `Budget::{setting}`", setting.replace('_', " "))
+    }
+}

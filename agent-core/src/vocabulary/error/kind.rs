@@ -1,0 +1,137 @@
+use std::error::Error;
+use std::fmt;
+
+use super::{Cause, Fault, Stage};
+use crate::vocabulary::budget::Limit;
+use crate::vocabulary::hook_kind::HookKind;
+use crate::vocabulary::model::ModelError;
+use crate::vocabulary::text::{Content, Name, one_line, quoted_list};
+use crate::vocabulary::tool::ToolFailure;
+
+/// Why a run failed, with the details.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The input could not be serialized for the model. Stage `llm_call_failed`.
+    #[non_exhaustive]
+    Input {
+        /// The serializer's error.
+        cause: Cause,
+    },
+    /// Stage `llm_call_failed`.
+    #[non_exhaustive]
+    Model {
+        /// How the last attempt failed.
+        error: ModelError,
+        /// How many times the model was called for this turn.
+        attempts: u32,
+    },
+    /// Stage `response_parse_failed`.
+    #[non_exhaustive]
+    Answer {
+        /// The model's last answer.
+        text: Content,
+        /// Why it did not parse.
+        reason: String,
+    },
+    /// Stage `budget_exceeded`.
+    Budget(Limit),
+    /// Stage `skill_routing_failed`.
+    #[non_exhaustive]
+    Routing {
+        /// The name that was chosen, which is no skill's; `None` if the router failed.
+        choice: Option<String>,
+        /// How the router failed, if it did.
+        fault: Option<Fault>,
+        /// The skills that the agent has.
+        skills: Vec<Name>,
+    },
+    /// Stage `skill_failed`.
+    #[non_exhaustive]
+    Skill {
+        /// The skill's name.
+        skill: Name,
+        /// How it failed.
+        fault: Fault,
+    },
+    /// Stage `tool_failed`.
+    Tool(ToolFailure),
+    /// Stage `permission_denied`.
+    #[non_exhaustive]
+    Denied {
+        /// What was blocked.
+        at: HookKind,
+        /// The name of the hook that blocked it.
+        hook: Name,
+        /// The hook's reason.
+        reason: String,
+    },
+    /// Stage `hook_failed`.
+    #[non_exhaustive]
+    Hook {
+        /// What the hook was judging.
+        at: HookKind,
+        /// The hook's name.
+        hook: Name,
+        /// How it failed.
+        fault: Fault,
+    },
+    /// Stage `cancelled`.
+    Cancelled,
+}
+
+impl ErrorKind {
+    pub(crate) fn stage(&self) -> Stage {
+        match self {
+            Self::Input { .. } | Self::Model { .. } => Stage::LlmCallFailed,
+            Self::Answer { .. } => Stage::ResponseParseFailed,
+            Self::Budget(_) => Stage::BudgetExceeded,
+            Self::Routing { .. } => Stage::SkillRoutingFailed,
+            Self::Skill { .. } => Stage::SkillFailed,
+            Self::Tool(_) => Stage::ToolFailed,
+            Self::Denied { .. } => Stage::PermissionDenied,
+            Self::Hook { .. } => Stage::HookFailed,
+            Self::Cancelled => Stage::Cancelled,
+        }
+    }
+
+    pub(crate) fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Input { cause } => Some(&**cause),
+            Self::Model { error, .. } => Some(error),
+            Self::Routing { fault, .. } => fault.as_ref()?.cause(),
+            Self::Skill { fault, .. } | Self::Hook { fault, .. } => fault.cause(),
+            Self::Tool(failure) => failure.error(),
+            Self::Answer { .. } | Self::Budget(_) | Self::Denied { .. } | Self::Cancelled => None,
+        }
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Input { cause } => write!(f, "the input cannot be sent as JSON: {}", one_line(&cause.to_string())),
+            Self::Model { error, attempts: 1 } => write!(f, "the model call failed after 1 attempt: {error}"),
+            Self::Model { error, attempts } => write!(f, "the model call failed after {attempts} attempts: {error}"),
+            Self::Answer { reason, .. } => write!(
+                f,
+                "the model's answer does not fit the output type: {}; try a clearer prompt, a stronger model or more \
+                 `Budget::repairs`",
+                one_line(reason)
+            ),
+            Self::Budget(limit) => write!(f, "the run passed its budget for {limit}"),
+            Self::Routing { choice, fault, skills } => {
+                match fault {
+                    Some(fault) => write!(f, "the router {fault}")?,
+                    None => write!(f, "there is no skill `{}`", one_line(choice.as_deref().unwrap_or_default()))?,
+                }
+                write!(f, "; the skills are {}", quoted_list(skills.iter().map(|skill| &**skill)))
+            }
+            Self::Skill { skill, fault } => write!(f, "skill `{skill}` {fault}"),
+            Self::Tool(failure) => failure.fmt(f),
+            Self::Denied { at, hook, reason } => write!(f, "the {at} was refused by {hook}: {}", one_line(reason)),
+            Self::Hook { at, hook, fault } => write!(f, "{hook} is broken, so the {at} did not go ahead; it {fault}"),
+            Self::Cancelled => f.write_str("the run was cancelled"),
+        }
+    }
+}

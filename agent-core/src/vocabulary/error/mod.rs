@@ -1,0 +1,14 @@
+//! What a failed run returns.
+
+mod agent_error;
+mod fault;
+mod kind;
+mod record;
+mod stage;
+
+pub use agent_error::AgentError;
+pub(crate) use agent_error::Incident;
+pub use fault::{BoxError, Cause, Fault, Suppressed};
+pub use kind::ErrorKind;
+pub use record::{ErrorRecord, SuppressedRecord};
+pub use stage::Stage;

@@ -1,0 +1,25 @@
+use crate::vocabulary::name_table::name_table;
+
+name_table! {
+    /// Where a run failed.
+    Stage, "a stage" {
+        /// A model call failed, and retry, compaction and failover could not mend it.
+        LlmCallFailed = "llm_call_failed",
+        /// The model's answer did not parse as the output type, even after repair.
+        ResponseParseFailed = "response_parse_failed",
+        /// The run used up its turns, tool calls, tokens, time or depth.
+        BudgetExceeded = "budget_exceeded",
+        /// No usable skill was chosen.
+        SkillRoutingFailed = "skill_routing_failed",
+        /// A skill written in Rust failed.
+        SkillFailed = "skill_failed",
+        /// A tool failed, and no recovery handler mended it.
+        ToolFailed = "tool_failed",
+        /// A hook blocked the input, a model request or the output.
+        PermissionDenied = "permission_denied",
+        /// A hook erred, panicked, timed out or gave a patch of the wrong shape.
+        HookFailed = "hook_failed",
+        /// The run's cancellation token fired.
+        Cancelled = "cancelled",
+    }
+}

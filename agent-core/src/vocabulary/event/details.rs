@@ -1,0 +1,64 @@
+//! The values that events carry.
+
+use serde::{Deserialize, Serialize};
+
+use crate::vocabulary::model::{ModelError, ModelErrorKind};
+use crate::vocabulary::name_table::name_table;
+
+name_table! {
+    /// How a run or a tool's execution ended.
+    Outcome, "an outcome" {
+        /// It gave its result.
+        Success = "success",
+        /// It failed.
+        Error = "error",
+        /// Its future was dropped before it finished.
+        Dropped = "dropped",
+    }
+}
+
+name_table! {
+    /// What is done about a failed attempt at a tool call.
+    RecoveryAction, "a recovery action" {
+        /// The tool runs again.
+        Retry = "retry",
+        /// The tool runs again with repaired arguments.
+        WithArguments = "with_arguments",
+        /// A handler's value stands in for the result.
+        Value = "value",
+        /// The model gets an error result.
+        TellModel = "tell_model",
+        /// The run ends.
+        Fail = "fail",
+    }
+}
+
+/// A [`ModelError`] as plain data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelErrorRecord {
+    /// How the call failed.
+    pub kind: ModelErrorKind,
+    /// The server's words.
+    pub message: String,
+    /// The HTTP status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// The provider's id for the request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+    /// Whether the same request may succeed later.
+    pub retryable: bool,
+}
+
+impl From<&ModelError> for ModelErrorRecord {
+    fn from(error: &ModelError) -> Self {
+        Self {
+            kind: error.kind(),
+            message: error.message().to_owned(),
+            status: error.status(),
+            request_id: error.request_id().map(str::to_owned),
+            retryable: error.is_retryable(),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! The catalog of events: each kind's name, description and fields.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::details::{ModelErrorRecord, Outcome, RecoveryAction};
+use crate::vocabulary::error::ErrorRecord;
+use crate::vocabulary::hook_kind::HookKind;
+use crate::vocabulary::message::{AssistantMessage, ToolResult, Usage};
+use crate::vocabulary::name_table::name_table;
+use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::tool::ToolFailureKind;
+
+macro_rules! events {
+    ($(#[doc = $doc:literal] $kind:ident = $name:literal { $($fields:tt)* })*) => {
+        name_table! {
+            /// The kinds of [`Event`](crate::Event).
+            EventKind, "an event" { $(#[doc = $doc] $kind = $name,)* }
+        }
+
+        /// What an [`Event`](crate::Event) tells. Match it with `..`, since fields may be added.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "event", content = "payload")]
+        #[non_exhaustive]
+        pub enum Payload {
+            $(#[doc = $doc] #[serde(rename = $name)] #[non_exhaustive] $kind { $($fields)* },)*
+        }
+
+        impl Payload {
+            pub(crate) fn kind(&self) -> EventKind {
+                match self {
+                    $(Self::$kind { .. } => EventKind::$kind,)*
+                }
+            }
+        }
+    };
+}
+
+events! {
+    /// A run began.
+    AgentStart = "agent_start" {}
+    /// A run ended, in success, in failure or by being dropped.
+    AgentEnd = "agent_end" {
+        /// How it ended.
+        outcome: Outcome,
+        /// The tokens that it spent, nested agents included.
+        usage: Usage,
+        /// The turns that it took, nested agents included.
+        turns: u32,
+    }
+    /// A turn began: one model call, with the tool calls that it asks for.
+    TurnStart = "turn_start" {
+        /// The user text that this turn added to the history, after the `input` hooks.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        input: Option<Content>,
+    }
+    /// A turn ended.
+    TurnEnd = "turn_end" {
+        /// What the model is told of its calls, after the `tool_result` hooks.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        results: Vec<ToolResult>,
+    }
+    /// A model failed, and its fallback takes over.
+    ModelSelect = "model_select" {
+        /// The model that failed.
+        from: Name,
+        /// The model that takes over.
+        to: Name,
+        /// How the first one failed.
+        error: ModelErrorRecord,
+    }
+    /// A streaming model sent more text, or the text so far is void.
+    MessageUpdate = "message_update" {
+        /// The new text. The `output` hooks have not seen it.
+        #[serde(default)]
+        delta: Content,
+        /// The attempt failed: throw away the text of this turn so far.
+        #[serde(default)]
+        discard: bool,
+    }
+    /// A model's reply is whole.
+    MessageEnd = "message_end" {
+        /// The reply as it joins the history, after the `output` hooks.
+        #[serde(default)]
+        message: AssistantMessage,
+        /// The model that gave it.
+        model: Name,
+        /// The tokens that it cost.
+        usage: Usage,
+    }
+    /// A tool began to run, having passed the `tool_call` hooks.
+    ToolExecutionStart = "tool_execution_start" {
+        /// The tool's name.
+        tool: Name,
+        /// The id of the call.
+        #[serde(default)]
+        call_id: Name,
+        /// Which attempt at the call this is, from 1.
+        #[serde(default)]
+        attempt: u32,
+        /// The arguments, with the hooks' patches.
+        #[serde(default, skip_serializing_if = "Value::is_null")]
+        arguments: Arc<Value>,
+    }
+    /// A tool finished, failed or was abandoned.
+    ToolExecutionEnd = "tool_execution_end" {
+        /// The tool's name.
+        tool: Name,
+        /// The id of the call.
+        call_id: Name,
+        /// Which attempt at the call this was, from 1.
+        attempt: u32,
+        /// How it ended.
+        outcome: Outcome,
+        /// Its result, after the `tool_result` hooks.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        content: Option<Content>,
+    }
+    /// An attempt at a tool call failed, and this is what is done about it.
+    ToolRecovery = "tool_recovery" {
+        /// The name that the model called.
+        tool: Name,
+        /// The id of the call.
+        call_id: Name,
+        /// Which attempt failed, from 1.
+        attempt: u32,
+        /// How it failed.
+        failure: ToolFailureKind,
+        /// The error's text. It is left out if a `tool_result` hook covers the tool, since it has not passed the hook.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        message: Option<String>,
+        /// What happens next.
+        action: RecoveryAction,
+    }
+    /// A model call failed or its answer did not parse, and the model will be asked again.
+    Retry = "retry" {
+        /// Which attempt failed, from 1.
+        attempt: u32,
+        /// The wait before the next one, in milliseconds.
+        delay_ms: u64,
+        /// How the call failed; `None` if it was the answer that did not parse.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<ModelErrorRecord>,
+        /// Why the answer did not parse.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        parse_error: Option<String>,
+    }
+    /// The history overflowed the model's context and was shrunk.
+    Compaction = "compaction" {
+        /// Messages before.
+        messages_before: usize,
+        /// Messages after.
+        messages_after: usize,
+        /// Bytes of text before.
+        bytes_before: usize,
+        /// Bytes of text after.
+        bytes_after: usize,
+        /// The overflow, as the server told of it.
+        error: ModelErrorRecord,
+    }
+    /// A skill was chosen for the input.
+    SkillChosen = "skill_chosen" {
+        /// The skill's name.
+        skill: Name,
+    }
+    /// The model loaded a piece of knowledge.
+    KnowledgeUsed = "knowledge_used" {
+        /// Its name.
+        knowledge: Name,
+    }
+    /// A hook blocked something.
+    PermissionDenied = "permission_denied" {
+        /// What was blocked.
+        at: HookKind,
+        /// The hook's name.
+        hook: Name,
+        /// The tool, if it was a call or a result.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tool: Option<Name>,
+        /// The hook's reason.
+        #[serde(default)]
+        reason: String,
+    }
+    /// A listener, a recovery handler or a fail-open hook failed, and the run went on.
+    ListenerFailed = "listener_failed" {
+        /// Its name.
+        listener: Name,
+        /// How it failed.
+        message: String,
+    }
+    /// A run failed for good.
+    Error = "error" {
+        /// The error. In JSON its keys stand directly in the payload.
+        #[serde(flatten)]
+        error: ErrorRecord,
+    }
+    /// A subscriber fell behind, and its oldest events were shed.
+    EventsLost = "events_lost" {
+        /// How many, exactly.
+        lost: u64,
+    }
+}

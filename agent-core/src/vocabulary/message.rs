@@ -1,0 +1,230 @@
+//! The history of a conversation.
+
+use std::collections::HashSet;
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::text::{Content, Name};
+
+/// One entry of a history. The system prompt is not among them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Message {
+    /// The input of a run, or a request to repair an answer.
+    User(UserMessage),
+    /// What the model said.
+    Assistant(AssistantMessage),
+    /// The result of one tool call.
+    Tool(ToolResult),
+}
+
+impl Message {
+    /// A message from the user.
+    pub fn user(content: impl Into<Content>) -> Self {
+        Self::User(UserMessage { content: content.into() })
+    }
+
+    /// A message from the model, with no tool calls.
+    pub fn assistant(content: impl Into<Content>) -> Self {
+        Self::Assistant(AssistantMessage { content: content.into(), ..AssistantMessage::default() })
+    }
+
+    /// What the message says.
+    pub fn content(&self) -> &Content {
+        match self {
+            Self::User(UserMessage { content })
+            | Self::Assistant(AssistantMessage { content, .. })
+            | Self::Tool(ToolResult { content, .. }) => content,
+        }
+    }
+
+    /// Replaces what the message says.
+    pub fn set_content(&mut self, new: impl Into<Content>) {
+        let (Self::User(UserMessage { content })
+        | Self::Assistant(AssistantMessage { content, .. })
+        | Self::Tool(ToolResult { content, .. })) = self;
+        *content = new.into();
+    }
+
+    /// The tool calls that the message asks for.
+    pub fn tool_calls(&self) -> &[ToolCall] {
+        match self {
+            Self::Assistant(message) => &message.calls,
+            _ => &[],
+        }
+    }
+}
+
+/// Providers refuse a history in which a tool call is not followed by its result, or a result has no call.
+pub(crate) fn check_pairing(messages: &[Message]) -> Result<(), String> {
+    let mut open = HashSet::new();
+    for message in messages {
+        match message {
+            Message::Tool(result) if open.remove(result.call_id()) => {}
+            Message::Tool(result) => return Err(format!("the tool result `{}` follows no call", result.call_id())),
+            _ if open.is_empty() => open.extend(message.tool_calls().iter().map(ToolCall::id)),
+            _ => break,
+        }
+    }
+    open.iter().next().map_or(Ok(()), |id| Err(format!("the tool call `{id}` has no result")))
+}
+
+/// What the user said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UserMessage {
+    content: Content,
+}
+
+impl UserMessage {
+    /// The user's words.
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+}
+
+/// What the model said, with the tools that it asked for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AssistantMessage {
+    pub(crate) content: Content,
+    #[serde(default, rename = "tool_calls", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) calls: Vec<ToolCall>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) provider_data: Option<Arc<ProviderData>>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ProviderData {
+    pub(crate) origin: Name,
+    pub(crate) data: Value,
+}
+
+impl AssistantMessage {
+    /// The model's words.
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    /// The tool calls, in the order asked.
+    pub fn tool_calls(&self) -> &[ToolCall] {
+        &self.calls
+    }
+
+    /// What [`Reply::provider_data`](crate::Reply::provider_data) kept, if it came from `origin`.
+    pub fn provider_data(&self, origin: &str) -> Option<&Value> {
+        self.provider_data.as_deref().filter(|kept| kept.origin == origin).map(|kept| &kept.data)
+    }
+}
+
+/// A model's request to run a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub(crate) id: Name,
+    pub(crate) tool: Name,
+    pub(crate) arguments: Content,
+}
+
+impl ToolCall {
+    /// A call whose `arguments` are JSON text as the model wrote it; blank or `null` means none.
+    pub fn new(tool: impl Into<Name>, arguments: impl Into<Content>) -> Self {
+        let arguments: Content = arguments.into();
+        let none = matches!(arguments.text().trim(), "" | "null");
+        Self { id: Name::default(), tool: tool.into(), arguments: if none { Content::fixed("{}") } else { arguments } }
+    }
+
+    /// Sets the provider's id for the call. The run replaces one that is empty or already in the history.
+    #[must_use]
+    pub fn with_id(self, id: impl Into<Name>) -> Self {
+        Self { id: id.into(), ..self }
+    }
+
+    /// The id that ties the call to its result.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// The arguments as the model wrote them, which may not be valid JSON.
+    pub fn arguments(&self) -> &str {
+        self.arguments.text()
+    }
+
+    /// The arguments if they are a JSON object, else `{}`: servers refuse a history that holds anything else.
+    pub fn sendable_arguments(&self) -> &str {
+        let text = self.arguments();
+        let valid = text.trim_start().starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+        if valid { text } else { "{}" }
+    }
+}
+
+/// What the model is told about one of its calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub(crate) call_id: Name,
+    pub(crate) tool: Name,
+    pub(crate) content: Content,
+    #[serde(default)]
+    pub(crate) is_error: bool,
+}
+
+impl ToolResult {
+    /// The id of the call that this answers.
+    pub fn call_id(&self) -> &str {
+        &self.call_id
+    }
+
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// The result, or what went wrong.
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    /// Whether the content tells of a failure or a refusal.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+}
+
+/// Tokens spent, as the provider counted them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens read, cached ones included.
+    pub input_tokens: u64,
+    /// Tokens written, reasoning included.
+    pub output_tokens: u64,
+    /// The part of the input that came from the provider's cache.
+    pub cached_input_tokens: u64,
+}
+
+impl Usage {
+    /// Usage with nothing cached.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, cached_input_tokens: 0 }
+    }
+
+    /// Input and output together.
+    pub fn total_tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cached_input_tokens = self.cached_input_tokens.saturating_add(other.cached_input_tokens);
+    }
+}

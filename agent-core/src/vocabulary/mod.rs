@@ -1,0 +1,16 @@
+//! The types that every other layer speaks in. Nothing here knows of slots, runs or providers.
+
+pub(crate) mod budget;
+pub(crate) mod error;
+pub(crate) mod event;
+pub(crate) mod hook_kind;
+pub(crate) mod message;
+pub(crate) mod model;
+pub(crate) mod name_table;
+pub(crate) mod random;
+pub(crate) mod retry;
+pub(crate) mod run_info;
+pub(crate) mod schema;
+pub(crate) mod sync;
+pub(crate) mod text;
+pub(crate) mod tool;

@@ -1,0 +1,116 @@
+//! What the loop asks of a model.
+
+mod error;
+mod reply;
+mod request;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use error::{ModelError, ModelErrorKind};
+pub use reply::Reply;
+pub use request::Request;
+pub(crate) use request::{Instructions, Progress};
+
+use super::sync::BoxFuture;
+
+/// A language model: one request in, one reply out. The loop does the retries, time-outs and tools.
+///
+/// ```
+/// use agent_core::prelude::*;
+///
+/// struct Echo;
+///
+/// impl Model for Echo {
+///     async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+///         let last = request.messages().last();
+///         let last = last.ok_or_else(|| ModelError::new(ModelErrorKind::BadRequest, "no messages"))?;
+///         Ok(Reply::text(last.content()))
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a model",
+    label = "expected a model, such as `OpenAi::new(\"gpt-4.1-mini\")`",
+    note = "if this is a `Result`, add `?`; a type of your own needs `impl Model`"
+)]
+pub trait Model: Send + Sync + 'static {
+    /// Answers one request. The future is dropped if the run is cancelled or times out.
+    fn complete(&self, request: Request<'_>) -> impl Future<Output = Result<Reply, ModelError>> + Send;
+
+    /// The model's name, for events and spans.
+    fn name(&self) -> &str {
+        "model"
+    }
+
+    /// The provider's name, for spans.
+    fn provider(&self) -> &str {
+        "custom"
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<M: Model> Model for Arc<M> {
+    fn complete(&self, request: Request<'_>) -> impl Future<Output = Result<Reply, ModelError>> + Send {
+        M::complete(self, request)
+    }
+
+    fn name(&self) -> &str {
+        M::name(self)
+    }
+
+    fn provider(&self) -> &str {
+        M::provider(self)
+    }
+}
+
+pub(crate) trait DynModel: Send + Sync {
+    fn complete_boxed<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>>;
+    fn names(&self) -> (&str, &str);
+}
+
+impl<M: Model> DynModel for M {
+    fn complete_boxed<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        Box::pin(self.complete(request))
+    }
+
+    fn names(&self) -> (&str, &str) {
+        (self.provider(), self.name())
+    }
+}
+
+/// A model of any type, for when the choice is made at run time. It is cheap to clone.
+#[derive(Clone)]
+pub struct AnyModel(Arc<dyn DynModel>);
+
+impl AnyModel {
+    /// Hides the type of `model`.
+    pub fn new(model: impl Model) -> Self {
+        Self(Arc::new(model))
+    }
+
+    pub(crate) fn call<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        self.0.complete_boxed(request)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Model for AnyModel {
+    async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+        self.call(request).await
+    }
+
+    fn name(&self) -> &str {
+        self.0.names().1
+    }
+
+    fn provider(&self) -> &str {
+        self.0.names().0
+    }
+}
+
+impl fmt::Debug for AnyModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("AnyModel").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,102 @@
+use std::fmt;
+
+use serde_json::Value;
+
+use super::ModelError;
+use crate::vocabulary::message::Message;
+use crate::vocabulary::run_info::{RunInfo, run_accessors};
+use crate::vocabulary::sync::BoxFuture;
+use crate::vocabulary::text::Content;
+use crate::vocabulary::tool::ToolSpec;
+
+/// The system prompt, with and without the description of the output.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Instructions {
+    pub(crate) prompt: Content,
+    pub(crate) system: Content,
+}
+
+impl Instructions {
+    pub(crate) fn new(prompt: Content, output_schema: Option<&Value>) -> Self {
+        let Some(schema) = output_schema else { return Self { system: prompt.clone(), prompt } };
+        let gap = if prompt.text().is_empty() { "" } else { "\n\n" };
+        let system = format!("{prompt}{gap}Give your final answer as JSON alone, fitting this schema:\n{schema}");
+        Self { prompt, system: system.into() }
+    }
+}
+
+/// How a model tells the run what is happening before its reply is whole.
+pub(crate) trait Progress: Sync {
+    fn text(&self, delta: &str) -> Option<BoxFuture<'_, ()>>;
+    fn failed_over(&self, from: &str, to: &str, error: &ModelError);
+}
+
+/// What a [`Model`](crate::Model) is asked. It borrows the history, so it is free to copy.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub(crate) run: &'a RunInfo,
+    pub(crate) instructions: &'a Instructions,
+    pub(crate) messages: &'a [Message],
+    pub(crate) tools: &'a [ToolSpec],
+    pub(crate) output_schema: Option<&'a Value>,
+    pub(crate) first_turn: bool,
+    pub(crate) repair: bool,
+    pub(crate) progress: &'a dyn Progress,
+}
+
+impl<'a> Request<'a> {
+    /// The system prompt to send: the agent's prompt, followed by a description of the output if it is typed.
+    pub fn system(&self) -> &'a str {
+        self.instructions.system.text()
+    }
+
+    /// The agent's prompt alone, for a provider that takes [`output_schema`](Self::output_schema) itself.
+    pub fn prompt(&self) -> &'a str {
+        self.instructions.prompt.text()
+    }
+
+    /// The history, oldest first.
+    pub fn messages(&self) -> &'a [Message] {
+        self.messages
+    }
+
+    /// The tools that the model may call. There are none while an answer is being repaired.
+    pub fn tools(&self) -> &'a [ToolSpec] {
+        if self.repair { &[] } else { self.tools }
+    }
+
+    /// The tools even during a repair, for a provider that wants them declared whenever the history has calls.
+    pub fn declared_tools(&self) -> &'a [ToolSpec] {
+        self.tools
+    }
+
+    /// The JSON schema of the answer, or `None` for plain text. Any type but an object is asked for as `{"value": …}`.
+    pub fn output_schema(&self) -> Option<&'a Value> {
+        self.output_schema
+    }
+
+    /// Whether this is the first turn of its run, in a session too.
+    pub fn is_first_turn(&self) -> bool {
+        self.first_turn
+    }
+
+    /// Passes a piece of the reply to subscribers as a `message_update` event. The [`Reply`](crate::Reply) must
+    /// still hold the whole text.
+    pub async fn stream_text(&self, delta: &str) {
+        if let Some(delivery) = self.progress.text(delta) {
+            delivery.await;
+        }
+    }
+
+    run_accessors!();
+}
+
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("system", &self.system())
+            .field("messages", &self.messages)
+            .field("tools", &self.tools())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,130 @@
+//! Text that is cheap to clone, and how to show it safely.
+
+use std::borrow::{Borrow, Cow};
+use std::fmt::{self, Write};
+use std::ops::Deref;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+/// What a message or a tool result says. It is cheap to clone, and prints as its text.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Content(SmolStr);
+
+impl Content {
+    /// The text.
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) const fn fixed(text: &'static str) -> Self {
+        Self(SmolStr::new_static(text))
+    }
+}
+
+/// A name or an id in an event. It is cheap to clone, and derefs to `str`.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Name(SmolStr);
+
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for Name {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+macro_rules! text_conversions {
+    ($($text:ident),*) => {$(
+        impl From<&str> for $text {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl From<String> for $text {
+            fn from(text: String) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl From<&String> for $text {
+            fn from(text: &String) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl From<Cow<'_, str>> for $text {
+            fn from(text: Cow<'_, str>) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl From<&$text> for $text {
+            fn from(text: &$text) -> Self {
+                text.clone()
+            }
+        }
+
+        impl PartialEq<str> for $text {
+            fn eq(&self, other: &str) -> bool {
+                self.0 == other
+            }
+        }
+
+        impl PartialEq<&str> for $text {
+            fn eq(&self, other: &&str) -> bool {
+                self.0 == *other
+            }
+        }
+
+        impl fmt::Display for $text {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.as_str().fmt(f)
+            }
+        }
+
+        impl fmt::Debug for $text {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.as_str().fmt(f)
+            }
+        }
+    )*};
+}
+
+text_conversions!(Content, Name);
+
+/// How much of a model's, tool's or server's words an error message quotes.
+const QUOTED_CHARS: usize = 600;
+
+/// Foreign text made fit for one line of a log or terminal: cut short, with control characters spelt out.
+pub(crate) fn one_line(text: &str) -> String {
+    let mut line = String::new();
+    let mut chars = text.trim().chars();
+    for c in chars.by_ref().take(QUOTED_CHARS) {
+        match c {
+            '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}' => line.push(' '),
+            c if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') => {
+                let _ = write!(line, "{}", c.escape_unicode());
+            }
+            c => line.push(c),
+        }
+    }
+    if chars.next().is_some() {
+        line.push('…');
+    }
+    line
+}
+
+/// `a`, `b`, `c`
+pub(crate) fn quoted_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,127 @@
+//! How a tool call fails.
+
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::vocabulary::error::{BoxError, Cause, Fault};
+use crate::vocabulary::name_table::name_table;
+use crate::vocabulary::run_info::{RunInfo, run_accessors};
+use crate::vocabulary::text::{Name, one_line};
+
+name_table! {
+    /// The ways in which a tool call fails. The first three are the model's slips, and the rest are the tool's own.
+    ToolFailureKind, "a kind of tool failure" {
+        /// The model asked for a tool that it does not have.
+        UnknownTool = "unknown_tool",
+        /// The arguments are not JSON.
+        MalformedJson = "malformed_json",
+        /// The arguments are JSON of the wrong shape.
+        InvalidArguments = "invalid_arguments",
+        /// The tool returned an error.
+        Error = "error",
+        /// The tool panicked.
+        Panicked = "panicked",
+        /// The tool did not finish in time.
+        TimedOut = "timed_out",
+    }
+}
+
+impl ToolFailureKind {
+    /// Whether the model asked wrongly, so that the tool did no work.
+    pub fn is_model_slip(self) -> bool {
+        matches!(self, Self::UnknownTool | Self::MalformedJson | Self::InvalidArguments)
+    }
+}
+
+/// What a hand-written [`Tool`](crate::Tool) returns when it fails. `?` converts any error to it.
+#[derive(Clone, Debug)]
+pub struct ToolError {
+    pub(crate) kind: ToolFailureKind,
+    pub(crate) fault: Fault,
+}
+
+impl ToolError {
+    /// The arguments are of the wrong shape. Unless a handler says otherwise, the model is told and can try again.
+    pub fn bad_arguments(reason: impl Into<String>) -> Self {
+        Self::slip(ToolFailureKind::InvalidArguments, reason.into())
+    }
+
+    pub(crate) fn slip(kind: ToolFailureKind, reason: String) -> Self {
+        Self { kind, fault: Fault::error(reason) }
+    }
+
+    pub(crate) fn from_fault(fault: Fault) -> Self {
+        let kind = match fault {
+            Fault::Error(_) => ToolFailureKind::Error,
+            Fault::Panic(_) => ToolFailureKind::Panicked,
+            Fault::Timeout(_) => ToolFailureKind::TimedOut,
+        };
+        Self { kind, fault }
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self::from_fault(Fault::Error(Cause::new(error)))
+    }
+}
+
+/// One failed attempt at a tool call, as an `on_tool_error` handler sees it.
+#[derive(Clone, Debug)]
+pub struct ToolFailure {
+    pub(crate) run: RunInfo,
+    pub(crate) tool: Name,
+    pub(crate) call_id: Name,
+    pub(crate) arguments: Arc<Value>,
+    pub(crate) attempt: u32,
+    pub(crate) error: ToolError,
+}
+
+impl ToolFailure {
+    /// The name that the model called.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// The id of the call.
+    pub fn call_id(&self) -> &str {
+        &self.call_id
+    }
+
+    /// The arguments of this attempt. Text that is not JSON is given as a JSON string.
+    pub fn arguments(&self) -> &Value {
+        &self.arguments
+    }
+
+    /// Which attempt failed, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// How it failed.
+    pub fn kind(&self) -> ToolFailureKind {
+        self.error.kind
+    }
+
+    /// The error that the tool returned, which can be downcast; for a slip, what was wrong.
+    pub fn error(&self) -> Option<&(dyn Error + 'static)> {
+        self.error.fault.cause()
+    }
+
+    run_accessors!();
+}
+
+impl fmt::Display for ToolFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tool = one_line(&self.tool);
+        match &self.error.fault {
+            Fault::Error(reason) if self.kind().is_model_slip() => {
+                write!(f, "the call to `{tool}` is invalid: {}", one_line(&reason.to_string()))
+            }
+            fault => write!(f, "tool `{tool}` {fault}"),
+        }
+    }
+}

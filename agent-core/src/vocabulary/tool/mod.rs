@@ -1,0 +1,88 @@
+//! What the loop asks of a tool.
+
+mod failure;
+mod function;
+mod set;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use failure::{ToolError, ToolFailure, ToolFailureKind};
+pub use function::FnTool;
+pub(crate) use function::{Call, ToolBody, content_of};
+use serde_json::Value;
+pub(crate) use set::DynTool;
+pub use set::Tools;
+
+use super::run_info::{RunInfo, run_accessors};
+use super::text::{Content, Name};
+
+/// Something that a model can call. Most tools come from a `tool` clause or a [`FnTool`]; implement this for one
+/// whose schema is known only at run time.
+pub trait Tool: Send + Sync + 'static {
+    /// The name, description and schema. It is read once, when the agent is built.
+    fn spec(&self) -> ToolSpec;
+
+    /// Runs the tool on a JSON object. The future is dropped if the run is cancelled or the tool times out.
+    fn call(&self, arguments: &Value, cx: &ToolContext) -> impl Future<Output = Result<Content, ToolError>> + Send;
+}
+
+/// How a tool is described to the model, and how long it may take.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolSpec {
+    pub(crate) name: Name,
+    description: Content,
+    parameters: Arc<Value>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+impl ToolSpec {
+    /// `parameters` is the JSON schema of an object. The name must match `[A-Za-z0-9_-]{1,64}`.
+    pub fn new(name: impl Into<Name>, description: impl Into<Content>, parameters: Value) -> Self {
+        let timeout = Some(Duration::from_secs(600));
+        Self { name: name.into(), description: description.into(), parameters: Arc::new(parameters), timeout }
+    }
+
+    /// Time for one execution, or `None` for no limit. 10 minutes by default.
+    #[must_use]
+    pub fn timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
+        Self { timeout: timeout.into(), ..self }
+    }
+
+    /// The name that the model calls.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the tool is for.
+    pub fn description(&self) -> &str {
+        self.description.text()
+    }
+
+    /// The JSON schema of the arguments.
+    pub fn parameters(&self) -> &Value {
+        &self.parameters
+    }
+}
+
+/// What a tool knows of the run that called it. The model does not see it.
+#[derive(Clone, Debug)]
+pub struct ToolContext {
+    pub(crate) run: RunInfo,
+    pub(crate) call_id: Name,
+    pub(crate) attempt: u32,
+}
+
+impl ToolContext {
+    /// The id of the call, the same on every attempt. With the run's id it makes an idempotency key.
+    pub fn call_id(&self) -> &str {
+        &self.call_id
+    }
+
+    /// Which attempt at the call this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    run_accessors!();
+}

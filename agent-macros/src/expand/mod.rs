@@ -1,0 +1,204 @@
+//! A `Block` to calls of the builder.
+
+mod callable;
+mod tool;
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{Expr, ExprLit, Lit};
+
+use crate::check::belongs;
+use crate::errors::Errors;
+use crate::syntax::{Attributes, Block, BlockKind, Body, Clause, plain};
+use crate::tokens::mentions;
+
+/// Generated code that errors should point from to `span`. Its variables cannot meet the user's, and lints skip it.
+fn hidden(span: Span) -> Span {
+    Span::mixed_site().located_at(span)
+}
+
+struct Expander<'a> {
+    /// The user's path to agent-core, whatever they renamed it to.
+    core: TokenTree,
+    block: &'a Block,
+}
+
+pub(crate) fn block(core: TokenTree, block: &Block, errors: Errors) -> TokenStream {
+    let expander = Expander { core, block };
+    let (core, built) = (&expander.core, Ident::new("built", Span::mixed_site()));
+    let steps = expander.steps(block, &built);
+    let cloned = expander.cloned().map(|(attributes, name)| {
+        let conditions = attributes.conditions();
+        quote!(#(#conditions)* let _ = &#name;)
+    });
+    let value = match block.kind {
+        BlockKind::Agent => {
+            let name = block.header.as_ref().map_or(quote!("agent"), |header| header.name.to_token_stream());
+            let types = expander.types();
+            // The dead branch carries the type that the caller expects down to the closures.
+            quote! {
+                let #built = #core::Agent::<#types>::builder(#name);
+                if false { #core::__private::build(#built) } else { #steps #core::__private::build(#built) }
+            }
+        }
+        BlockKind::Tools => quote!(let #built = #core::Tools::new(); #steps #built),
+        _ => quote!(let #built = #core::Listeners::new(); #steps #built),
+    };
+    let completions = expander.completions(block);
+    // The errors come after the steps, so that an editor's trial edit moves nothing before the cursor.
+    let errors = (!errors.is_empty()).then(|| errors.into_statements());
+    let (prelude, value) = (quote!(#completions #(#cloned)*), quote!({ #value }));
+    match errors {
+        None => quote!({ #prelude #value }),
+        Some(errors) => quote!({ #prelude let #built = #value; #errors #built }),
+    }
+}
+
+impl Expander<'_> {
+    /// `$crate`, placed so that an underline does not stretch over the whole macro call.
+    fn core(&self, span: Span) -> TokenTree {
+        let mut core = self.core.clone();
+        core.set_span(core.span().located_at(span));
+        core
+    }
+
+    fn types(&self) -> TokenStream {
+        let types = self.block.header.as_ref().and_then(|header| header.types.as_ref());
+        types.map_or(quote!(_, _), |(input, output)| quote!(#input, #output))
+    }
+
+    fn cloned(&self) -> impl Iterator<Item = (&Attributes, &Ident)> {
+        self.block.clauses.iter().flat_map(|clause| {
+            let names = if let Body::Clone(names) = &clause.body { names.as_slice() } else { &[] };
+            names.iter().map(|name| (&clause.attributes, name))
+        })
+    }
+
+    /// Only rust-analyzer sees these, and it completes a half-typed keyword from the module's items.
+    fn completions(&self, block: &Block) -> TokenStream {
+        let core = &self.core;
+        let words = block.unknown.iter().filter(|word| syn::parse2::<Ident>(word.to_token_stream()).is_ok());
+        quote!(#(#[allow(unexpected_cfgs)] { #[cfg(rust_analyzer)] use #core::__private::clauses::#words as _; })*)
+    }
+
+    fn steps(&self, block: &Block, built: &Ident) -> TokenStream {
+        let clauses = block.clauses.iter().filter(|clause| belongs(block.kind, &clause.keyword));
+        let steps = clauses.map(|clause| {
+            let Clause { keyword, attributes, .. } = clause;
+            let (core, span) = (&self.core, hidden(keyword.span()));
+            // Hovering the keyword shows this item's documentation.
+            let hover = quote!(let _ = #core::__private::clauses::#keyword;);
+            let Some(step) = self.step(block.kind, clause, built) else { return hover };
+            let is_nested = matches!(clause.body, Body::ModelSkill { .. });
+            let needed = self.cloned().filter(|(_, name)| !is_nested && mentions(step.clone(), &plain(name)));
+            let clones = needed.map(|(attributes, name)| {
+                let (conditions, again) = (attributes.conditions(), attributes.conditions());
+                let clone = Ident::new("clone", hidden(name.span()));
+                quote!(#(#conditions)* let #name = #name.#clone(); #(#again)* let _ = &#name;)
+            });
+            let forwarded = &attributes.forwarded;
+            let step = quote_spanned!(span=> { #(#clones)* let #built = #step; #built });
+            quote!(#hover #(#forwarded)* let #built = #step;)
+        });
+        steps.collect()
+    }
+
+    fn step(&self, kind: BlockKind, clause: &Clause, built: &Ident) -> Option<TokenStream> {
+        let Clause { keyword, attributes, body } = clause;
+        let (core, span) = (self.core(keyword.span()), hidden(keyword.span()));
+        let method = Ident::new(&keyword.to_string(), span);
+        let add_tools = Ident::new(if kind == BlockKind::Tools { "and" } else { "tools" }, span);
+        let (options, description) = (self.options(attributes), description(attributes));
+        Some(match body {
+            Body::Broken { .. } | Body::Clone(_) => return None,
+            Body::Setting(value) => {
+                let value = self.verbatim::<Expr>(value);
+                match keyword.to_string().as_str() {
+                    "tools" => quote_spanned!(span=> #built.#add_tools(#core::__private::tools(#value) #options)),
+                    "model" => {
+                        let (input, output) = self.formats(keyword.span());
+                        quote_spanned!(span=> #core::__private::model(#built, #value, #input, #output))
+                    }
+                    _ => quote_spanned!(span=> #built.#method(#value)),
+                }
+            }
+            Body::Uses(tools) => {
+                let tools = tools.iter().map(|tool| &tool.name);
+                let count = tools.len();
+                quote_spanned!(span=> #built.uses::<[&str; #count]>([#(#tools),*]))
+            }
+            Body::Tool(tool) => {
+                let tool = self.tool(tool, &description);
+                quote_spanned!(span=> #built.#add_tools(#tool #options))
+            }
+            Body::Slot(slot) => {
+                let handler = self.handler(keyword, slot);
+                quote_spanned!(span=> #built.attach(#handler #options))
+            }
+            Body::Knowledge { name, closure } => {
+                let knowledge = self.knowledge(name, &description, closure);
+                quote_spanned!(span=> #built.knowledge(#knowledge #options))
+            }
+            Body::Route(closure) => self.route(built, keyword, closure),
+            Body::RustSkill { name, closure } => self.rust_skill(built, name, &description, closure),
+            Body::ModelSkill { name, block } => {
+                let skill = Ident::new("skill", Span::mixed_site());
+                let (name, steps, completions) = (plain(name), self.steps(block, &skill), self.completions(block));
+                quote_spanned! {span=>
+                    #built.skill({ #completions let #skill = #core::ModelSkill::new(#name, #description); #steps #skill })
+                }
+            }
+        })
+    }
+
+    /// The bounds that a model puts on the input and output, each reported on the user's own type.
+    fn formats(&self, keyword: Span) -> (TokenStream, TokenStream) {
+        let (core, span) = (self.core(keyword), hidden(keyword));
+        let types = self.block.header.as_ref().and_then(|header| header.types.as_ref());
+        let (input, output) = types.map(|(input, output)| (quote!(::<#input>), quote!(::<#output>))).unzip();
+        (
+            quote_spanned!(span=> #core::__private::input #input()),
+            quote_spanned!(span=> #core::__private::output #output()),
+        )
+    }
+
+    fn options(&self, attributes: &Attributes) -> TokenStream {
+        let calls = attributes.options.iter().map(|option| {
+            let (span, word) = (hidden(option.name.span()), option.name.to_string());
+            let method = Ident::new(if word == "name" { "named" } else { &word }, span);
+            let value = match (word.as_str(), option.value.to_string().as_str()) {
+                ("timeout", "none" | "None") => quote_spanned!(span=> ::core::option::Option::None),
+                ("timeout", _) => {
+                    let (core, value) = (self.core(option.name.span()), self.verbatim::<Expr>(&option.value));
+                    quote_spanned!(span=> #core::__private::timeout(#value))
+                }
+                (_, "") => TokenStream::new(),
+                _ => self.verbatim::<Expr>(&option.value),
+            };
+            quote_spanned!(span=> .#method(#value))
+        });
+        calls.collect()
+    }
+
+    /// The user's tokens. If they do not parse they go through a macro, so that the compiler reports them in its own
+    /// words while the rest of the block still compiles.
+    fn verbatim<T: syn::parse::Parse>(&self, tokens: &TokenStream) -> TokenStream {
+        if syn::parse2::<T>(tokens.clone()).is_ok() {
+            return tokens.clone();
+        }
+        let core = &self.core;
+        quote!(#core::__private::verbatim!(#tokens))
+    }
+}
+
+/// The doc comment as one string.
+fn description(attributes: &Attributes) -> TokenStream {
+    let lines = attributes.docs.iter().map(|doc| match doc {
+        Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => {
+            let line = line.value();
+            line.strip_prefix(' ').unwrap_or(&line).to_token_stream()
+        }
+        computed => computed.to_token_stream(),
+    });
+    quote!(::core::concat!(#(#lines, "\n"),*).trim_ascii())
+}

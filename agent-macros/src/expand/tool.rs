@@ -1,0 +1,58 @@
+//! A `tool` clause. Its schema is built from the parameters at run time, so it needs no derive.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+
+use super::{Expander, description, hidden};
+use crate::syntax::{Parameter, Tool, plain};
+use crate::tokens::{ends, trees};
+
+impl Expander<'_> {
+    pub(super) fn tool(&self, tool: &Tool, docs: &TokenStream) -> TokenStream {
+        let Tool { name, parameters, returns, body } = tool;
+        let (core, span) = (self.core(name.span()), hidden(name.span()));
+        let is_context = |parameter: &&Parameter| parameter.attributes.option("context").is_some();
+        let arguments: Vec<_> = parameters.iter().filter(|parameter| !is_context(parameter)).collect();
+        let readers: Vec<_> =
+            (0..arguments.len()).map(|place| format_ident!("parameter{place}", span = Span::mixed_site())).collect();
+        let declarations = arguments.iter().map(|Parameter { attributes, name, ty, faulty, .. }| {
+            let (core, text, docs) = (self.core(name.span()), plain(name), description(attributes));
+            if *faulty {
+                return quote!(#core::__private::unchecked_parameter::<#ty>());
+            }
+            quote_spanned!(hidden(name.span())=> #core::__private::parameter::<#ty>(#text, #docs))
+        });
+        let patterns = arguments.iter().map(|Parameter { mutable, name, .. }| quote!(#mutable #name));
+        let types = arguments.iter().map(|parameter| &parameter.ty);
+        let contexts = parameters
+            .iter()
+            .filter(is_context)
+            .map(|Parameter { mutable, name, ty, .. }| quote_spanned!(span=> let #mutable #name: #ty = cx;));
+        let lints = parameters.iter().flat_map(|parameter| &parameter.attributes.forwarded);
+
+        let result = returns.as_ref().and_then(|ty| ends(&trees(ty.to_token_stream())));
+        let normalized = self.normalized(result.unwrap_or((name.span(), name.span())));
+        let returns = returns.as_ref().map_or(quote_spanned!(span=> ()), ToTokens::to_token_stream);
+        let mut body = self.verbatim::<syn::Block>(&body.to_token_stream());
+        if parameters.iter().any(|parameter| is_context(&parameter)) || syn::parse2::<syn::Block>(body.clone()).is_err()
+        {
+            body = quote_spanned!(span=> { #(#contexts)* #body });
+        }
+        let text = plain(name);
+        quote_spanned! {span=> {
+            #(let #readers = #declarations;)*
+            #(#lints)*
+            let tool = #core::__private::tool(
+                #core::__private::signature(#text, #docs, &[#(#readers.describe()),*]),
+                (#(#readers,)*),
+                async move |(#(#patterns,)*): (#(#types,)*), cx: &#core::ToolContext| -> #returns #body,
+                |((#(#readers,)*), function), arguments, cx| #core::__private::Box::pin(async move {
+                    let returned = function((#(#readers.read(arguments)?,)*), cx).await;
+                    let probe = #core::__private::probe(&returned, ());
+                    #core::__private::tool_result(#normalized)
+                }),
+            );
+            tool
+        }}
+    }
+}

@@ -1,0 +1,91 @@
+//! The words of the grammar, and suggestions for misspelt ones.
+
+pub(crate) const SETTINGS: &[&str] = &["model", "prompt", "budget", "retry", "compaction"];
+pub(crate) const PARTS: &[&str] = &["clone", "tool", "tools", "skill", "knowledge", "route"];
+pub(crate) const SLOTS: &[&str] =
+    &["on_error", "on_tool_use", "on_tool_error", "on_event", "on_skill_chosen", "on_knowledge_used", "hook"];
+pub(crate) const IN_SKILL: &[&str] = &["prompt", "uses", "knowledge"];
+pub(crate) const HOOKS: &[&str] = &["input", "model_request", "tool_call", "tool_result", "output"];
+
+// A proc macro cannot read agent-core's tables, so a test there holds these two lists to them.
+pub(crate) const STAGES: &[&str] = &[
+    "llm_call_failed",
+    "response_parse_failed",
+    "budget_exceeded",
+    "skill_routing_failed",
+    "skill_failed",
+    "tool_failed",
+    "permission_denied",
+    "hook_failed",
+    "cancelled",
+];
+pub(crate) const EVENTS: &[&str] = &[
+    "agent_start",
+    "agent_end",
+    "turn_start",
+    "turn_end",
+    "model_select",
+    "message_update",
+    "message_end",
+    "tool_execution_start",
+    "tool_execution_end",
+    "tool_recovery",
+    "retry",
+    "compaction",
+    "skill_chosen",
+    "knowledge_used",
+    "permission_denied",
+    "listener_failed",
+    "error",
+    "events_lost",
+];
+
+/// What other libraries call things.
+const SYNONYMS: &[(&str, &str)] = &[
+    ("system", "prompt"),
+    ("system_prompt", "prompt"),
+    ("preamble", "prompt"),
+    ("instructions", "prompt"),
+    ("llm", "model"),
+    ("on_failure", "on_error"),
+    ("on_err", "on_error"),
+    ("on_tool_call", "on_tool_use"),
+    ("pre_tool_use", "tool_call"),
+    ("post_tool_use", "tool_result"),
+    ("user_prompt_submit", "input"),
+];
+
+pub(crate) fn clauses() -> impl Iterator<Item = &'static str> + Clone {
+    SETTINGS.iter().chain(PARTS).chain(SLOTS).copied()
+}
+
+pub(crate) fn is_clause(word: &str) -> bool {
+    word == "uses" || clauses().any(|clause| clause == word)
+}
+
+/// The candidate that `word` most likely means. Case and underscores cost nothing, so `onToolUse` finds its match.
+pub(crate) fn closest<'a>(word: &str, candidates: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
+    let plain = |word: &str| word.to_lowercase().replace(['_', '-'], "");
+    let word = plain(word);
+    let meant = SYNONYMS.iter().find(|(other, _)| plain(other) == word).map_or(word, |(_, ours)| plain(ours));
+    let distances = candidates.clone().map(|name| (strsim::osa_distance(&meant, &plain(name)), name));
+    let near = distances.filter(|(distance, _)| *distance <= (meant.len() / 3).max(1)).min_by_key(|(far, _)| *far);
+    let mut longer = candidates.filter(|name| meant.len() > 3 && plain(name).starts_with(&meant));
+    near.map(|(_, name)| name).or_else(|| longer.next().filter(|_| longer.next().is_none()))
+}
+
+/// "did you mean `x`?", or else the whole list.
+pub(crate) fn advice<'a>(word: &str, candidates: impl Iterator<Item = &'a str> + Clone) -> String {
+    match closest(word, candidates.clone()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => {
+            format!("expected one of {}", candidates.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", "))
+        }
+    }
+}
+
+pub(crate) fn upper_camel(snake: &str) -> String {
+    let capitalized =
+        |word: &str| word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect();
+    snake.split('_').map(|word| -> String { capitalized(word) }).collect()
+}
