@@ -20,29 +20,24 @@ pub(super) fn expected<T>() -> Expected<T> {
     Expected(PhantomData)
 }
 
-/// A trait with one implementation, so that it both infers the value's type and words the error.
+/// A trait with one implementation, so that it both infers the value's type and words the error. The expected type is
+/// given last, or the one implementation would be picked before the value is seen, leaving a plain mismatch.
 macro_rules! acceptor {
     ($(#[$meta:meta])* $function:ident, $check:ident $(<$parameter:ident>)? for $output:ty) => {
         $(#[$meta])*
         pub trait $check<Found> {
-            type Output;
-            fn accept(found: Found) -> Self::Output;
+            fn accept(found: Found) -> Self;
         }
 
         #[diagnostic::do_not_recommend]
-        impl $(<$parameter>)? $check<$output> for Expected<$output> {
-            type Output = $output;
-
-            fn accept(found: $output) -> $output {
+        impl $(<$parameter>)? $check<$output> for $output {
+            fn accept(found: Self) -> Self {
                 found
             }
         }
 
-        pub fn $function<T, Found>(_: Expected<T>, returned: Outcome<Found>) -> Outcome<T>
-        where
-            Expected<T>: $check<Found, Output = T>,
-        {
-            returned.map(<Expected<T>>::accept)
+        pub fn $function<Found, T: $check<Found>>(returned: Outcome<Found>, _: Expected<T>) -> Outcome<T> {
+            returned.map(T::accept)
         }
     };
 }

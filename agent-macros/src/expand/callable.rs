@@ -27,7 +27,9 @@ impl Expander<'_> {
         let normalized = self.normalized(result);
         let convert = quote_spanned! {span=>
             let probe = #core::__private::#probe(&returned, expected);
-            #core::__private::#accept(expected, #normalized)
+            #[allow(unreachable_code)]
+            let accepted = #core::__private::#accept(#normalized, expected);
+            accepted
         };
         let function = self.verbatim::<Expr>(&closure.tokens);
         let (core, span) = (self.core(keyword), hidden(keyword));

@@ -1,11 +1,11 @@
 //! A `tool` clause. Its schema is built from the parameters at run time, so it needs no derive.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Delimiter, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::{Expander, description, hidden};
 use crate::syntax::{Parameter, Tool, plain};
-use crate::tokens::{ends, trees};
+use crate::tokens::{TokenExt, ends, trees};
 
 impl Expander<'_> {
     pub(super) fn tool(&self, tool: &Tool, docs: &TokenStream) -> TokenStream {
@@ -33,11 +33,17 @@ impl Expander<'_> {
         let result = returns.as_ref().and_then(|ty| ends(&trees(ty.to_token_stream())));
         let normalized = self.normalized(result.unwrap_or((name.span(), name.span())));
         let returns = returns.as_ref().map_or(quote_spanned!(span=> ()), ToTokens::to_token_stream);
-        let mut body = self.verbatim::<syn::Block>(&body.to_token_stream());
-        if parameters.iter().any(|parameter| is_context(&parameter)) || syn::parse2::<syn::Block>(body.clone()).is_err()
-        {
-            body = quote_spanned!(span=> { #(#contexts)* #body });
-        }
+        let body = match Some(body).group(Delimiter::Brace) {
+            // The user's own braces, so that an error about the body's value points at them.
+            Some(braces) if syn::parse2::<syn::Block>(body.to_token_stream()).is_ok() => {
+                let statements = braces.stream();
+                quote_spanned!(braces.span()=> { #(#contexts)* #statements })
+            }
+            _ => {
+                let body = self.verbatim::<syn::Block>(&body.to_token_stream());
+                quote_spanned!(span=> { #(#contexts)* let returned = #body; returned })
+            }
+        };
         let text = plain(name);
         quote_spanned! {span=> {
             #(let #readers = #declarations;)*

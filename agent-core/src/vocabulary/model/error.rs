@@ -177,7 +177,7 @@ impl fmt::Display for ModelError {
         if let Some(status) = self.status() {
             write!(f, " (HTTP {status})")?;
         }
-        write!(f, ": {}", one_line(self.message()))?;
+        write!(f, ": {}", one_line(self.message()).trim_end_matches('.'))?;
         if let Some(delay) = self.retry_after() {
             write!(f, "; the server asks for a wait of {delay:?}")?;
         }

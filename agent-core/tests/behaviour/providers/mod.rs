@@ -1,0 +1,59 @@
+//! Providers, against loopback servers.
+
+mod failures;
+mod live;
+mod openai;
+
+use agent_core::prelude::*;
+use agent_core::{ErrorKind, Report, Value};
+
+use crate::support::server::{Canned, Server};
+use crate::support::*;
+
+const KEY: &str = "sk-proj-Zq81hTr0Lm44wXyA9b2C";
+
+fn openai(server: &Server) -> OpenAi {
+    OpenAi::new("m").base_url(format!("{}/v1", server.url))
+}
+
+fn completion(message: Value, finish_reason: &str) -> Canned {
+    Canned::json(200, json!({"choices": [{"message": message, "finish_reason": finish_reason}]}))
+}
+
+fn says(text: &str) -> Canned {
+    completion(json!({"content": text}), "stop")
+}
+
+fn calls_add() -> Canned {
+    let call = json!({"id": "c1", "function": {"name": "add", "arguments": one_and_two().to_string()}});
+    completion(json!({"content": null, "tool_calls": [call]}), "tool_calls")
+}
+
+fn quick_retries() -> RetryPolicy {
+    RetryPolicy::new().backoff(Duration::ZERO, Duration::ZERO)
+}
+
+/// Runs an agent with the tool `add`, and checks that an error was observed once.
+async fn run_on(model: impl Model, log: &Log) -> Report<String> {
+    let agent: Chat = agent! {
+        model model;
+        retry quick_retries();
+        clone log;
+        /// Add two numbers.
+        tool add(a: i64, b: i64) -> i64 { log.add(format!("add {a} {b}")); a + b }
+    };
+    let seen = observed(&agent);
+    let report = agent.run("go").report().await;
+    assert_eq!(seen.lines().len(), usize::from(report.result.is_err()));
+    report
+}
+
+async fn failure_on(model: impl Model) -> AgentError {
+    run_on(model, &Log::default()).await.result.unwrap_err()
+}
+
+#[track_caller]
+fn model_failure(error: &AgentError) -> &ModelError {
+    let ErrorKind::Model { error, .. } = error.kind() else { panic!("not a model's failure: {error}") };
+    error
+}
