@@ -1,0 +1,51 @@
+//! Each example does what its comment says.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+/// Runs a program with no model configured, and returns its exit code and all that it printed.
+fn run(program: &str, arguments: &[&str], input: &str) -> (Option<i32>, String) {
+    let mut command = Command::new(program);
+    command.args(arguments).env_remove("OPENAI_API_KEY").env_remove("OPENAI_BASE_URL");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+#[track_caller]
+fn assert_prints(run: (Option<i32>, String), code: i32, parts: &[&str]) -> String {
+    let mut rest = run.1.as_str();
+    for part in parts {
+        rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in its place in:\n{}", run.1)).1;
+    }
+    assert_eq!(run.0, Some(code), "{}", run.1);
+    run.1
+}
+
+#[test]
+fn triage_shows_a_mended_failure_an_observed_one_and_a_suppressed_one() {
+    let steps =
+        ["scripted", "timed out", "Shipping", "paging for llm_call_failed", "caller got", "suppressed: the audit log"];
+    assert_prints(run(env!("CARGO_BIN_EXE_triage"), &[], ""), 0, &steps);
+}
+
+#[test]
+fn triage_says_what_a_real_model_needs() {
+    assert_prints(run(env!("CARGO_BIN_EXE_triage"), &["--model", "m"], ""), 1, &["OPENAI_API_KEY", "OPENAI_BASE_URL"]);
+    assert_prints(run(env!("CARGO_BIN_EXE_triage"), &["a ticket"], ""), 1, &["--model NAME"]);
+}
+
+#[test]
+fn the_gate_refuses_patches_and_redacts() {
+    let steps = ["`rm` is destructive", "would run:  git log --oneline", "API_TOKEN=[redacted]"];
+    let printed = assert_prints(run(env!("CARGO_BIN_EXE_permission-gate"), &[], ""), 0, &steps);
+    assert!(!printed.contains("hunter2") && !printed.contains("would run:  rm"));
+}
+
+#[test]
+fn a_refund_needs_a_yes() {
+    for (answer, outcome) in [("Y\r\n", "Refunded 2599"), ("n\n", "a person said no"), ("", "a person said no")] {
+        assert_prints(run(env!("CARGO_BIN_EXE_approval"), &[], answer), 0, &["Approve refund", outcome]);
+    }
+}
