@@ -15,7 +15,7 @@ pub(crate) enum BlockKind {
 
 pub(crate) struct Block {
     pub(crate) kind: BlockKind,
-    pub(crate) header: Option<Header>,
+    pub(crate) header: Option<Box<Header>>,
     pub(crate) clauses: Vec<Clause>,
     /// Words that began a clause and mean nothing. Such a clause may be what seems to be missing.
     pub(crate) unknown: Vec<Ident>,

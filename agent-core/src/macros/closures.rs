@@ -7,9 +7,7 @@ use super::probe::Expected;
 use crate::agent::Agent;
 use crate::agent::builder::AgentBuilder;
 use crate::run::format::{InputFormat, ModelInput, ModelOutput, OutputFormat};
-use crate::slots::decision::Decision;
 use crate::slots::handler::{Handler, Slot};
-use crate::slots::recovery::Recovery;
 use crate::vocabulary::error::BoxError;
 use crate::vocabulary::model::Model;
 use crate::vocabulary::sync::BoxFuture;
@@ -23,14 +21,14 @@ pub(super) fn expected<T>() -> Expected<T> {
 /// A trait with one implementation, so that it both infers the value's type and words the error. The expected type is
 /// given last, or the one implementation would be picked before the value is seen, leaving a plain mismatch.
 macro_rules! acceptor {
-    ($(#[$meta:meta])* $function:ident, $check:ident $(<$parameter:ident>)? for $output:ty) => {
+    ($(#[$meta:meta])* $function:ident, $check:ident) => {
         $(#[$meta])*
         pub trait $check<Found> {
             fn accept(found: Found) -> Self;
         }
 
         #[diagnostic::do_not_recommend]
-        impl $(<$parameter>)? $check<$output> for $output {
+        impl<T> $check<T> for T {
             fn accept(found: Self) -> Self {
                 found
             }
@@ -49,7 +47,7 @@ acceptor! {
         note = "errors are always rethrown to the caller: a listener cannot swallow or replace one",
         note = "to mend a failed tool call, use `on_tool_error`; to drop this value, write `{{ …; }}`"
     )]
-    listener, ListenerResult for ()
+    listener, ListenerResult
 }
 
 acceptor! {
@@ -58,7 +56,7 @@ acceptor! {
         label = "expected a `Recovery`, bare or in `Ok`",
         note = "use `Recovery::value(…)` to supply a result, or `Recovery::decline()` to only look"
     )]
-    recovery, HandlerResult for Recovery
+    recovery, HandlerResult
 }
 
 acceptor! {
@@ -67,7 +65,7 @@ acceptor! {
         label = "expected a `Decision`, bare or in `Ok`",
         note = "end it with `Decision::proceed()`, `Decision::block(reason)` or `Decision::patch(…)`"
     )]
-    hook, HookResult<Patch> for Decision<Patch>
+    hook, HookResult
 }
 
 pub struct SlotClause<S>(PhantomData<S>);

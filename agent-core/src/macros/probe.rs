@@ -24,6 +24,13 @@ impl<T> Clone for Expected<T> {
 
 impl<T> Copy for Expected<T> {}
 
+impl<T> Expected<T> {
+    /// Gives an expansion two ends to stretch over the user's expression.
+    pub fn here(self) -> Self {
+        self
+    }
+}
+
 pub fn probe<R, T>(_: &R, _: T) -> Probe<R, 0> {
     Probe(PhantomData)
 }

@@ -7,7 +7,7 @@ use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 
-use super::{Expander, hidden};
+use super::{Expander, core_at, hidden};
 use crate::names::upper_camel;
 use crate::syntax::{Closure, Slot, plain};
 use crate::tokens::{TokenExt, ends, tail};
@@ -22,17 +22,18 @@ impl Expander<'_> {
     /// `receiver.sync(closure, adapter)`, or its async twin.
     fn bind(&self, receiver: &TokenStream, keyword: Span, closure: &Closure, kind: &str, exact: bool) -> TokenStream {
         let result = ends(&tail(&closure.body)).or(ends(&closure.body)).unwrap_or((keyword, keyword));
-        let (core, span) = (self.core(result.0), hidden(result.0));
+        let (core, span) = (core_at(result.0), hidden(result.0));
         let (accept, probe) = (Ident::new(kind, span), Ident::new(if exact { "probe_exact" } else { "probe" }, span));
         let normalized = self.normalized(result);
+        let no_arguments = quote_spanned!(hidden(result.1)=> ());
         let convert = quote_spanned! {span=>
             let probe = #core::__private::#probe(&returned, expected);
             #[allow(unreachable_code)]
-            let accepted = #core::__private::#accept(#normalized, expected);
+            let accepted = #core::__private::#accept(#normalized, expected.here #no_arguments);
             accepted
         };
         let function = self.verbatim::<Expr>(&closure.tokens);
-        let (core, span) = (self.core(keyword), hidden(keyword));
+        let (core, span) = (core_at(keyword), hidden(keyword));
         let input = (kind != "knowledge").then(|| quote_spanned!(span=> input));
         let adapter = if closure.is_async {
             quote_spanned! {span=>
@@ -64,7 +65,7 @@ impl Expander<'_> {
             "tool_result" => ("PendingResult", "hook"),
             _ => ("PendingOutput", "hook"),
         };
-        let (core, span) = (self.core(keyword.span()), hidden(keyword.span()));
+        let (core, span) = (core_at(keyword.span()), hidden(keyword.span()));
         let input = Ident::new(input, span);
         let receiver = quote_spanned!(span=> #core::__private::slot::<#core::#input>());
         let handler = self.bind(&receiver, keyword.span(), &slot.closure, kind, false);
@@ -84,19 +85,19 @@ impl Expander<'_> {
     }
 
     pub(super) fn knowledge(&self, name: &Ident, description: &TokenStream, closure: &Closure) -> TokenStream {
-        let (core, text) = (self.core(name.span()), plain(name));
+        let (core, text) = (core_at(name.span()), plain(name));
         let receiver = quote_spanned!(hidden(name.span())=> #core::__private::KnowledgeClause(#text, #description));
         self.bind(&receiver, name.span(), closure, "knowledge", false)
     }
 
     pub(super) fn route(&self, built: &Ident, keyword: &Ident, closure: &Closure) -> TokenStream {
-        let core = self.core(keyword.span());
+        let core = core_at(keyword.span());
         let receiver = quote_spanned!(hidden(keyword.span())=> #core::__private::RouteClause(#built));
         self.bind(&receiver, keyword.span(), closure, "route", false)
     }
 
     pub(super) fn rust_skill(&self, built: &Ident, name: &Ident, docs: &TokenStream, closure: &Closure) -> TokenStream {
-        let (core, text) = (self.core(name.span()), plain(name));
+        let (core, text) = (core_at(name.span()), plain(name));
         let receiver = quote_spanned!(hidden(name.span())=> #core::__private::SkillClause(#built, #text, #docs));
         // Trying the output type first lets `.into()` infer. With no type to try, it would take a `Result` for the
         // output and hide its error.

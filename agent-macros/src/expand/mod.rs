@@ -17,15 +17,18 @@ fn hidden(span: Span) -> Span {
     Span::mixed_site().located_at(span)
 }
 
+/// The expansion's name for agent-core. `$crate` itself would stretch an underline over the whole macro call.
+fn core_at(span: Span) -> Ident {
+    Ident::new("__agent_core", hidden(span))
+}
+
 struct Expander<'a> {
-    /// The user's path to agent-core, whatever they renamed it to.
-    core: TokenTree,
     block: &'a Block,
 }
 
-pub(crate) fn block(core: TokenTree, block: &Block, errors: Errors) -> TokenStream {
-    let expander = Expander { core, block };
-    let (core, built) = (&expander.core, Ident::new("built", Span::mixed_site()));
+pub(crate) fn block(dollar_crate: TokenTree, block: &Block, errors: Errors) -> TokenStream {
+    let expander = Expander { block };
+    let (core, built) = (core_at(Span::call_site()), Ident::new("built", Span::mixed_site()));
     let steps = expander.steps(block, &built);
     let cloned = expander.cloned().map(|(attributes, name)| {
         let conditions = attributes.conditions();
@@ -47,7 +50,7 @@ pub(crate) fn block(core: TokenTree, block: &Block, errors: Errors) -> TokenStre
     let completions = expander.completions(block);
     // The errors come after the steps, so that an editor's trial edit moves nothing before the cursor.
     let errors = (!errors.is_empty()).then(|| errors.into_statements());
-    let (prelude, value) = (quote!(#completions #(#cloned)*), quote!({ #value }));
+    let (prelude, value) = (quote!(use #dollar_crate as #core; #completions #(#cloned)*), quote!({ #value }));
     match errors {
         None => quote!({ #prelude #value }),
         Some(errors) => quote!({ #prelude let #built = #value; #errors #built }),
@@ -55,13 +58,6 @@ pub(crate) fn block(core: TokenTree, block: &Block, errors: Errors) -> TokenStre
 }
 
 impl Expander<'_> {
-    /// `$crate`, placed so that an underline does not stretch over the whole macro call.
-    fn core(&self, span: Span) -> TokenTree {
-        let mut core = self.core.clone();
-        core.set_span(core.span().located_at(span));
-        core
-    }
-
     fn types(&self) -> TokenStream {
         let types = self.block.header.as_ref().and_then(|header| header.types.as_ref());
         types.map_or(quote!(_, _), |(input, output)| quote!(#input, #output))
@@ -76,7 +72,7 @@ impl Expander<'_> {
 
     /// Only rust-analyzer sees these, and it completes a half-typed keyword from the module's items.
     fn completions(&self, block: &Block) -> TokenStream {
-        let core = &self.core;
+        let core = core_at(Span::call_site());
         let words = block.unknown.iter().filter(|word| syn::parse2::<Ident>(word.to_token_stream()).is_ok());
         quote!(#(#[allow(unexpected_cfgs)] { #[cfg(rust_analyzer)] use #core::__private::clauses::#words as _; })*)
     }
@@ -85,7 +81,7 @@ impl Expander<'_> {
         let clauses = block.clauses.iter().filter(|clause| belongs(block.kind, &clause.keyword));
         let steps = clauses.map(|clause| {
             let Clause { keyword, attributes, .. } = clause;
-            let (core, span) = (&self.core, hidden(keyword.span()));
+            let (core, span) = (core_at(Span::call_site()), hidden(keyword.span()));
             // Hovering the keyword shows this item's documentation.
             let hover = quote!(let _ = #core::__private::clauses::#keyword;);
             let Some(step) = self.step(block.kind, clause, built) else { return hover };
@@ -105,7 +101,7 @@ impl Expander<'_> {
 
     fn step(&self, kind: BlockKind, clause: &Clause, built: &Ident) -> Option<TokenStream> {
         let Clause { keyword, attributes, body } = clause;
-        let (core, span) = (self.core(keyword.span()), hidden(keyword.span()));
+        let (core, span) = (core_at(keyword.span()), hidden(keyword.span()));
         let method = Ident::new(&keyword.to_string(), span);
         let add_tools = Ident::new(if kind == BlockKind::Tools { "and" } else { "tools" }, span);
         let (options, description) = (self.options(attributes), description(attributes));
@@ -153,7 +149,7 @@ impl Expander<'_> {
 
     /// The bounds that a model puts on the input and output, each reported on the user's own type.
     fn formats(&self, keyword: Span) -> (TokenStream, TokenStream) {
-        let (core, span) = (self.core(keyword), hidden(keyword));
+        let (core, span) = (core_at(keyword), hidden(keyword));
         let types = self.block.header.as_ref().and_then(|header| header.types.as_ref());
         let (input, output) = types.map(|(input, output)| (quote!(::<#input>), quote!(::<#output>))).unzip();
         (
@@ -169,7 +165,7 @@ impl Expander<'_> {
             let value = match (word.as_str(), option.value.to_string().as_str()) {
                 ("timeout", "none" | "None") => quote_spanned!(span=> ::core::option::Option::None),
                 ("timeout", _) => {
-                    let (core, value) = (self.core(option.name.span()), self.verbatim::<Expr>(&option.value));
+                    let (core, value) = (core_at(option.name.span()), self.verbatim::<Expr>(&option.value));
                     quote_spanned!(span=> #core::__private::timeout(#value))
                 }
                 (_, "") => TokenStream::new(),
@@ -186,7 +182,7 @@ impl Expander<'_> {
         if syn::parse2::<T>(tokens.clone()).is_ok() {
             return tokens.clone();
         }
-        let core = &self.core;
+        let core = core_at(Span::call_site());
         quote!(#core::__private::verbatim!(#tokens))
     }
 }

@@ -3,20 +3,20 @@
 use proc_macro2::{Delimiter, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 
-use super::{Expander, description, hidden};
+use super::{Expander, core_at, description, hidden};
 use crate::syntax::{Parameter, Tool, plain};
 use crate::tokens::{TokenExt, ends, trees};
 
 impl Expander<'_> {
     pub(super) fn tool(&self, tool: &Tool, docs: &TokenStream) -> TokenStream {
         let Tool { name, parameters, returns, body } = tool;
-        let (core, span) = (self.core(name.span()), hidden(name.span()));
+        let (core, span) = (core_at(name.span()), hidden(name.span()));
         let is_context = |parameter: &&Parameter| parameter.attributes.option("context").is_some();
         let arguments: Vec<_> = parameters.iter().filter(|parameter| !is_context(parameter)).collect();
         let readers: Vec<_> =
             (0..arguments.len()).map(|place| format_ident!("parameter{place}", span = Span::mixed_site())).collect();
         let declarations = arguments.iter().map(|Parameter { attributes, name, ty, faulty, .. }| {
-            let (core, text, docs) = (self.core(name.span()), plain(name), description(attributes));
+            let (core, text, docs) = (core_at(name.span()), plain(name), description(attributes));
             if *faulty {
                 return quote!(#core::__private::unchecked_parameter::<#ty>());
             }

@@ -74,7 +74,7 @@ fn header(cursor: &mut Cursor<'_>, block: &mut Block, errors: &mut Errors) {
         errors.over(stream(tokens), format!("the header is written {HEADER_FORM}"));
     }
     let name = if is_name { name.clone() } else { proc_macro2::Literal::string("agent").into() };
-    block.header.get_or_insert(Header { name, types });
+    block.header.get_or_insert(Box::new(Header { name, types }));
 }
 
 /// The keyword that begins a clause, corrected if it can be. Otherwise the clause is skipped.
