@@ -12,7 +12,10 @@ mod vocabulary;
 
 pub use agent::Agent;
 pub use agent::builder::{AgentBuilder, BuildError};
+pub use agent::session::{ResumeError, Session};
 pub use agent::test_host::{HookOutcome, TestHost};
+#[cfg(feature = "anthropic")]
+pub use integrations::anthropic::Anthropic;
 #[cfg(feature = "openai")]
 pub use integrations::openai::OpenAi;
 #[cfg(feature = "__provider")]
@@ -32,13 +35,14 @@ pub use slots::recovery::Recovery;
 pub use slots::registry::{AttachGuard, Attached};
 pub use tokio_util::sync::CancellationToken;
 pub use vocabulary::budget::{Budget, Limit};
+pub use vocabulary::compaction::{Compaction, Overflow};
 pub use vocabulary::error::{
     AgentError, BoxError, Cause, ErrorKind, ErrorRecord, Fault, Stage, Suppressed, SuppressedRecord,
 };
 pub use vocabulary::event::{Event, EventKind, ModelErrorRecord, Outcome, Payload, RecoveryAction};
 pub use vocabulary::hook_kind::HookKind;
 pub use vocabulary::message::{AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage};
-pub use vocabulary::model::{AnyModel, Model, ModelError, ModelErrorKind, Reply, Request};
+pub use vocabulary::model::{AnyModel, Failover, Model, ModelError, ModelErrorKind, Reply, Request};
 pub use vocabulary::name_table::UnknownName;
 pub use vocabulary::retry::RetryPolicy;
 pub use vocabulary::text::{Content, Name};

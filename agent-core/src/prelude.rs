@@ -2,14 +2,16 @@
 
 pub use std::time::Duration;
 
+#[cfg(feature = "anthropic")]
+pub use crate::Anthropic;
 #[cfg(feature = "openai")]
 pub use crate::OpenAi;
 #[cfg(feature = "__provider")]
 pub use crate::ToolChoice;
 pub use crate::{
-    Agent, AgentError, AnyModel, BoxError, Budget, CancellationToken, Content, Decision, Event, EventKind, FnTool,
-    Handler, HookOutcome, Listeners, Message, Model, ModelError, ModelErrorKind, Outcome, Payload, PendingCall,
+    Agent, AgentError, AnyModel, BoxError, Budget, CancellationToken, Compaction, Content, Decision, Event, EventKind,
+    FnTool, Handler, HookOutcome, Listeners, Message, Model, ModelError, ModelErrorKind, Outcome, Payload, PendingCall,
     PendingInput, PendingOutput, PendingRequest, PendingResult, Recovery, Reply, Request, RequestPatch, RetryPolicy,
-    Run, ScriptedModel, Stage, TestHost, Tool, ToolCall, ToolContext, ToolError, ToolFailure, ToolFailureKind,
+    Run, ScriptedModel, Session, Stage, TestHost, Tool, ToolCall, ToolContext, ToolError, ToolFailure, ToolFailureKind,
     ToolSpec, ToolUse, Tools, Usage, agent, json, listeners, tools,
 };

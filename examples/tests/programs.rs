@@ -49,3 +49,16 @@ fn a_refund_needs_a_yes() {
         assert_prints(run(env!("CARGO_BIN_EXE_approval"), &[], answer), 0, &["Approve refund", outcome]);
     }
 }
+
+#[test]
+fn chat_streams_and_remembers() {
+    let printed = run(env!("CARGO_BIN_EXE_chat"), &[], "hello\nagain\n");
+    assert_prints(printed, 0, &["You said \"hello\", message 1 ", "You said \"again\", message 3 "]);
+}
+
+#[test]
+fn failover_hides_one_outage_and_reports_two() {
+    let steps = ["primary -> fallback", "answer: Paris", "on_error", "suppressed: fallback model `fallback`"];
+    let printed = assert_prints(run(env!("CARGO_BIN_EXE_failover"), &[], ""), 0, &steps);
+    assert_eq!(printed.matches("on_error").count(), 1);
+}

@@ -13,6 +13,7 @@ use crate::run::turn::{Brief, Driver, admit_input, converse};
 use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
+use crate::vocabulary::compaction::Compaction;
 use crate::vocabulary::model::{AnyModel, Instructions, Model};
 use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::sync::BoxFuture;
@@ -55,6 +56,7 @@ pub struct AgentBuilder<In, Out> {
     prompt: Content,
     budget: Budget,
     retry: RetryPolicy,
+    compaction: Compaction,
     tools: Tools,
     listeners: Listeners,
 }
@@ -67,6 +69,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
             prompt: Content::default(),
             budget: Budget::new(),
             retry: RetryPolicy::new(),
+            compaction: Compaction::trim(),
             tools: Tools::new(),
             listeners: Listeners::new(),
         }
@@ -105,6 +108,11 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         Self { retry, ..self }
     }
 
+    /// Sets how the history shrinks when it overflows the model's context.
+    pub fn compaction(self, compaction: Compaction) -> Self {
+        Self { compaction, ..self }
+    }
+
     /// Adds one tool or several.
     pub fn tools(self, tools: impl Into<Tools>) -> Self {
         Self { tools: self.tools.and(tools), ..self }
@@ -124,7 +132,12 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         let own_tools = self.tools.specs.iter().map(|spec| spec.name.clone());
         let tool_names = own_tools.chain(self.tools.nested.iter().cloned()).collect();
         let brief = Brief { instructions: Instructions::new(self.prompt, output.schema.as_ref()), tools: self.tools };
-        let work = Arc::new(Prompted { driver: Driver { model, retry: self.retry }, brief, input, output });
+        let work = Arc::new(Prompted {
+            driver: Driver { model, retry: self.retry, compaction: self.compaction },
+            brief,
+            input,
+            output,
+        });
         let agent = Agent { profile: Arc::new(Profile { tool_names, ..Profile::new(self.name, self.budget) }), work };
         agent.attach(self.listeners);
         Ok(agent)

@@ -1,6 +1,7 @@
 //! Agents: building one, and what can be done with it afterwards.
 
 pub(crate) mod builder;
+pub(crate) mod session;
 pub(crate) mod test_host;
 
 use std::fmt;

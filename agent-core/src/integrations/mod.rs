@@ -1,5 +1,7 @@
 //! What talks to the outside, each behind a cargo feature. These use only the crate's public API.
 
+#[cfg(feature = "anthropic")]
+pub(crate) mod anthropic;
 #[cfg(feature = "__http")]
 pub(crate) mod http;
 #[cfg(feature = "openai")]

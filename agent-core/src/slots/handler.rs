@@ -33,8 +33,10 @@ pub enum Reach {
 
 pub(crate) type Returned<S> = Result<<S as Slot>::Output, BoxError>;
 
+type SyncCall<S> = dyn Fn(&S) -> Returned<S> + Send + Sync;
+
 pub(crate) enum Call<S: Slot> {
-    Sync(Box<dyn Fn(&S) -> Returned<S> + Send + Sync>),
+    Sync(Box<SyncCall<S>>),
     Async(Box<dyn AsyncCall<S>>),
 }
 

@@ -1,6 +1,7 @@
 //! The types that every other layer speaks in. Nothing here knows of slots, runs or providers.
 
 pub(crate) mod budget;
+pub(crate) mod compaction;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod hook_kind;

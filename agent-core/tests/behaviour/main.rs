@@ -2,13 +2,16 @@
 
 mod budgets;
 mod bus;
+mod compaction;
 mod errors;
+mod failover;
 mod hooks;
 mod listeners;
 mod output;
-#[cfg(feature = "openai")]
+#[cfg(all(feature = "openai", feature = "anthropic"))]
 mod providers;
 mod recovery;
+mod sessions;
 mod stopping;
 mod support;
 mod tools;

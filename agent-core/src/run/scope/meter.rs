@@ -95,7 +95,8 @@ impl Scope {
     fn charge(&self, mut add: impl FnMut(&mut Spent, &Budget) -> Option<Limit>) -> Result<(), Failure> {
         let mut first = None;
         for scope in self.lineage() {
-            if let Some(limit) = add(&mut *unpoisoned(scope.meter.spent.lock()), scope.budget()) {
+            let mut spent = unpoisoned(scope.meter.spent.lock());
+            if let Some(limit) = add(&mut spent, scope.budget()) {
                 first.get_or_insert(*scope.meter.passed.get_or_init(|| limit));
             }
         }

@@ -1,8 +1,10 @@
 //! The one loop: ask the model, run its tools, and go round until its answer parses.
 
+mod compact;
 mod model_call;
 mod recover;
 mod tool_call;
+mod trim;
 
 use std::sync::{Arc, Mutex};
 
@@ -12,6 +14,7 @@ use super::format::OutputFormat;
 use super::join::join;
 use super::scope::{Refusal, Scope, emit};
 use crate::slots::hook_inputs::{PendingInput, PendingOutput};
+use crate::vocabulary::compaction::Compaction;
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::message::{AssistantMessage, Message, ToolResult, Usage};
 use crate::vocabulary::model::{AnyModel, Instructions, Model, Reply};
@@ -24,6 +27,7 @@ use crate::vocabulary::tool::Tools;
 pub(crate) struct Driver {
     pub(crate) model: AnyModel,
     pub(crate) retry: RetryPolicy,
+    pub(crate) compaction: Compaction,
 }
 
 /// What the model is told and may use.
@@ -56,6 +60,7 @@ pub(crate) async fn converse<Out: 'static>(
             output_schema: format.schema.as_ref(),
             first_turn: std::mem::take(&mut first_turn),
             repair: repairs > 0,
+            aside: false,
         };
         let mut turn = Turn::start(scope, conversation, said.take())?;
         let Some(answer) = turn.take(ask).await? else { continue };
@@ -95,7 +100,7 @@ impl<'a> Turn<'a> {
     /// Gives the model's answer, or `None` if it called tools.
     async fn take(&mut self, ask: model_call::Ask<'_>) -> Result<Option<Content>, Failure> {
         let scope = self.scope;
-        let Reply { mut message, usage, model } = ask.call(scope, self.conversation).await?;
+        let Reply { mut message, usage, model } = ask.fitting(scope, self.conversation).await?;
         let model = model.unwrap_or_else(|| ask.driver.model.name().into());
         let within_budget = scope.charge_tokens(usage);
 

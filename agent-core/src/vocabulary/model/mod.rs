@@ -1,6 +1,7 @@
 //! What the loop asks of a model.
 
 mod error;
+mod failover;
 mod reply;
 mod request;
 
@@ -8,11 +9,13 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use error::{ModelError, ModelErrorKind};
+pub use failover::Failover;
 pub use reply::Reply;
 pub use request::Request;
 pub(crate) use request::{Instructions, Progress};
 
 use super::sync::BoxFuture;
+use super::text::Name;
 
 /// A language model: one request in, one reply out. The loop does the retries, time-outs and tools.
 ///
@@ -47,6 +50,20 @@ pub trait Model: Send + Sync + 'static {
     fn provider(&self) -> &str {
         "custom"
     }
+
+    /// This model, with `fallback` to take over whenever it fails. They may be of different providers.
+    fn or(self, fallback: impl Model) -> Failover
+    where
+        Self: Sized,
+    {
+        Failover { primary: AnyModel::new(self), fallback: AnyModel::new(fallback) }
+    }
+
+    /// The model time-out applies to each member and not to the whole, or a hung primary would never fail over.
+    #[doc(hidden)]
+    fn times_its_members(&self) -> bool {
+        false
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -62,35 +79,41 @@ impl<M: Model> Model for Arc<M> {
     fn provider(&self) -> &str {
         M::provider(self)
     }
+
+    fn times_its_members(&self) -> bool {
+        M::times_its_members(self)
+    }
 }
 
 pub(crate) trait DynModel: Send + Sync {
     fn complete_boxed<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>>;
-    fn names(&self) -> (&str, &str);
 }
 
 impl<M: Model> DynModel for M {
     fn complete_boxed<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(self.complete(request))
     }
-
-    fn names(&self) -> (&str, &str) {
-        (self.provider(), self.name())
-    }
 }
 
 /// A model of any type, for when the choice is made at run time. It is cheap to clone.
 #[derive(Clone)]
-pub struct AnyModel(Arc<dyn DynModel>);
+pub struct AnyModel {
+    model: Arc<dyn DynModel>,
+    // Read once, so that no user code runs outside a guard.
+    name: Name,
+    provider: Name,
+    times_its_members: bool,
+}
 
 impl AnyModel {
     /// Hides the type of `model`.
     pub fn new(model: impl Model) -> Self {
-        Self(Arc::new(model))
+        let (name, provider) = (model.name().into(), model.provider().into());
+        Self { name, provider, times_its_members: model.times_its_members(), model: Arc::new(model) }
     }
 
     pub(crate) fn call<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        self.0.complete_boxed(request)
+        self.model.complete_boxed(request)
     }
 }
 
@@ -101,11 +124,15 @@ impl Model for AnyModel {
     }
 
     fn name(&self) -> &str {
-        self.0.names().1
+        &self.name
     }
 
     fn provider(&self) -> &str {
-        self.0.names().0
+        &self.provider
+    }
+
+    fn times_its_members(&self) -> bool {
+        self.times_its_members
     }
 }
 

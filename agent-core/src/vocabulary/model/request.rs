@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::ModelError;
+use super::{AnyModel, ModelError, Reply};
 use crate::vocabulary::message::Message;
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::sync::BoxFuture;
@@ -28,6 +28,8 @@ impl Instructions {
 /// How a model tells the run what is happening before its reply is whole.
 pub(crate) trait Progress: Sync {
     fn text(&self, delta: &str) -> Option<BoxFuture<'_, ()>>;
+    /// Calls another model as the run would: with the time-out, and with a panic as an error.
+    fn guarded<'a>(&'a self, model: &'a AnyModel, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>>;
     fn failed_over(&self, from: &str, to: &str, error: &ModelError);
 }
 

@@ -62,3 +62,99 @@ async fn ollama_tells_of_an_unknown_model_in_its_own_words() {
     assert_eq!(error.stage(), Stage::LlmCallFailed);
     assert_has(error, "model 'no-such-model' not found");
 }
+
+fn llama_messages() -> Anthropic {
+    Anthropic::new(variable("LIVE_MODEL")).base_url(variable("LIVE_LLAMA_URL")).temperature(0.0).max_tokens(300)
+}
+
+/// Both wire formats, whole and streamed.
+fn every_way(tool_choice: &ToolChoice) -> impl Iterator<Item = AnyModel> {
+    [false, true].into_iter().flat_map(|streaming| {
+        let (chat, messages) = (llama().streaming(streaming), llama_messages().streaming(streaming));
+        [AnyModel::new(chat.tool_choice(tool_choice.clone())), AnyModel::new(messages.tool_choice(tool_choice.clone()))]
+    })
+}
+
+#[tokio::test]
+#[ignore = "needs llama.cpp"]
+async fn llama_runs_a_tool_in_both_formats_streamed_and_whole() {
+    for model in every_way(&ToolChoice::RequiredFirstTurn) {
+        let log = Log::default();
+        let agent: Chat = agent! {
+            model model;
+            clone log;
+            /// Add two numbers.
+            tool add(a: i64, b: i64) -> i64 { log.add(a + b); a + b }
+        };
+        let report = agent.run("Add 17 and 25.").report().await;
+        assert!(report.result.is_ok() && log.lines().first().is_some_and(|sum| sum == "42"), "{report:#?}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama.cpp"]
+async fn a_real_overflow_is_mended_unless_the_input_alone_is_too_large() {
+    let old_turn = [Message::user("I walked the dog today. ".repeat(40)), Message::assistant("Noted.")];
+    let messages: Vec<_> = old_turn.iter().cycle().take(12).collect();
+    let saved = json!({"format": "agent-core session", "version": 1, "id": "s", "turns": 6, "messages": messages});
+    for model in every_way(&ToolChoice::Auto) {
+        let agent: Agent<String, String> = agent! { model model };
+        let (seen, mut compactions) = (observed(&agent), agent.events().only([EventKind::Compaction]));
+        let mut chat = agent.resume(saved.to_string()).unwrap();
+        chat.run("What is the capital of France?".to_owned()).await.unwrap();
+        assert!(compactions.try_recv().is_some() && seen.lines().is_empty());
+
+        let (before, error) = (chat.messages(), chat.run("word ".repeat(3000)).await.unwrap_err());
+        assert_eq!(model_failure(&error).kind(), ModelErrorKind::ContextOverflow);
+        assert_eq!((seen.lines(), chat.messages()), (vec!["llm_call_failed".to_owned()], before));
+    }
+}
+
+struct KillOnDrop(std::process::Child);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+/// A llama.cpp server of this test's own, to kill.
+async fn own_server() -> (KillOnDrop, String) {
+    let url = crate::support::server::dead_port().0;
+    let mut command = std::process::Command::new(variable("LIVE_LLAMA_SERVER"));
+    command.args(["-m", &variable("LIVE_GGUF"), "--host", "127.0.0.1", "--port", url.rsplit(':').next().unwrap()]);
+    let quiet = std::process::Stdio::null;
+    let server = KillOnDrop(
+        command.args(["-c", "1024", "-t", "1", "--offline"]).stdout(quiet()).stderr(quiet()).spawn().unwrap(),
+    );
+    let patience = RetryPolicy::new().retries(200).backoff(Duration::from_millis(250), Duration::from_millis(250));
+    let probe: Chat = agent! { model OpenAi::new("m").base_url(format!("{url}/v1")).max_tokens(1); retry patience };
+    assert_eq!(model_failure(&probe.run("Tell a story.").await.unwrap_err()).kind(), ModelErrorKind::Truncated);
+    (server, url)
+}
+
+#[tokio::test]
+#[ignore = "needs llama.cpp"]
+async fn a_server_killed_mid_stream_gives_an_error_or_a_failover_and_never_half_an_answer() {
+    for with_fallback in [false, true] {
+        let (server, url) = own_server().await;
+        let server = std::sync::Mutex::new(Some(server));
+        let model = if with_fallback {
+            AnyModel::new(Anthropic::new("m").base_url(url).streaming(true).or(script().say("the fallback's answer")))
+        } else {
+            AnyModel::new(OpenAi::new("m").base_url(url + "/v1").streaming(true))
+        };
+        let agent: Chat = agent! {
+            model model;
+            retry RetryPolicy::none();
+            on_event(message_update) |_| drop(server.lock().unwrap().take());
+        };
+        match agent.run("Tell a long story about a dragon.").await {
+            Ok(answer) => assert_eq!(answer, "the fallback's answer"),
+            Err(error) => {
+                assert_eq!((with_fallback, model_failure(&error).kind()), (false, ModelErrorKind::Transport));
+                assert_ne!(model_failure(&error).partial_text().unwrap(), "");
+            }
+        }
+    }
+}

@@ -1,8 +1,12 @@
 //! Providers, against loopback servers.
 
+mod anthropic;
 mod failures;
 mod live;
 mod openai;
+mod recorded;
+mod schemas;
+mod streams;
 
 use agent_core::prelude::*;
 use agent_core::{ErrorKind, Report, Value};
@@ -14,6 +18,25 @@ const KEY: &str = "sk-proj-Zq81hTr0Lm44wXyA9b2C";
 
 fn openai(server: &Server) -> OpenAi {
     OpenAi::new("m").base_url(format!("{}/v1", server.url))
+}
+
+fn claude(server: &Server) -> Anthropic {
+    Anthropic::new("m").base_url(&server.url)
+}
+
+fn blocks(content: Value, stop_reason: &str) -> Canned {
+    Canned::json(200, json!({"type": "message", "content": content, "stop_reason": stop_reason}))
+}
+
+fn sse(events: &[Value]) -> String {
+    events
+        .iter()
+        .map(|event| format!("data: {}\n\n", event.as_str().map_or(event.to_string(), str::to_owned)))
+        .collect()
+}
+
+fn stream(body: impl Into<Vec<u8>>) -> Canned {
+    Canned::new(200, "text/event-stream", body)
 }
 
 fn completion(message: Value, finish_reason: &str) -> Canned {

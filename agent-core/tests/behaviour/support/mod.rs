@@ -1,6 +1,6 @@
 //! What several topics share.
 
-#[cfg(feature = "openai")]
+#[cfg(all(feature = "openai", feature = "anthropic"))]
 pub mod server;
 
 use std::sync::{Arc, Mutex};

@@ -1,0 +1,128 @@
+//! History across runs, and its saved form.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Agent;
+use crate::run::conversation::{History, SharedHistory};
+use crate::run::future::Run;
+use crate::vocabulary::message::{Message, check_pairing};
+use crate::vocabulary::random::new_id;
+use crate::vocabulary::text::{Name, one_line};
+
+const FORMAT: &str = "agent-core session";
+const VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Stamp {
+    format: Name,
+    version: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    format: Name,
+    version: u64,
+    id: Name,
+    turns: u32,
+    messages: Arc<Vec<Message>>,
+}
+
+/// Why a saved session cannot be resumed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ResumeError {
+    /// A later release saved it, in this version of the format.
+    #[error("the session is in format version {0}, and this release reads up to {VERSION}; upgrade agent-core")]
+    NewerVersion(u64),
+    /// It is cut short, edited wrongly or no session at all.
+    #[error("the saved session is damaged: {0}")]
+    Damaged(String),
+}
+
+/// A conversation with an agent: each run sees the history of those before it.
+///
+/// However a run ends, every tool call in the history has a result. A run that fails before the model's first reply
+/// leaves the history as it was.
+///
+/// ```
+/// # use agent_core::prelude::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// # let agent = agent! { "chat": &str -> String; model ScriptedModel::new().say("Hello, Ada.").say("Ada.") };
+/// let mut chat = agent.session();
+/// chat.run("I am Ada.").await?;
+/// let saved: String = chat.save();
+///
+/// let mut chat = agent.resume(saved)?;
+/// chat.run("Who am I?").await?;
+/// assert_eq!(chat.messages().len(), 4);
+/// # Ok(()) }
+/// ```
+pub struct Session<In, Out> {
+    agent: Agent<In, Out>,
+    id: Name,
+    history: Arc<SharedHistory>,
+}
+
+impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
+    /// Starts a conversation that keeps its history across runs.
+    pub fn session(&self) -> Session<In, Out> {
+        Session { agent: self.clone(), id: new_id(), history: Arc::default() }
+    }
+
+    /// Carries on from what [`Session::save`] gave, in this process or another.
+    pub fn resume(&self, saved: impl AsRef<[u8]>) -> Result<Session<In, Out>, ResumeError> {
+        let damaged = |why: &dyn fmt::Display| ResumeError::Damaged(one_line(&why.to_string()));
+        let text = str::from_utf8(saved.as_ref()).map_err(|_| damaged(&"it is not UTF-8 text"))?;
+        let text = text.trim_start_matches('\u{feff}');
+        match serde_json::from_str(text).map_err(|why| damaged(&why))? {
+            Stamp { format, .. } if format != FORMAT => return Err(damaged(&format!("its format is `{format}`"))),
+            Stamp { version, .. } if version > VERSION => return Err(ResumeError::NewerVersion(version)),
+            _ => {}
+        }
+        let Saved { id, turns, messages, .. } = serde_json::from_str(text).map_err(|why| damaged(&why))?;
+        check_pairing(&messages).map_err(|why| damaged(&why))?;
+        Ok(Session { agent: self.clone(), id, history: Arc::new(SharedHistory::new(History { messages, turns })) })
+    }
+}
+
+impl<In: Send + 'static, Out: Send + 'static> Session<In, Out> {
+    /// Prepares the next run. If an earlier one is still going, this one waits for it.
+    pub fn run(&mut self, input: In) -> Run<Out> {
+        let Agent { profile, work } = self.agent.clone();
+        Run::new(profile, work, Some(self.history.clone()), input).session_id(&self.id)
+    }
+}
+
+impl<In, Out> Session<In, Out> {
+    /// The id in this session's errors and events. It is random unless you set it.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Sets the id.
+    #[must_use]
+    pub fn with_id(self, id: impl Into<Name>) -> Self {
+        Self { id: id.into(), ..self }
+    }
+
+    /// The history as the last finished run left it.
+    pub fn messages(&self) -> Vec<Message> {
+        self.history.snapshot().messages.to_vec()
+    }
+
+    /// The id and the history as versioned JSON, for [`Agent::resume`]. It holds neither the prompt nor any key.
+    pub fn save(&self) -> String {
+        let History { messages, turns } = self.history.snapshot();
+        let saved = Saved { format: FORMAT.into(), version: VERSION, id: self.id.clone(), turns, messages };
+        serde_json::to_string(&saved).expect("a history holds only strings and JSON")
+    }
+}
+
+impl<In, Out> fmt::Debug for Session<In, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("agent", &self.agent.name()).field("id", &self.id).finish_non_exhaustive()
+    }
+}

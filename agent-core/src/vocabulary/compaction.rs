@@ -1,0 +1,76 @@
+//! How a history shrinks when it overflows the model's context.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::error::BoxError;
+use super::message::Message;
+use super::model::{AnyModel, Model};
+use super::sync::BoxFuture;
+
+type Shrink = dyn Fn(Overflow) -> BoxFuture<'static, Result<Vec<Message>, BoxError>> + Send + Sync;
+
+/// What to do when the model says that the history no longer fits. The history shrinks and the call is made again,
+/// until it fits or nothing more can go. It stays as it was unless a call then succeeds.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Compaction(pub(crate) Strategy);
+
+#[derive(Clone, Default)]
+pub(crate) enum Strategy {
+    None,
+    #[default]
+    Trim,
+    /// With the agent's own model, if none is given.
+    Summarize(Option<AnyModel>),
+    Custom(Arc<Shrink>),
+}
+
+impl Compaction {
+    /// The default: cut old tool results, then drop the oldest whole turns. The latest results are cut last, or
+    /// sooner if they are most of the history.
+    pub fn trim() -> Self {
+        Self(Strategy::Trim)
+    }
+
+    /// Like [`trim`](Self::trim), but the agent's model summarizes the turns that go. If it cannot, they are dropped
+    /// and its failure is kept.
+    pub fn summarize() -> Self {
+        Self(Strategy::Summarize(None))
+    }
+
+    /// Like [`summarize`](Self::summarize), with another model.
+    pub fn summarize_with(model: impl Model) -> Self {
+        Self(Strategy::Summarize(Some(AnyModel::new(model))))
+    }
+
+    /// An overflow ends the run.
+    pub fn none() -> Self {
+        Self(Strategy::None)
+    }
+
+    /// Your own way. Return a smaller history, or the same one if nothing more can go. It must keep the run's input
+    /// and must not part a call from its result; if it does, or fails, that is kept beside the overflow.
+    pub fn custom<Fut>(shrink: impl Fn(Overflow) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<Vec<Message>, BoxError>> + Send + 'static,
+    {
+        Self(Strategy::Custom(Arc::new(move |overflow| Box::pin(shrink(overflow)))))
+    }
+}
+
+impl fmt::Debug for Compaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compaction").finish_non_exhaustive()
+    }
+}
+
+/// A history that does not fit, as [`Compaction::custom`] gets it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Overflow {
+    /// The messages, oldest first. The system prompt is not among them.
+    pub messages: Vec<Message>,
+    /// Where this run's input stands.
+    pub input_at: usize,
+}

@@ -1,0 +1,62 @@
+//! Retry waits and `primary.or(fallback)`.
+
+use agent_core::prelude::*;
+use tokio::time::Instant;
+
+use crate::support::*;
+
+fn failing(name: &str, kind: ModelErrorKind) -> ScriptedModel {
+    script().named(name).fail(model_error(kind)).repeat()
+}
+
+#[tokio::test(start_paused = true)]
+async fn waits_double_from_half_a_second_to_eight_with_jitter() {
+    let agent: Chat = agent! { model failing("m", ModelErrorKind::Overloaded); retry RetryPolicy::new().retries(6) };
+    let mut retries = agent.events().only([EventKind::Retry]);
+    assert_has(agent.run("go").await.unwrap_err(), "after 7 attempts");
+    let waits: Vec<_> =
+        waiting(&mut retries).iter().map(|retry| payload(retry)["delay_ms"].as_u64().unwrap()).collect();
+    let full = [500, 1000, 2000, 4000, 8000, 8000];
+    assert!(waits.len() == 6 && waits != full, "{waits:?}");
+    assert!(waits.iter().zip(full).all(|(wait, full)| (full * 3 / 4..=full).contains(wait)), "{waits:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delay_past_the_time_budget_fails_now() {
+    let model = script().fail(model_error(ModelErrorKind::RateLimit).with_retry_after(secs(20)));
+    let (agent, start) = (with_tools(model, Budget::new().time(secs(10)), &Log::default()), Instant::now());
+    assert_has(agent.run("go").await.unwrap_err(), "a wait of 20s");
+    assert_eq!(start.elapsed(), secs(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn p3_a_primary_that_errs_panics_or_hangs_is_only_an_event() {
+    let broken = [failing("a", ModelErrorKind::Quota), script().reply_with(|_| panic!("bug")), script().stall()];
+    for (primary, kind) in broken.into_iter().zip(["quota", "panicked", "timeout"]) {
+        let agent: Chat = agent! { model primary.named("a").or(script().named("b").say("hi").latency(secs(599))) };
+        let (seen, mut events) =
+            (observed(&agent), agent.events().only([EventKind::ModelSelect, EventKind::MessageEnd]));
+        assert_eq!((agent.run("go").await.unwrap(), seen.lines().len()), ("hi".to_owned(), 0));
+        let [select, end] = [(); 2].map(|()| payload(&events.try_recv().unwrap()));
+        assert_eq!(
+            json!([select["from"], select["to"], select["error"]["kind"], end["model"]]),
+            json!(["a", "b", kind, "b"])
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn when_all_fail_the_first_error_is_returned_and_the_rest_suppressed() {
+    let (a, b) = (failing("a", ModelErrorKind::Quota), failing("b", ModelErrorKind::Overloaded));
+    let c = failing("c", ModelErrorKind::Refused);
+    for chain in [a.clone().or(b.clone()).or(c.clone()), a.or(b.or(c))] {
+        let agent: Chat = agent! { model chain };
+        let error = agent.run("go").await.unwrap_err();
+        assert_has(&error, "after 3 attempts: quota");
+        let others = [
+            "fallback model `b` failed: overloaded: scripted overloaded",
+            "fallback model `c` failed: refused: scripted refused",
+        ];
+        assert_eq!(suppressed(&error), others);
+    }
+}
