@@ -12,7 +12,10 @@ mod vocabulary;
 
 pub use agent::Agent;
 pub use agent::builder::{AgentBuilder, BuildError};
+pub use agent::compose::branch;
+pub use agent::fan_out::fan_out;
 pub use agent::session::{ResumeError, Session};
+pub use agent::skill::ModelSkill;
 pub use agent::test_host::{HookOutcome, TestHost};
 #[cfg(feature = "anthropic")]
 pub use integrations::anthropic::Anthropic;
@@ -46,7 +49,9 @@ pub use vocabulary::model::{AnyModel, Failover, Model, ModelError, ModelErrorKin
 pub use vocabulary::name_table::UnknownName;
 pub use vocabulary::retry::RetryPolicy;
 pub use vocabulary::text::{Content, Name};
-pub use vocabulary::tool::{FnTool, Tool, ToolContext, ToolError, ToolFailure, ToolFailureKind, ToolSpec, Tools};
+pub use vocabulary::tool::{
+    FnTool, Knowledge, Tool, ToolContext, ToolError, ToolFailure, ToolFailureKind, ToolSpec, Tools,
+};
 
 /// For the macros' expansions only. It can change in any release.
 #[doc(hidden)]
@@ -59,5 +64,6 @@ pub mod __private {
     pub use crate::macros::clauses;
     pub use crate::macros::closures::*;
     pub use crate::macros::probe::*;
+    pub use crate::macros::skill::*;
     pub use crate::macros::tool::*;
 }

@@ -4,29 +4,42 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Agent;
-use crate::run::Work;
-use crate::run::conversation::Conversation;
-use crate::run::exit::Failure;
+use super::skill::{Declared, DeclaredBody};
 use crate::run::format::{InputFormat, ModelInput, ModelOutput, OutputFormat};
-use crate::run::scope::{Profile, Scope};
-use crate::run::turn::{Brief, Driver, admit_input, converse};
+use crate::run::scope::Profile;
+use crate::run::skills::{Menu, Performer, Prompting, Router, Routing, Skill, Skills};
+use crate::run::turn::{Brief, Driver};
 use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::compaction::Compaction;
 use crate::vocabulary::model::{AnyModel, Instructions, Model};
 use crate::vocabulary::retry::RetryPolicy;
-use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::{Content, Name};
-use crate::vocabulary::tool::Tools;
+use crate::vocabulary::tool::{Knowledge, Tools};
 
 /// Why an agent cannot be built.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum BuildError {
-    /// It has nothing to answer with.
-    #[error("an agent needs a model or a skill")]
+    /// It has no model, and either no skill or one that a model must run.
+    #[error("an agent needs a model, unless all its skills are written in Rust")]
     NoModel,
+    /// It has several skills and nothing to choose between them.
+    #[error("something must choose between the skills: add a router or a model")]
+    NoRouter,
+    /// It has a router and nothing to route to.
+    #[error("there are no skills to route to")]
+    NoSkills,
+    /// A skill uses a tool that the agent lacks.
+    #[error("skill `{skill}` uses `{tool}`, which is not one of the agent's tools")]
+    #[non_exhaustive]
+    UnknownTool {
+        /// The skill's name.
+        skill: Name,
+        /// The name that it gave.
+        tool: Name,
+    },
     /// Two of its tools, skills or pieces of knowledge share this name.
     #[error("the name `{0}` is used twice; rename one or leave it out")]
     DuplicateName(Name),
@@ -58,6 +71,9 @@ pub struct AgentBuilder<In, Out> {
     retry: RetryPolicy,
     compaction: Compaction,
     tools: Tools,
+    knowledge: Tools,
+    pub(super) skills: Vec<Declared<In, Out>>,
+    pub(super) router: Option<Box<dyn Router<In>>>,
     listeners: Listeners,
 }
 
@@ -71,6 +87,9 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
             retry: RetryPolicy::new(),
             compaction: Compaction::trim(),
             tools: Tools::new(),
+            knowledge: Tools::new(),
+            skills: Vec::new(),
+            router: None,
             listeners: Listeners::new(),
         }
     }
@@ -113,9 +132,14 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         Self { compaction, ..self }
     }
 
-    /// Adds one tool or several.
+    /// Adds one tool or several. If the agent has skills, each skill has only the tools that it `uses`.
     pub fn tools(self, tools: impl Into<Tools>) -> Self {
         Self { tools: self.tools.and(tools), ..self }
+    }
+
+    /// Adds text that the model can ask for, in every skill.
+    pub fn knowledge(self, knowledge: Knowledge) -> Self {
+        Self { knowledge: self.knowledge.and(knowledge.0), ..self }
     }
 
     /// Adds listeners, handlers and hooks.
@@ -127,19 +151,55 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
 
     /// Freezes the agent.
     pub fn build(self) -> Result<Agent<In, Out>, BuildError> {
-        let (model, input, output) = self.model.ok_or(BuildError::NoModel)?;
-        check_tools(&self.tools)?;
-        let own_tools = self.tools.specs.iter().map(|spec| spec.name.clone());
-        let tool_names = own_tools.chain(self.tools.nested.iter().cloned()).collect();
-        let brief = Brief { instructions: Instructions::new(self.prompt, output.schema.as_ref()), tools: self.tools };
-        let work = Arc::new(Prompted {
-            driver: Driver { model, retry: self.retry, compaction: self.compaction },
-            brief,
-            input,
-            output,
+        let Self { name, model, prompt, budget, retry, compaction, tools, knowledge, skills, router, listeners } = self;
+        let prompting = model.map(|(model, input, output)| {
+            Arc::new(Prompting { driver: Driver { model, retry, compaction }, input, output })
         });
-        let agent = Agent { profile: Arc::new(Profile { tool_names, ..Profile::new(self.name, self.budget) }), work };
-        agent.attach(self.listeners);
+        let mut everything = tools.clone().and(&knowledge);
+        check_tools(&everything)?;
+        let by_model = |prompt: Content, tools: Tools| {
+            let prompting = prompting.clone().ok_or(BuildError::NoModel)?;
+            check_tools(&tools)?;
+            let instructions = Instructions::new(prompt, prompting.output.schema.as_ref());
+            Ok(Performer::Model(prompting, Brief { instructions, tools }))
+        };
+
+        let mut built: Vec<Skill<In, Out>> = Vec::new();
+        for Declared { name, description, body } in skills {
+            if built.iter().any(|earlier| earlier.name == name) {
+                return Err(BuildError::DuplicateName(name));
+            }
+            let performer = match body {
+                DeclaredBody::Rust(body) => Performer::Rust(body),
+                DeclaredBody::Model(skill) => {
+                    let is_known = |tool: &&Name| tools.find(tool).or(knowledge.find(tool)).is_some();
+                    if let Some(tool) = skill.uses.iter().find(|tool| !is_known(tool)) {
+                        return Err(BuildError::UnknownTool { skill: name, tool: tool.clone() });
+                    }
+                    everything = everything.and(&skill.knowledge);
+                    let own = tools.clone().filter(|spec| skill.uses.contains(&spec.name));
+                    let prompt = format!("{prompt}\n\n{}", skill.prompt);
+                    by_model(prompt.trim().into(), own.and(&knowledge).and(skill.knowledge))?
+                }
+            };
+            built.push(Skill { name, description, performer });
+        }
+        let routing = match (built.len(), router) {
+            (0, Some(_)) => return Err(BuildError::NoSkills),
+            (0, None) => {
+                let performer = by_model(prompt, everything.clone())?;
+                built.push(Skill { name: name.clone(), description: Content::default(), performer });
+                Routing::Plain
+            }
+            (_, Some(router)) => Routing::Router(router),
+            (1, None) => Routing::OnlySkill,
+            (_, None) => Routing::Model(prompting.ok_or(BuildError::NoRouter)?, Box::new(Menu::of(&prompt, &built))),
+        };
+
+        let tool_names = Some(everything.specs.into_iter().map(|spec| spec.name).chain(everything.nested).collect());
+        let profile = Arc::new(Profile { tool_names, ..Profile::new(name, budget) });
+        let agent = Agent { profile, work: Arc::new(Skills { skills: built, routing }) };
+        agent.attach(listeners);
         Ok(agent)
     }
 }
@@ -159,28 +219,6 @@ fn check_tools(tools: &Tools) -> Result<(), BuildError> {
         }
     }
     Ok(())
-}
-
-struct Prompted<In, Out> {
-    driver: Driver,
-    brief: Brief,
-    input: InputFormat<In>,
-    output: OutputFormat<Out>,
-}
-
-impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Prompted<In, Out> {
-    fn perform<'a>(
-        &'a self,
-        input: In,
-        scope: &'a Arc<Scope>,
-        conversation: &'a mut Conversation,
-    ) -> BoxFuture<'a, Result<Out, Failure>> {
-        let text = self.input.write(&input).map_err(Failure::from);
-        Box::pin(async move {
-            let text = admit_input(scope, text?).await?;
-            converse(scope, conversation, &self.driver, &self.brief, &self.output, text).await
-        })
-    }
 }
 
 impl<In, Out> fmt::Debug for AgentBuilder<In, Out> {

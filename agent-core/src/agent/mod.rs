@@ -1,7 +1,11 @@
 //! Agents: building one, and what can be done with it afterwards.
 
+mod as_tool;
 pub(crate) mod builder;
+pub(crate) mod compose;
+pub(crate) mod fan_out;
 pub(crate) mod session;
+pub(crate) mod skill;
 pub(crate) mod test_host;
 
 use std::fmt;
@@ -48,7 +52,7 @@ impl<In, Out> Agent<In, Out> {
     /// Adds listeners, handlers and hooks after those already there. Runs in progress see them from their next step.
     pub fn attach(&self, listeners: impl Into<Listeners>) -> Attached {
         let listeners = listeners.into();
-        listeners.warn_of_unknown_tools(self.name(), &self.profile.tool_names);
+        self.profile.check_filters(&listeners);
         self.profile.slots.attach(listeners)
     }
 
@@ -76,6 +80,9 @@ impl<In, Out> Clone for Agent<In, Out> {
 impl<In, Out> fmt::Debug for Agent<In, Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Profile { name, tool_names, .. } = &*self.profile;
-        f.debug_struct("Agent").field("name", name).field("tools", tool_names).finish_non_exhaustive()
+        f.debug_struct("Agent")
+            .field("name", name)
+            .field("tools", &tool_names.as_deref().unwrap_or_default())
+            .finish_non_exhaustive()
     }
 }

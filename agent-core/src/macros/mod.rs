@@ -3,6 +3,7 @@
 pub mod clauses;
 pub(crate) mod closures;
 pub(crate) mod probe;
+pub(crate) mod skill;
 pub(crate) mod tool;
 
 /// Declares an [`Agent`](crate::Agent).

@@ -77,6 +77,18 @@ impl Conversation {
         self.turns
     }
 
+    /// A conversation for one turn that counts here but leaves no message. It has what was said, without the tools.
+    pub(crate) fn aside(&mut self) -> Self {
+        let said = self
+            .shared()
+            .iter()
+            .filter(|message| !matches!(message, Message::Tool(_)) && message.tool_calls().is_empty());
+        let mut aside = Self::of(None);
+        (aside.messages, aside.turns) = (Some(Arc::new(said.cloned().collect())), self.turns);
+        self.next_turn();
+        aside
+    }
+
     pub(crate) fn shared(&mut self) -> &mut Arc<Vec<Message>> {
         self.messages.get_or_insert_default()
     }

@@ -122,7 +122,7 @@ fn rooted(mut schema: Value) -> (Option<Value>, bool) {
 
 /// The raw text, then without one leading `<think>` block, then without one outer fence. Searching the text for
 /// something that looks like JSON would find the model's drafts.
-fn extract_json(answer: &str) -> Result<Value, String> {
+pub(super) fn extract_json(answer: &str) -> Result<Value, String> {
     let answer = answer.trim();
     let answer = match answer.strip_prefix("<think>").and_then(|rest| rest.split_once("</think>")) {
         Some((_thought, rest)) => rest.trim(),

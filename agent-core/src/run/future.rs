@@ -95,7 +95,7 @@ impl<Out> Run<Out> {
     #[track_caller]
     pub fn attach(self, listeners: impl Into<Listeners>) -> Self {
         let (Waiting { profile, options, .. }, listeners) = (self.waiting(), listeners.into());
-        listeners.warn_of_unknown_tools(&profile.name, &profile.tool_names);
+        profile.check_filters(&listeners);
         options.slots.get_or_init(Arc::default).attach(listeners);
         self
     }

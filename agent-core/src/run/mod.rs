@@ -6,6 +6,7 @@ pub(crate) mod format;
 pub(crate) mod future;
 pub(crate) mod join;
 pub(crate) mod scope;
+pub(crate) mod skills;
 pub(crate) mod turn;
 
 use std::sync::Arc;

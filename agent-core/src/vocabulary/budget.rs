@@ -111,6 +111,8 @@ pub enum Limit {
     Time(Duration),
     /// [`Budget::depth`]
     Depth(u32),
+    /// The bound of [`Agent::repeat_until`](crate::Agent::repeat_until).
+    Rounds(u32),
 }
 
 impl fmt::Display for Limit {
@@ -121,6 +123,7 @@ impl fmt::Display for Limit {
             Self::Tokens(size) => ("tokens", size),
             Self::Time(size) => ("time", size),
             Self::Depth(size) => ("depth", size),
+            Self::Rounds(size) => return write!(f, "rounds ({size}); raise it in `repeat_until`"),
         };
         write!(f, "{} ({size:?}); raise it with `Budget::{setting}`", setting.replace('_', " "))
     }

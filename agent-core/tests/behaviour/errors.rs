@@ -23,6 +23,21 @@ pub fn failing_runs() -> Vec<(Stage, Agent<&'static str, u32>, CancellationToken
                 tool look() -> Result<u32, DbDown> { Err(DbDown) }
             },
         ),
+        (
+            Stage::SkillRoutingFailed,
+            agent! {
+                /// One.
+                skill one |_| 1;
+                route |_| "two";
+            },
+        ),
+        (
+            Stage::SkillFailed,
+            agent! {
+                /// One.
+                skill one |_| Err(DbDown);
+            },
+        ),
         (Stage::PermissionDenied, agent! { model answers(); hook output |_| Decision::block("no") }),
         (Stage::HookFailed, agent! { model answers(); hook input |_| Err("bug".into()) }),
         (Stage::Cancelled, agent! { model answers() }),

@@ -3,6 +3,7 @@
 mod budgets;
 mod bus;
 mod compaction;
+mod composition;
 mod errors;
 mod failover;
 mod hooks;
@@ -12,6 +13,7 @@ mod output;
 mod providers;
 mod recovery;
 mod sessions;
+mod skills;
 mod stopping;
 mod support;
 mod tools;

@@ -87,13 +87,13 @@ impl Expander<'_> {
     pub(super) fn knowledge(&self, name: &Ident, description: &TokenStream, closure: &Closure) -> TokenStream {
         let (core, text) = (core_at(name.span()), plain(name));
         let receiver = quote_spanned!(hidden(name.span())=> #core::__private::KnowledgeClause(#text, #description));
-        self.bind(&receiver, name.span(), closure, "knowledge", false)
+        self.bind(&receiver, name.span(), closure, "knowledge", true)
     }
 
     pub(super) fn route(&self, built: &Ident, keyword: &Ident, closure: &Closure) -> TokenStream {
         let core = core_at(keyword.span());
         let receiver = quote_spanned!(hidden(keyword.span())=> #core::__private::RouteClause(#built));
-        self.bind(&receiver, keyword.span(), closure, "route", false)
+        self.bind(&receiver, keyword.span(), closure, "route", true)
     }
 
     pub(super) fn rust_skill(&self, built: &Ident, name: &Ident, docs: &TokenStream, closure: &Closure) -> TokenStream {

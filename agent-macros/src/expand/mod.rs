@@ -120,8 +120,7 @@ impl Expander<'_> {
             }
             Body::Uses(tools) => {
                 let tools = tools.iter().map(|tool| &tool.name);
-                let count = tools.len();
-                quote_spanned!(span=> #built.uses::<[&str; #count]>([#(#tools),*]))
+                quote_spanned!(span=> #built #(.uses([#tools]))*)
             }
             Body::Tool(tool) => {
                 let tool = self.tool(tool, &description);

@@ -20,7 +20,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::slots::handler::{Handler, Reach};
-use crate::slots::listeners::Stored;
+use crate::slots::listeners::{Listeners, Stored};
 use crate::slots::registry::Slots;
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::error::Suppressed;
@@ -30,11 +30,12 @@ use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 
 /// The part of an agent that does not depend on its input and output types.
+#[derive(Clone)]
 pub(crate) struct Profile {
     pub(crate) name: Name,
     pub(crate) budget: Budget,
-    /// Every tool that a filter on this agent could match.
-    pub(crate) tool_names: Vec<Name>,
+    /// Every tool that a filter on this agent could match, unless that cannot be known, as for a branch.
+    pub(crate) tool_names: Option<Vec<Name>>,
     /// It only runs other agents.
     pub(crate) composed: bool,
     pub(crate) slots: Arc<Slots>,
@@ -45,7 +46,13 @@ pub(crate) struct Profile {
 impl Profile {
     pub(crate) fn new(name: Name, budget: Budget) -> Self {
         let stragglers = watch::Sender::new(());
-        Self { name, budget, tool_names: Vec::new(), composed: false, slots: Arc::default(), stragglers }
+        Self { name, budget, tool_names: None, composed: false, slots: Arc::default(), stragglers }
+    }
+
+    pub(crate) fn check_filters(&self, listeners: &Listeners) {
+        if let Some(tools) = &self.tool_names {
+            listeners.warn_of_unknown_tools(&self.name, tools);
+        }
     }
 }
 

@@ -8,6 +8,8 @@ mod trim;
 
 use std::sync::{Arc, Mutex};
 
+use serde_json::Value;
+
 use super::conversation::Conversation;
 use super::exit::Failure;
 use super::format::OutputFormat;
@@ -78,6 +80,22 @@ pub(crate) async fn converse<Out: 'static>(
     }
 }
 
+/// One turn whose answer is for the run and not for the user, so it joins no history and passes no `output` hook.
+pub(crate) async fn ask_aside(
+    scope: &Arc<Scope>,
+    conversation: &mut Conversation,
+    driver: &Driver,
+    brief: &Brief,
+    schema: &Value,
+    input: Content,
+) -> Result<Content, Failure> {
+    let mut aside = conversation.aside();
+    aside.push_input(input.clone());
+    let ask =
+        model_call::Ask { driver, brief, output_schema: Some(schema), first_turn: false, repair: false, aside: true };
+    Ok(Turn::start(scope, &mut aside, Some(input))?.take(ask).await?.unwrap_or_default())
+}
+
 /// One model call with its tool calls. Dropping it emits `turn_end`, however it ends.
 struct Turn<'a> {
     scope: &'a Arc<Scope>,
@@ -104,8 +122,8 @@ impl<'a> Turn<'a> {
         let model = model.unwrap_or_else(|| ask.driver.model.name().into());
         let within_budget = scope.charge_tokens(usage);
 
-        if message.calls.is_empty() {
-            let judged = self.judge_answer(&mut message).await;
+        if message.calls.is_empty() || ask.aside {
+            let judged = if ask.aside { Ok(()) } else { self.judge_answer(&mut message).await };
             let answer = message.content.clone();
             self.record(message, model, usage);
             judged?;

@@ -8,7 +8,7 @@ use super::recover::{Recovering, Step};
 use crate::run::exit::Failure;
 use crate::run::scope::{Refusal, Role, Scope, emit};
 use crate::slots::hook_inputs::{PendingCall, PendingResult};
-use crate::slots::notices::ToolUse;
+use crate::slots::notices::{KnowledgeUse, ToolUse};
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::event::Outcome;
 use crate::vocabulary::message::ToolCall;
@@ -28,13 +28,15 @@ pub(super) async fn run(
         Ok(arguments) => (Arc::new(arguments), None),
         Err(error) => (Arc::new(Value::from(call.arguments())), Some(error)),
     };
-    let mut state = Call { scope, call, record: &record, arguments: asked.clone(), asked, attempt: 0 };
+    let found = tools.find(call.tool());
+    let is_knowledge = found.is_some_and(|(spec, _)| spec.is_knowledge);
+    let mut state = Call { scope, call, is_knowledge, record: &record, arguments: asked.clone(), asked, attempt: 0 };
     // Each attempt starts from the unpatched arguments, so that a patch is not applied on top of itself.
     let mut unpatched = state.asked.clone();
     let mut recovering = Recovering::default();
     loop {
         (state.arguments, state.attempt) = (unpatched.clone(), state.attempt + 1);
-        let error = match (tools.find(call.tool()), malformed.take()) {
+        let error = match (found, malformed.take()) {
             (None, _) => unknown_tool(tools),
             (_, Some(error)) => {
                 ToolError::slip(ToolFailureKind::MalformedJson, format!("the arguments are not JSON ({error})"))
@@ -70,6 +72,7 @@ enum Next {
 struct Call<'a> {
     scope: &'a Arc<Scope>,
     call: &'a ToolCall,
+    is_knowledge: bool,
     record: &'a (dyn Fn(Content, bool) + Sync),
     /// The arguments as the model gave them.
     asked: Arc<Value>,
@@ -177,6 +180,12 @@ impl Call<'_> {
     }
 
     async fn announce(&self, content: Content) {
+        if self.is_knowledge {
+            let knowledge = self.call.tool.clone();
+            emit!(self.scope, KnowledgeUsed { knowledge: knowledge.clone() });
+            return Box::pin(self.scope.notify("", || KnowledgeUse { run: self.scope.info(), knowledge, content }))
+                .await;
+        }
         let used = || ToolUse {
             run: self.scope.info(),
             tool: self.call.tool.clone(),

@@ -43,7 +43,7 @@ pub enum ErrorKind {
         choice: Option<String>,
         /// How the router failed, if it did.
         fault: Option<Fault>,
-        /// The skills that the agent has.
+        /// The skills that the agent has. A branch or a loop has none.
         skills: Vec<Name>,
     },
     /// Stage `skill_failed`.
@@ -124,6 +124,9 @@ impl fmt::Display for ErrorKind {
                 match fault {
                     Some(fault) => write!(f, "the router {fault}")?,
                     None => write!(f, "there is no skill `{}`", one_line(choice.as_deref().unwrap_or_default()))?,
+                }
+                if skills.is_empty() {
+                    return Ok(());
                 }
                 write!(f, "; the skills are {}", quoted_list(skills.iter().map(|skill| &**skill)))
             }

@@ -2,6 +2,7 @@
 
 mod failure;
 mod function;
+mod knowledge;
 mod set;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::time::Duration;
 pub use failure::{ToolError, ToolFailure, ToolFailureKind};
 pub use function::FnTool;
 pub(crate) use function::{Call, ToolBody, content_of};
+pub use knowledge::Knowledge;
 use serde_json::Value;
 pub(crate) use set::DynTool;
 pub use set::Tools;
@@ -34,13 +36,20 @@ pub struct ToolSpec {
     description: Content,
     parameters: Arc<Value>,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) is_knowledge: bool,
 }
 
 impl ToolSpec {
     /// `parameters` is the JSON schema of an object. The name must match `[A-Za-z0-9_-]{1,64}`.
     pub fn new(name: impl Into<Name>, description: impl Into<Content>, parameters: Value) -> Self {
         let timeout = Some(Duration::from_secs(600));
-        Self { name: name.into(), description: description.into(), parameters: Arc::new(parameters), timeout }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters: Arc::new(parameters),
+            timeout,
+            is_knowledge: false,
+        }
     }
 
     /// Time for one execution, or `None` for no limit. 10 minutes by default.
