@@ -78,6 +78,8 @@ pub(crate) struct OutputFormat<Out> {
     /// `None` for plain text.
     pub(crate) schema: Option<Value>,
     wrapped: bool,
+    /// The output's own JSON can look like the wrapper.
+    ambiguous: bool,
     read: fn(&Value) -> Result<Out, String>,
 }
 
@@ -88,7 +90,9 @@ impl<Out: 'static> OutputFormat<Out> {
     {
         let plain = TypeId::of::<Out>() == TypeId::of::<String>();
         let (schema, wrapped) = if plain { (None, false) } else { rooted(Out::schema()) };
-        Self { schema, wrapped, read: Out::read }
+        let inner = schema.as_ref().map(|schema| schema["properties"][WRAPPER].to_string()).unwrap_or_default();
+        let ambiguous = inner.contains(&format!("\"{WRAPPER}\":")) || inner.contains("\"additionalProperties\":{");
+        Self { schema, wrapped, ambiguous, read: Out::read }
     }
 
     pub(crate) fn parse(&self, answer: &str) -> Result<Out, String> {
@@ -101,7 +105,8 @@ impl<Out: 'static> OutputFormat<Out> {
         let value = extract_json(answer)?;
         let read = |value| catch(|| (self.read)(value)).unwrap_or_else(|fault: Fault| Err(format!("reading {fault}")));
         match value.as_object().filter(|object| self.wrapped && object.len() == 1).and_then(|one| one.get(WRAPPER)) {
-            Some(inner) => read(inner).or_else(|reason| read(&value).map_err(|_| reason)),
+            Some(inner) if self.ambiguous => read(inner).or_else(|reason| read(&value).map_err(|_| reason)),
+            Some(inner) => read(inner),
             None => read(&value),
         }
     }

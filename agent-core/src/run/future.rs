@@ -24,6 +24,12 @@ type Start<Out> = Box<dyn FnOnce(Arc<Scope>) -> BoxFuture<'static, Ended<Out>> +
 
 /// One run of an agent: a future of `Result<Out, AgentError>`. It needs a tokio runtime with timers.
 ///
+/// # Nesting
+///
+/// A run that is made or awaited inside a tool, skill, router or recovery handler is nested in that one's run: the
+/// outer gates, budgets, cancellation, context and subscribers reach it. To spawn one, make it first, as in
+/// `tokio::spawn(inner.run(x))`. A run that is only made on another task stands alone, and passes no outer gate.
+///
 /// # Dropping
 ///
 /// A dropped run abandons its model call and tools. It has no error, so it fires no `on_error`, and it ends with

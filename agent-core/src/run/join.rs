@@ -45,7 +45,10 @@ pub(crate) async fn join<'a>(
             match (result, &first.failure) {
                 (Ok(()), None) => running.extend(jobs.next()),
                 (Ok(()), Some(_)) => {}
-                (Err(failure), None) => first.failure = Some(failure),
+                (Err(failure), None) => {
+                    scope.set_failing();
+                    first.failure = Some(failure);
+                }
                 (Err(failure), Some(_)) if failure.is_stop() && scope.checkpoint().is_err() => {}
                 (Err(failure), Some(_)) => scope.keep(failure.into_suppressed()),
             }

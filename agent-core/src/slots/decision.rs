@@ -30,6 +30,8 @@ impl<P> Decision<P> {
     }
 
     /// Lets it through, changed. Later hooks see the change.
+    ///
+    /// The model is told a tool's changed arguments, so pass secrets to a tool through the context instead.
     pub fn patch(patch: impl IntoPatch<P>) -> Self {
         Self(Choice::Patch(patch.into_patch()))
     }

@@ -173,7 +173,7 @@ async fn an_agent_that_calls_itself_stops_32_deep() {
     };
     let error = itself.get_or_init(|| agent).run("go").await.unwrap_err();
     assert_eq!(error.path().len(), 33);
-    assert_has(format!("{error:#}"), "`Budget::depth`");
+    assert_has(error, "nested 32 deep failed: the run passed its budget for depth");
 }
 
 #[tokio::test]

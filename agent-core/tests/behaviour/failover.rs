@@ -60,3 +60,19 @@ async fn when_all_fail_the_first_error_is_returned_and_the_rest_suppressed() {
         assert_eq!(suppressed(&error), others);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_of_the_chain_leaves_out_models_that_failed_for_good_or_asked_for_time() {
+    let waiting = script().fail(model_error(ModelErrorKind::RateLimit).with_retry_after(secs(30))).repeat();
+    let models = [waiting, failing("b", ModelErrorKind::Quota), failing("c", ModelErrorKind::Overloaded)];
+    let [a, b, c] = models.clone();
+    with_tools(a.or(b).or(c), Budget::new(), &Log::default()).run("go").await.unwrap_err();
+    assert_eq!(models.map(|model| model.request_count()), [1, 1, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn p3_a_small_fallbacks_overflow_does_not_cost_the_primary_its_retries() {
+    let primary = script().fail(model_error(ModelErrorKind::Overloaded)).say("hi");
+    let agent: Chat = agent! { model primary.or(failing("small", ModelErrorKind::ContextOverflow)) };
+    assert_eq!(agent.run("go").await.unwrap(), "hi");
+}

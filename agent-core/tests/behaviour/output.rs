@@ -52,6 +52,11 @@ async fn one_thought_and_one_fence_are_taken_off_and_nothing_is_guessed() {
 
 #[tokio::test]
 async fn what_is_not_an_object_is_read_wrapped_or_bare() {
+    #[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+    struct Filter {
+        min: Option<u32>,
+    }
+    assert_eq!(read::<Option<Filter>>(r#"{"value": {"min": "ten"}}"#).await, None);
     assert_eq!(read("3").await, Some(3u8));
     assert_eq!(read(r#"{"value": [1, 2]}"#).await, Some(vec![1u8, 2]));
     assert_eq!(read(r#"{"value": null}"#).await, Some(None::<Count>));

@@ -83,3 +83,13 @@ async fn a_token_that_fired_before_the_run_calls_no_model() {
     let error = agent.run("go").cancel_on(token).await.unwrap_err();
     assert_eq!((error.stage(), error.turn(), model.request_count()), (Stage::Cancelled, 0, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_was_being_mended_when_the_time_ran_out_is_kept() {
+    let budget = Budget::new().time(Duration::from_millis(100));
+    let tool = with_tools(script().call("broken", json!({})), budget, &Log::default());
+    tool.on_tool_error(|_| Recovery::retry(1).backoff(secs(9)));
+    let model = with_tools(script().fail(model_error(ModelErrorKind::Overloaded)), budget, &Log::default());
+    assert_eq!(suppressed(&tool.run("go").await.unwrap_err()), ["tool `broken` failed: the database is down"]);
+    assert_eq!(suppressed(&model.run("go").await.unwrap_err()), ["the model failed: overloaded: scripted overloaded"]);
+}

@@ -127,3 +127,12 @@ fn the_macro_panics_with_the_build_error_that_it_cannot_see() {
     };
     let _: Chat = agent! { model script(); tools &shared; tools &shared };
 }
+
+#[tokio::test(start_paused = true)]
+async fn p8_a_call_still_waiting_for_approval_does_not_start_once_another_has_failed() {
+    let (calls, log) = (Reply::call("add", one_and_two()).and_call("broken", json!({})), Log::default());
+    let agent = with_tools(script().reply(calls), Budget::new(), &log);
+    agent.attach(listeners! { hook tool_call("add") async |_| { sleep(5).await; Decision::proceed() } });
+    agent.run("go").await.unwrap_err();
+    assert_eq!(log.lines(), ["broken"]);
+}

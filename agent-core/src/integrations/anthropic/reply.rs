@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use super::request::Context;
 use crate::ToolCall;
+use crate::integrations::provider::few::{Few, check_count};
 use crate::integrations::provider::{Draft, Reader, Stop, Unreadable};
 
 #[derive(Deserialize)]
 struct Whole {
     error: Option<IgnoredAny>,
     model: Option<String>,
-    content: Option<Vec<Block>>,
+    content: Option<Few<Block>>,
     stop_reason: Option<String>,
     usage: Option<Counts>,
 }
@@ -161,7 +162,7 @@ impl Reader for Blocks {
             ("message_stop", ..) => self.draft.closed = true,
             _ => {}
         }
-        Ok(())
+        check_count(self.blocks.len())
     }
 
     fn draft(&self) -> &Draft {

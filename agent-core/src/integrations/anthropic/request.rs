@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Anthropic, Thinking};
+use crate::integrations::provider::sendable_name;
 use crate::integrations::provider::strict::{Optional, Rules, strict};
 use crate::{AssistantMessage, Dialect, Message, Request, ToolCall, ToolChoice, ToolSpec};
 
@@ -169,7 +170,7 @@ fn assistant(reply: &AssistantMessage, origin: &str, context: Context) -> Vec<Va
 
 fn tool_use(call: &ToolCall) -> Value {
     let input = serde_json::from_str(call.sendable_arguments()).unwrap_or_else(|_| json!({}));
-    json!({"type": "tool_use", "id": safe_id(call.id()), "name": call.tool(), "input": input})
+    json!({"type": "tool_use", "id": safe_id(call.id()), "name": sendable_name(call), "input": input})
 }
 
 /// After a failover the history has other providers' ids, some with dots and colons, which this API refuses.

@@ -14,7 +14,16 @@ impl Secrets {
         self.0.extend(parts.map(str::to_owned));
     }
 
+    /// Values that name a team or a beta feature are not hidden, or their words would go missing from every error.
+    pub(crate) fn add_header(&mut self, name: &str, value: &str) {
+        let (name, signs) = (name.to_lowercase(), ["auth", "key", "token", "secret", "cookie", "pass", "sig"]);
+        if signs.iter().any(|sign| name.contains(sign)) || value.starts_with("Bearer ") || looks_random(value) {
+            self.add(value);
+        }
+    }
+
     pub(crate) fn add_from_url(&mut self, url: &reqwest::Url) {
+        url.path().split('/').filter(|part| looks_random(part)).for_each(|part| self.add(part));
         self.add(url.username());
         self.add(url.password().unwrap_or_default());
         url.query_pairs().filter(|(name, _)| name != "api-version").for_each(|(_, value)| self.add(&value));
@@ -33,10 +42,18 @@ impl Secrets {
     }
 }
 
+fn looks_random(text: &str) -> bool {
+    text.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= TELLING && run.contains(char::is_numeric))
+}
+
 fn reveals(word: &str, secret: &str) -> bool {
     if secret.len() < TELLING {
         // A stand-in such as `x` or `none` must not eat into other words.
         return word == secret;
+    }
+    if word.len() < 2 * TELLING && word.chars().all(|c| c.is_lowercase()) {
+        // A stand-in such as `sk-no-key-required` is made of ordinary words.
+        return false;
     }
     let shares_a_run = word.as_bytes().windows(TELLING).any(|run| secret.as_bytes().windows(TELLING).any(|s| s == run));
     let (start, end) = (word.split(MASKS).next().unwrap_or(""), word.rsplit(MASKS).next().unwrap_or(""));

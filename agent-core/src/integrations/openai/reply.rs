@@ -6,14 +6,17 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use crate::integrations::provider::few::{Few, check_count};
 use crate::integrations::provider::{Draft, Reader, Stop, Unreadable};
 use crate::{ModelErrorKind, ToolCall, Usage};
 
 #[derive(Deserialize)]
 struct Chunk {
+    /// vLLM's errors are marked only by this.
+    object: Option<String>,
     error: Option<IgnoredAny>,
     model: Option<String>,
-    choices: Option<Vec<Choice>>,
+    choices: Option<Few<Choice>>,
     usage: Option<Counts>,
 }
 
@@ -30,9 +33,9 @@ struct Choice {
 struct Said {
     content: Option<Text>,
     refusal: Option<String>,
-    tool_calls: Option<Vec<CallPart>>,
+    tool_calls: Option<Few<CallPart>>,
     reasoning_content: Option<String>,
-    reasoning_details: Option<Vec<Value>>,
+    reasoning_details: Option<Few<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -105,7 +108,10 @@ impl Completion {
         }
         let chunk: Chunk = serde_json::from_str(text)?;
         let choice = chunk.choices.into_iter().flatten().find(|choice| whole || choice.index.unwrap_or(0) == 0);
-        if chunk.error.is_some() || choice.as_ref().is_some_and(|choice| choice.error.is_some()) {
+        if chunk.error.is_some()
+            || chunk.object.as_deref() == Some("error")
+            || choice.as_ref().is_some_and(|choice| choice.error.is_some())
+        {
             return Err(Unreadable::Error);
         }
         self.draft.model = self.draft.model.take().filter(|model| !model.is_empty()).or(chunk.model);
@@ -124,6 +130,7 @@ impl Completion {
             return Ok(matches!(self.draft.stop, Some(Stop::Failed(..))));
         };
         self.add(said, whole);
+        check_count(self.calls.len())?;
         Ok(true)
     }
 

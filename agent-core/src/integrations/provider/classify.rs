@@ -18,6 +18,7 @@ const OVERFLOW: &[&str] = &[
     "longer than the context length",
     "reduce the length of the messages",
     "input token count",
+    "exceeds the available context size",
 ];
 
 const QUOTA: &[&str] =
@@ -89,12 +90,12 @@ pub(super) fn classify(http_status: u16, body: &str, secrets: &Secrets) -> Model
     root["request_id"].as_str().into_iter().fold(error, |error, id| error.with_request_id(quote(id, secrets)))
 }
 
-pub(super) fn with_headers(mut error: ModelError, status: u16, headers: &HeaderMap) -> ModelError {
+pub(super) fn with_headers(mut error: ModelError, status: u16, headers: &HeaderMap, secrets: &Secrets) -> ModelError {
     if error.status().is_none() {
         error = error.with_status(status);
     }
     if let Some(id) = ["x-request-id", "request-id"].into_iter().find_map(|name| http::header(headers, name)) {
-        error = error.with_request_id(id);
+        error = error.with_request_id(quote(id, secrets));
     }
     if let Some(delay) = http::retry_after(headers) {
         error = error.with_retry_after(delay);

@@ -42,7 +42,7 @@ impl Connection {
             value.set_sensitive(true);
             headers.insert(HeaderName::try_from(&name).map_err(|_| unusable())?, value);
         }
-        settings.headers.iter().for_each(|(_, value)| secrets.add(value));
+        settings.headers.iter().for_each(|(name, value)| secrets.add_header(name, value));
 
         let client = http::client(&url, settings.connect_timeout).map_err(|why| format!("no HTTP client: {why}"))?;
         let server = url.origin().ascii_serialization();
@@ -85,11 +85,11 @@ pub(crate) async fn complete<W: Wire>(
     let (status, headers) = (response.status(), response.headers().clone());
     let read = if status.is_success() {
         let incoming = Incoming { response, received: 0, settings, connection };
-        incoming.read(reader, request).await.and_then(|draft| draft.into_reply(&connection.origin))
+        incoming.read(reader, request).await.and_then(|draft| draft.into_reply(&connection.origin, &connection.secrets))
     } else {
         Err(classify(status.as_u16(), &http::body_start(response).await, &connection.secrets))
     };
-    read.map_err(|error| with_headers(error, status.as_u16(), &headers))
+    read.map_err(|error| with_headers(error, status.as_u16(), &headers, &connection.secrets))
 }
 
 fn merge(body: &mut Value, extra: &serde_json::Map<String, Value>) {
@@ -142,7 +142,7 @@ impl Incoming<'_> {
     }
 
     async fn stream(&mut self, reader: &mut impl Reader, request: Request<'_>) -> Result<(), ModelError> {
-        let mut decoder = SseDecoder::with_limit(NonZeroUsize::MAX);
+        let (mut decoder, mut line) = (SseDecoder::with_limit(NonZeroUsize::MAX), Vec::new());
         loop {
             let chunk = match self.chunk().await {
                 // Only the usage can follow the finish reason, so the reply is whole without it.
@@ -150,22 +150,19 @@ impl Incoming<'_> {
                 chunk => chunk?,
             };
             // The last event may lack its blank line.
-            let mut bytes = chunk.as_ref().map_or(&b"\n\n"[..], AsRef::as_ref);
-            while let Some(event) = decoder.next(&mut bytes) {
-                let SseEvent::Message(event) = event.map_err(|_| self.too_large())? else { continue };
-                let (data, known) = (event.data.trim(), reader.draft().text.len());
-                let read = match &*event.event {
-                    _ if data.is_empty() || data.starts_with(':') => Ok(()),
-                    "ping" => Ok(()),
-                    "error" => Err(Unreadable::Error),
-                    _ => reader.event(data),
-                };
-                match read {
-                    // A fragment at the very end is a cut, which is judged below.
-                    Err(Unreadable::Malformed(_)) if chunk.is_none() => {}
-                    read => read.map_err(|why| self.unreadable(why, data))?,
+            let bytes = chunk.as_ref().map_or(&b"\n\n"[..], AsRef::as_ref);
+            for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+                line.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    let known = reader.draft().text.len();
+                    match self.read_line(&mut decoder, &line, reader) {
+                        // A fragment at the very end is a cut, which is judged below.
+                        Err(error) if chunk.is_none() && error.kind() == ModelErrorKind::MalformedReply => {}
+                        read => read?,
+                    }
+                    line.clear();
+                    request.stream_text(reader.draft().text.get(known..).unwrap_or_default()).await;
                 }
-                request.stream_text(reader.draft().text.get(known..).unwrap_or_default()).await;
                 if reader.draft().closed {
                     return Ok(());
                 }
@@ -175,6 +172,24 @@ impl Incoming<'_> {
                 return reader.draft().stop.as_ref().map(drop).ok_or_else(cut);
             }
         }
+    }
+
+    fn read_line(&self, decoder: &mut SseDecoder, mut line: &[u8], reader: &mut impl Reader) -> Result<(), ModelError> {
+        // Older llama.cpp tells of a failure in a field that SSE does not have, and then sends `[DONE]`.
+        if let Some(error) = line.strip_prefix(b"error:") {
+            return Err(self.unreadable(Unreadable::Error, &String::from_utf8_lossy(error)));
+        }
+        while let Some(event) = decoder.next(&mut line) {
+            let SseEvent::Message(event) = event.map_err(|_| self.too_large())? else { continue };
+            let data = event.data.trim();
+            let read = match &*event.event {
+                "error" => Err(Unreadable::Error),
+                name if name == "ping" || data.is_empty() || data.starts_with(':') => Ok(()),
+                _ => reader.event(data),
+            };
+            read.map_err(|why| self.unreadable(why, data))?;
+        }
+        Ok(())
     }
 
     async fn chunk(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, ModelError> {

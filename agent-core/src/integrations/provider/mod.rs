@@ -2,11 +2,13 @@
 
 pub(crate) mod classify;
 pub(crate) mod exchange;
+pub(crate) mod few;
 pub(crate) mod settings;
 pub(crate) mod strict;
 
 use serde_json::Value;
 
+use crate::integrations::http::secrets::Secrets;
 use crate::{ModelError, ModelErrorKind, Reply, Request, ToolCall, Usage};
 
 /// One wire format.
@@ -61,6 +63,8 @@ pub(crate) struct Draft {
 
 pub(crate) enum Stop {
     Finished,
+    /// To have its calls run.
+    Calling,
     Failed(ModelErrorKind, String),
 }
 
@@ -73,6 +77,7 @@ impl Stop {
             }
             "content_filter" | "refusal" => (ModelErrorKind::Refused, "the model declined to answer"),
             "error" | "abort" | "insufficient_system_resource" => (ModelErrorKind::Overloaded, "the server gave up"),
+            "tool_calls" | "tool_use" => return Self::Calling,
             _ => return Self::Finished,
         };
         Self::Failed(kind, format!("{meaning} (`{reason}`)"))
@@ -80,9 +85,15 @@ impl Stop {
 }
 
 impl Draft {
-    fn into_reply(self, origin: &str) -> Result<Reply, ModelError> {
+    fn into_reply(self, origin: &str, secrets: &Secrets) -> Result<Reply, ModelError> {
         if let Some(Stop::Failed(kind, message)) = self.stop {
+            let message = classify::quote(&message, secrets);
             return Err(ModelError::new(kind, message).with_partial_text(self.text).with_usage(self.usage));
+        }
+        if matches!(self.stop, Some(Stop::Calling)) && self.calls.is_empty() {
+            let lost =
+                ModelError::new(ModelErrorKind::MalformedReply, "the model stopped to call tools, and none came");
+            return Err(lost.with_retryable(true).with_partial_text(self.text).with_usage(self.usage));
         }
         let mut reply = Reply::text(self.text).with_calls(self.calls).usage(self.usage);
         if let Some(model) = self.model.filter(|model| !model.is_empty()) {
@@ -90,4 +101,10 @@ impl Draft {
         }
         Ok(self.provider_data.into_iter().fold(reply, |reply, data| reply.provider_data(origin, data)))
     }
+}
+
+/// A name that the model made up stays in the history, and servers refuse a request that has an invalid one.
+pub(crate) fn sendable_name(call: &ToolCall) -> String {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    call.tool().chars().chain(call.tool().is_empty().then_some('_')).take(64).map(allowed).collect()
 }

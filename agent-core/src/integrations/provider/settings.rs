@@ -157,7 +157,7 @@ macro_rules! setters {
             self.with(|settings| settings.api_key = Some(key.into()))
         }
 
-        /// Sets a header on every request, in place of ours of that name. Its value is kept as secret as the key.
+        /// Sets a header on every request, in place of ours of that name. A credential here is kept as secret as the key.
         pub fn header(self, name: impl Into<String>, value: impl Into<String>) -> Self {
             self.with(|settings| settings.headers.push((name.into(), value.into())))
         }

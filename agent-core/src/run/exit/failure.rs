@@ -72,6 +72,13 @@ impl Failure {
             Origin::Here { kind, message, redacted } => {
                 // An agent that fails inside a tool or skill is the same incident, so a pager can group by id.
                 let inner = kind.source().and_then(|source| source.downcast_ref::<AgentError>());
+                // Quoting each level within the next would push the reason out of the line.
+                let message = match std::iter::successors(inner, |error| nested(error)).enumerate().last() {
+                    Some((depth @ 1.., root)) if !redacted => {
+                        format!("an agent nested {} deep failed: {root}", depth + 1)
+                    }
+                    _ => message,
+                };
                 Incident {
                     id: inner.map_or_else(new_id, |inner| inner.0.id.clone()),
                     path: inner.map(|inner| inner.path().to_vec()).unwrap_or_default(),
@@ -88,4 +95,8 @@ impl Failure {
         incident.suppressed.extend(scope.take_kept());
         AgentError(Arc::new(incident))
     }
+}
+
+fn nested(error: &AgentError) -> Option<&AgentError> {
+    error.source().filter(|_| !error.0.redacted)?.downcast_ref()
 }

@@ -33,6 +33,7 @@ impl Scope {
         hooks.sort_by_key(|hook| hook.last);
         let at = S::KIND;
         for hook in hooks {
+            self.flush().await;
             let bad_patch = |why: &str| Fault::error(format!("its patch is refused: {why}"));
             let fault = match self.call(Role::Hook, &hook, pending).await {
                 Ok(Decision(Choice::Proceed)) => continue,

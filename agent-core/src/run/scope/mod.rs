@@ -6,8 +6,9 @@ mod hooks;
 mod meter;
 mod notify;
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use emit::Outbox;
 pub(crate) use emit::emit;
@@ -74,6 +75,7 @@ pub(crate) struct Scope {
     ids: Arc<RunIds>,
     context: Context,
     turn: AtomicU32,
+    failing: AtomicBool,
     meter: Meter,
     /// Failures that did not end the run.
     kept: Mutex<Vec<Suppressed>>,
@@ -97,6 +99,7 @@ impl Scope {
             ids: Arc::new(RunIds { agent: profile.name.clone(), session_id, run_id, parent_run_id }),
             context: context.into_iter().fold(inherited, Context::with),
             turn: AtomicU32::new(0),
+            failing: AtomicBool::new(false),
             meter: Meter::start(&profile.budget, tokens),
             kept: Mutex::default(),
             outbox: Outbox::default(),
@@ -146,13 +149,51 @@ impl Scope {
         scopes.flat_map(|(_, scope)| std::iter::once(&scope.profile.slots).chain(&scope.slots))
     }
 
-    /// The handlers that match `key`, as the slots stand now.
+    /// The handlers that match `key`, as the slots stand now. One that an outer agent has too counts there alone.
     pub(crate) fn handlers<S: Stored>(&self, key: &str) -> Handlers<S> {
         let mut handlers = Handlers::new();
         for slots in self.levels(S::REACH) {
-            slots.each(key, |handler| handlers.push(handler.clone()));
+            let mut inner = handlers.len();
+            slots.each(key, |handler| {
+                if let Some(place) = handlers[..inner].iter().position(|seen| Arc::ptr_eq(seen, handler)) {
+                    handlers.remove(place);
+                    inner -= 1;
+                }
+                handlers.push(handler.clone());
+            });
         }
         handlers
+    }
+
+    /// Awaits the mending of a failure. If the run is stopped meanwhile, the failure is kept beside its error.
+    pub(crate) async fn keeping_if_stopped<T>(&self, failure: Suppressed, mending: impl Future<Output = T>) -> T {
+        struct Unmended<'a>(&'a Scope, Option<Suppressed>);
+        impl Drop for Unmended<'_> {
+            fn drop(&mut self) {
+                self.1.take().into_iter().for_each(|failure| self.0.keep(failure));
+            }
+        }
+        let mut unmended = Unmended(self, Some(failure));
+        let mended = mending.await;
+        unmended.1.take_if(|_| self.checkpoint().is_ok());
+        mended
+    }
+
+    /// A backoff. Listeners hear of its reason first.
+    pub(crate) async fn pause(&self, wait: Duration) {
+        self.flush().await;
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// One of the run's parallel jobs has failed for good, so nothing new should begin.
+    pub(crate) fn is_failing(&self) -> bool {
+        self.failing.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_failing(&self) {
+        self.failing.store(true, Ordering::Relaxed);
     }
 
     /// Keeps a failure for `suppressed()` without announcing it.

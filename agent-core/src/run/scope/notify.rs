@@ -11,19 +11,10 @@ use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
 impl Scope {
-    /// The listeners to call. One that is attached to both this run and an outer one is called once, and one that
-    /// started this run is not called at all.
+    /// The listeners to call. One that started this run is left out.
     pub(crate) fn listeners<S: Stored<Output = ()>>(&self, key: &str) -> Handlers<S> {
-        let mut listeners = Handlers::new();
-        for slots in self.levels(S::REACH) {
-            let inner = listeners.len();
-            slots.each(key, |listener| {
-                let repeated = listeners[..inner].iter().any(|seen| Arc::ptr_eq(seen, listener));
-                if !repeated && self.callers().all(|caller| caller.role != Role::listener(listener)) {
-                    listeners.push(listener.clone());
-                }
-            });
-        }
+        let mut listeners = self.handlers::<S>(key);
+        listeners.retain(|listener| self.callers().all(|caller| caller.role != Role::listener(listener)));
         listeners
     }
 

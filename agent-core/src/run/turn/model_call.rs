@@ -1,20 +1,20 @@
 //! One model call: its hooks, its time-out and its retries.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::{Brief, Driver};
 use crate::run::exit::Failure;
 use crate::run::scope::{Role, Scope, emit};
 use crate::slots::hook_inputs::PendingRequest;
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
-use crate::vocabulary::message::Message;
+use crate::vocabulary::message::{Message, Usage};
 use crate::vocabulary::model::{AnyModel, Instructions, Model, ModelError, ModelErrorKind, Progress, Reply, Request};
-use crate::vocabulary::sync::BoxFuture;
+use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 use crate::vocabulary::text::Content;
 
 #[derive(Clone, Copy)]
@@ -57,11 +57,12 @@ impl Ask<'_> {
         let mut request =
             PendingRequest { run: scope.info(), prompt: self.brief.instructions.prompt.clone(), messages };
         scope.judge(&mut request).await?;
+        let attempt = Attempt { scope, aside: self.aside, streamed: AtomicBool::new(false), resting: Mutex::default() };
         let mut retries = 0;
         loop {
             scope.flush().await;
             scope.checkpoint()?;
-            let error = match self.attempt(scope, &request).await {
+            let error = match self.attempt(&attempt, &request).await {
                 Ok(reply) => return Ok(Ok(reply)),
                 Err(error) => error,
             };
@@ -71,16 +72,15 @@ impl Ask<'_> {
             let Some(wait) = self.wait_before_retry(scope, &failed, retries) else { return Ok(Err(failed)) };
             let (attempt, delay_ms) = (failed.attempts, u64::try_from(wait.as_millis()).unwrap_or(u64::MAX));
             emit!(scope, Retry { attempt, delay_ms, error: Some((&failed.error).into()), parse_error: None });
-            scope.flush().await;
-            Box::pin(sleep(wait)).await;
+            let cause = Suppressed::new("the model", Fault::error(failed.error));
+            Box::pin(scope.keeping_if_stopped(cause, scope.pause(wait))).await;
             retries += 1;
         }
     }
 
-    async fn attempt(&self, scope: &Arc<Scope>, pending: &PendingRequest) -> Result<Reply, ModelError> {
+    async fn attempt(&self, attempt: &Attempt<'_>, pending: &PendingRequest) -> Result<Reply, ModelError> {
         let patched = (pending.prompt != self.brief.instructions.prompt)
             .then(|| Instructions::new(pending.prompt.clone(), self.output_schema));
-        let attempt = Attempt { scope, aside: self.aside, streamed: AtomicBool::new(false) };
         let request = Request {
             run: &pending.run,
             instructions: patched.as_ref().unwrap_or(&self.brief.instructions),
@@ -89,14 +89,15 @@ impl Ask<'_> {
             output_schema: self.output_schema,
             first_turn: self.first_turn,
             repair: self.repair,
-            progress: &attempt,
+            progress: attempt,
         };
         attempt.call(&self.driver.model, request).await
     }
 
     fn wait_before_retry(&self, scope: &Scope, failed: &Unanswered, earlier_retries: u32) -> Option<Duration> {
         let policy = &self.driver.retry;
-        let backoff = policy.wait_after(earlier_retries).filter(|_| failed.overflow().is_none())?;
+        let backoff =
+            policy.wait_after(earlier_retries).filter(|_| failed.error.kind() != ModelErrorKind::ContextOverflow)?;
         let in_time = |delay: &Duration| {
             *delay <= policy.max_server_delay
                 && scope.deadline().is_none_or(|deadline| *delay < deadline.saturating_duration_since(Instant::now()))
@@ -106,11 +107,20 @@ impl Ask<'_> {
     }
 }
 
-/// Guards one attempt, and passes what the model says of its progress to the bus.
+/// Guards the attempts at one call, and passes what the model says of its progress to the bus.
 struct Attempt<'a> {
     scope: &'a Arc<Scope>,
     aside: bool,
     streamed: AtomicBool,
+    resting: Mutex<Vec<Resting>>,
+}
+
+/// A member of a failover that a retry of the chain must leave out.
+struct Resting {
+    address: usize,
+    error: ModelError,
+    /// `None` if it failed for good.
+    until: Option<Instant>,
 }
 
 impl Attempt<'_> {
@@ -142,7 +152,26 @@ impl Progress for Attempt<'_> {
     }
 
     fn guarded<'a>(&'a self, model: &'a AnyModel, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        Box::pin(self.call(model, request))
+        let address = std::ptr::from_ref(model).addr();
+        let rests =
+            |member: &&Resting| member.address == address && member.until.is_none_or(|until| Instant::now() < until);
+        let known = unpoisoned(self.resting.lock()).iter().find(rests).map(|member| member.error.clone());
+        Box::pin(async move {
+            if let Some(error) = known {
+                return Err(error.with_usage(Usage::default()));
+            }
+            self.call(model, request).await.inspect_err(|error| {
+                let until =
+                    error.is_retryable().then(|| Instant::now().checked_add(error.retry_after().unwrap_or_default()));
+                if !model.times_its_members() {
+                    unpoisoned(self.resting.lock()).push(Resting {
+                        address,
+                        error: error.clone(),
+                        until: until.flatten(),
+                    });
+                }
+            })
+        })
     }
 
     fn failed_over(&self, from: &str, to: &str, error: &ModelError) {

@@ -9,7 +9,7 @@ use crate::run::exit::Failure;
 use crate::run::scope::{Role, Scope, emit};
 use crate::slots::hook_inputs::PendingResult;
 use crate::slots::recovery::Remedy;
-use crate::vocabulary::error::Fault;
+use crate::vocabulary::error::{Fault, Suppressed};
 use crate::vocabulary::event::RecoveryAction;
 use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::{ToolFailure, ToolFailureKind};
@@ -31,8 +31,16 @@ pub(super) struct Recovering {
 impl Recovering {
     pub(super) async fn next_step(&mut self, scope: &Arc<Scope>, failure: &ToolFailure) -> Result<Step, Failure> {
         // A tool that fails because the run was stopped, as a nested agent does, is not the run's reason for ending.
-        scope.stopped_by(&failure.error.fault, || format!("tool `{}`", failure.tool))?;
+        let who = format!("tool `{}`", failure.tool);
+        scope.stopped_by(&failure.error.fault, || who.clone())?;
+        // The error's text has not passed the `tool_result` hooks.
+        let unredacted = scope.handlers::<PendingResult>(failure.tool()).is_empty();
+        let fault = if unredacted { failure.error.fault.clone() } else { Fault::error(failure.kind().description()) };
+        Ok(scope.keeping_if_stopped(Suppressed::new(who, fault), self.decide(scope, failure, unredacted)).await)
+    }
 
+    async fn decide(&mut self, scope: &Arc<Scope>, failure: &ToolFailure, unredacted: bool) -> Step {
+        scope.flush().await;
         let limit = scope.budget().tool_attempts;
         let mut wait = Duration::ZERO;
         let (action, step) = match ask_handlers(scope, failure).await {
@@ -42,6 +50,7 @@ impl Recovering {
             Remedy::Retry { times, .. } if self.retries >= times => {
                 (RecoveryAction::Fail, Step::Fail(format!("{failure} (attempt {})", failure.attempt)))
             }
+            _ if scope.is_failing() => (RecoveryAction::Fail, Step::Fail(failure.to_string())),
             _ if failure.attempt >= limit => {
                 let text = format!("{failure}; `Budget::tool_attempts` allows no more than {limit} attempts");
                 (RecoveryAction::Fail, Step::Fail(text))
@@ -60,15 +69,12 @@ impl Recovering {
                 call_id: failure.call_id.clone(),
                 attempt: failure.attempt,
                 failure: failure.kind(),
-                message: scope.handlers::<PendingResult>(failure.tool()).is_empty().then(|| failure.to_string()),
+                message: unredacted.then(|| failure.to_string()),
                 action,
             }
         );
-        if !wait.is_zero() {
-            scope.flush().await;
-            tokio::time::sleep(wait).await;
-        }
-        Ok(step)
+        scope.pause(wait).await;
+        if matches!(step, Step::Again(_)) && scope.is_failing() { Step::Fail(failure.to_string()) } else { step }
     }
 }
 

@@ -93,7 +93,10 @@ impl Call<'_> {
             arguments: self.arguments.clone(),
             attempt: self.attempt,
         };
+        let was_failing = scope.is_failing();
         match scope.judge(&mut pending).await {
+            // Another call failed for good while this one waited for approval.
+            Ok(()) if scope.is_failing() && !was_failing && self.attempt == 1 => return Ok(Ok(())),
             Ok(()) => self.arguments = pending.arguments,
             Err(Refusal::Blocked { reason, .. }) => {
                 (self.record)(format!("The call was refused: {reason}").into(), true);
@@ -120,6 +123,7 @@ impl Call<'_> {
         execution.content = Some(content.clone());
         drop(execution);
         self.announce(content).await;
+        scope.flush().await;
         Ok(Ok(()))
     }
 

@@ -39,6 +39,7 @@ async fn each_failure_has_its_kind_the_servers_words_and_the_right_number_of_att
         (Canned::new(503, "text/plain", "words ").ending(Ending::Endless), Overloaded, 503, 3),
         (Canned::new(200, "text/html", "<html>words</html>"), MalformedReply, 200, 1),
         (Canned::json(200, json!({"choices": [], "note": "words"})), MalformedReply, 200, 1),
+        (Canned::json(200, json!({"object": "error", "message": "words", "code": 400})), BadRequest, 400, 1),
         (completion(json!({"refusal": "words"}), "stop"), Refused, 200, 1),
     ] {
         let server = Server::start([reply.header("x-request-id", "req_7")]).await;
@@ -154,5 +155,22 @@ async fn a_reply_that_never_ends_is_refused_at_the_size_limit() {
         let server = Server::start([Canned::new(200, content_type, flood).ending(Ending::Endless)]).await;
         assert_has(failure_on(openai(&server).max_reply_bytes(1 << 20)).await, "`max_reply_bytes` (1048576)");
         assert_eq!(server.requests().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn p11_holds_for_refusals_request_ids_and_paths_and_spares_ordinary_words() {
+    let words = format!("{KEY} is required by this model at /tok_a1b2c3d4e5/v1");
+    let server = Server::start([completion(json!({"refusal": words}), "stop").header("x-request-id", KEY)]).await;
+    let model = OpenAi::new("m").base_url(format!("{}/tok_a1b2c3d4e5/v1", server.url)).api_key(KEY);
+    let error = failure_on(model.header("x-title", "my model").header("api-key", "sk-no-key-required")).await;
+    assert_has(error, "[redacted] is required by this model at /[redacted]/v1 [request [redacted]]");
+}
+
+#[tokio::test]
+async fn a_flood_of_calls_or_a_promise_of_calls_with_none_is_malformed() {
+    for (calls, words) in [(5000, "more than 4096 calls"), (0, "none came")] {
+        let server = Server::start([completion(json!({"tool_calls": vec![json!({}); calls]}), "tool_calls")]).await;
+        assert_has(failure_on(openai(&server)).await, words);
     }
 }

@@ -84,3 +84,12 @@ async fn what_we_do_not_use_is_ignored() {
     assert_eq!(report.result.unwrap(), "hey");
     assert_eq!(json!(report.usage), json!({"input_tokens": 9, "output_tokens": 2, "cached_input_tokens": 4}));
 }
+
+#[tokio::test]
+async fn a_made_up_tool_name_goes_back_in_a_form_that_servers_accept() {
+    let calls = ["multi_tool_use.parallel", ""].map(|name| json!({"function": {"name": name}}));
+    let server = Server::start([completion(json!({"tool_calls": calls}), "tool_calls"), says("ok")]).await;
+    run_on(openai(&server), &Log::default()).await.result.unwrap();
+    let sent = &server.requests()[1].body["messages"][1]["tool_calls"];
+    assert_eq!([0, 1].map(|call| &sent[call]["function"]["name"]), ["multi_tool_use_parallel", "_"]);
+}

@@ -90,6 +90,7 @@ async fn a_stream_that_breaks_off_is_discarded_and_retried() {
             stream(half.clone()).ending(Ending::Cut),
             stream(half.clone()).ending(Ending::Silent),
             stream(half.clone() + &overloaded),
+            stream(half.clone() + "error: {\"code\": 500}\n\n" + &sse(&events[events.len() - 1..])).bytewise(),
         ] {
             let (answer, seen) = updates(connect(&Server::start([broken, stream(sse(&events))]).await)).await;
             assert_eq!((&*answer, seen.join(" ")), ("Grüße 🎄", "Grü (discard) (retry) Grü ße 🎄".to_owned()));
