@@ -4,6 +4,8 @@ pub use std::time::Duration;
 
 #[cfg(feature = "anthropic")]
 pub use crate::Anthropic;
+#[cfg(feature = "mcp")]
+pub use crate::McpServer;
 #[cfg(feature = "openai")]
 pub use crate::OpenAi;
 #[cfg(feature = "__provider")]

@@ -62,3 +62,9 @@ fn failover_hides_one_outage_and_reports_two() {
     let printed = assert_prints(run(env!("CARGO_BIN_EXE_failover"), &[], ""), 0, &steps);
     assert_eq!(printed.matches("on_error").count(), 1);
 }
+
+#[test]
+fn the_pipeline_pays_one_claim_declines_one_and_pages_once_for_the_third() {
+    let steps = ["Paid 25", "Declined: over the limit", "pager: llm_call_failed in claims > "];
+    assert_eq!(assert_prints(run(env!("CARGO_BIN_EXE_pipeline"), &[], ""), 0, &steps).matches("pager:").count(), 1);
+}

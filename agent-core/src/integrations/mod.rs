@@ -2,9 +2,15 @@
 
 #[cfg(feature = "anthropic")]
 pub(crate) mod anthropic;
+#[cfg(feature = "__child")]
+mod child;
 #[cfg(feature = "__http")]
 pub(crate) mod http;
+#[cfg(feature = "mcp")]
+pub(crate) mod mcp;
 #[cfg(feature = "openai")]
 pub(crate) mod openai;
 #[cfg(feature = "__provider")]
 pub(crate) mod provider;
+#[cfg(feature = "mcp")]
+mod tool_names;

@@ -28,7 +28,7 @@ pub fn failing_runs() -> Vec<(Stage, Agent<&'static str, u32>, CancellationToken
             agent! {
                 /// One.
                 skill one |_| 1;
-                route |_| "two";
+                route |input| *input;
             },
         ),
         (

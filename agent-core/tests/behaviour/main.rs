@@ -8,6 +8,8 @@ mod errors;
 mod failover;
 mod hooks;
 mod listeners;
+#[cfg(all(feature = "mcp", unix))]
+mod mcp;
 mod output;
 #[cfg(all(feature = "openai", feature = "anthropic"))]
 mod providers;

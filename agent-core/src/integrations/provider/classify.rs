@@ -3,7 +3,8 @@
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::integrations::http::{self, secrets::Secrets};
+use crate::integrations::http::response::{header, retry_after};
+use crate::integrations::http::secrets::Secrets;
 use crate::{ModelError, ModelErrorKind};
 
 const QUOTED_CHARS: usize = 500;
@@ -94,13 +95,13 @@ pub(super) fn with_headers(mut error: ModelError, status: u16, headers: &HeaderM
     if error.status().is_none() {
         error = error.with_status(status);
     }
-    if let Some(id) = ["x-request-id", "request-id"].into_iter().find_map(|name| http::header(headers, name)) {
+    if let Some(id) = ["x-request-id", "request-id"].into_iter().find_map(|name| header(headers, name)) {
         error = error.with_request_id(quote(id, secrets));
     }
-    if let Some(delay) = http::retry_after(headers) {
+    if let Some(delay) = retry_after(headers) {
         error = error.with_retry_after(delay);
     }
-    match http::header(headers, "x-should-retry").and_then(|told| told.parse().ok()) {
+    match header(headers, "x-should-retry").and_then(|told| told.parse().ok()) {
         Some(retry) if error.kind() != ModelErrorKind::ContextOverflow => error.with_retryable(retry),
         _ => error,
     }

@@ -12,6 +12,7 @@ use super::classify::{classify, quote, with_headers};
 use super::settings::Settings;
 use super::strict::InFieldOrder;
 use super::{Draft, Reader, Unreadable, Wire};
+use crate::integrations::http::response::{body_start, header, root_cause};
 use crate::integrations::http::{self, secrets::Secrets};
 use crate::{ModelError, ModelErrorKind, Reply, Request};
 
@@ -52,7 +53,7 @@ impl Connection {
     fn transport_error(&self, error: reqwest::Error) -> ModelError {
         let kind = if error.is_timeout() { ModelErrorKind::Timeout } else { ModelErrorKind::Transport };
         let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
-        ModelError::new(kind, format!("{what} {}: {}", self.server, self.secrets.scrub(&http::root_cause(error))))
+        ModelError::new(kind, format!("{what} {}: {}", self.server, self.secrets.scrub(&root_cause(error))))
     }
 }
 
@@ -87,7 +88,7 @@ pub(crate) async fn complete<W: Wire>(
         let incoming = Incoming { response, received: 0, settings, connection };
         incoming.read(reader, request).await.and_then(|draft| draft.into_reply(&connection.origin, &connection.secrets))
     } else {
-        Err(classify(status.as_u16(), &http::body_start(response).await, &connection.secrets))
+        Err(classify(status.as_u16(), &body_start(response).await, &connection.secrets))
     };
     read.map_err(|error| with_headers(error, status.as_u16(), &headers, &connection.secrets))
 }
@@ -121,7 +122,7 @@ impl Incoming<'_> {
             return Err(self.too_large());
         }
         // Some servers answer whole when asked for a stream, and some the other way round.
-        let content_type = http::header(self.response.headers(), "content-type").unwrap_or_default();
+        let content_type = header(self.response.headers(), "content-type").unwrap_or_default();
         let is_whole = content_type.contains("json") || content_type.contains("html");
         if content_type.contains("event-stream") || (self.settings.streaming && !is_whole) {
             let streamed = self.stream(&mut reader, request).await;

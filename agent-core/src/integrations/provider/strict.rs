@@ -101,6 +101,9 @@ fn is_nullable(schema: &Value) -> bool {
     is_type(schema, "null") || schema["anyOf"].as_array().is_some_and(|variants| variants.iter().any(is_nullable))
 }
 
+/// Local servers paste a tool's JSON into the prompt, and small models know it in this order.
+const USUAL_ORDER: [&str; 3] = ["type", "name", "description"];
+
 /// Writes each schema's properties in the order of its `required` list, which is the order of the struct's fields.
 ///
 /// A model fills them in as listed, so a `reasoning` field must stay ahead of the `answer`. serde_json sorts keys, and
@@ -122,8 +125,8 @@ impl Serialize for InFieldOrder<'_> {
             Value::Array(items) => serializer.collect_seq(items.iter().map(Self::new)),
             Value::Object(fields) => {
                 let mut entries: Vec<_> = fields.iter().collect();
-                entries
-                    .sort_by_key(|(name, _)| self.order.iter().position(|first| first == *name).unwrap_or(usize::MAX));
+                let order = || self.order.iter().filter_map(Value::as_str).chain(USUAL_ORDER);
+                entries.sort_by_key(|(name, _)| order().position(|first| first == *name).unwrap_or(usize::MAX));
                 let required = self.value["required"].as_array().map_or(&[][..], Vec::as_slice);
                 serializer.collect_map(entries.into_iter().map(|(name, value)| {
                     (name, Self { value, order: if name == "properties" { required } else { &[] } })

@@ -164,3 +164,17 @@ pub fn assert_balanced(events: &[Event]) {
     }
     assert!(open.is_empty(), "{open:?} never ended");
 }
+
+/// Waits for the process of this id to be gone, or to be a zombie that only its parent's exit keeps listed.
+#[cfg(all(feature = "__child", unix))]
+pub async fn assert_ends(process: &str) {
+    for _ in 0..200 {
+        let state =
+            std::process::Command::new("ps").args(["-o", "stat=", "-p", process.trim()]).output().unwrap().stdout;
+        if matches!(state.trim_ascii().first(), None | Some(b'Z')) {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+    panic!("process {process} is still running");
+}

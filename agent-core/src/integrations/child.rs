@@ -1,0 +1,62 @@
+//! Child processes that cannot outlive their handle.
+
+use std::io;
+use std::process::Stdio;
+
+use tokio::process::{Child, Command};
+
+/// A child with piped input and output, in a process group of its own. Dropping it kills the whole group, since
+/// launchers such as `npx` and `sh` do their work in a grandchild.
+pub(crate) struct ProcessGroup {
+    pub(crate) child: Child,
+    #[cfg(unix)]
+    group: Option<rustix::process::Pid>,
+}
+
+impl ProcessGroup {
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+        #[cfg(unix)]
+        command.process_group(0);
+        let child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
+        Ok(Self {
+            #[cfg(unix)]
+            group: child.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)),
+            child,
+        })
+    }
+
+    /// Kills the group and waits until the child is gone.
+    pub(crate) async fn end(mut self) {
+        self.kill();
+        let _ = self.child.wait().await;
+    }
+
+    /// The child's standard error goes to the log, a bounded line at a time.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn log_stderr(&mut self, program: String) {
+        use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+        let Some(mut stderr) = self.child.stderr.take().map(BufReader::new) else { return };
+        tokio::spawn(async move {
+            let mut line = Vec::new();
+            while let Ok(1..) = (&mut stderr).take(4096).read_until(b'\n', &mut line).await {
+                tracing::info!(program, line = ?String::from_utf8_lossy(line.trim_ascii_end()), "standard error");
+                line.clear();
+            }
+        });
+    }
+
+    fn kill(&mut self) {
+        #[cfg(unix)]
+        if let Some(group) = self.group.take() {
+            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+        }
+        let _ = self.child.start_kill();
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
