@@ -72,4 +72,11 @@ macro_rules! compiled {
 
 compiled! {
     readme: "README.md",
+    composition: "docs/composition.md",
+    errors: "docs/errors.md",
+    grammar: "docs/grammar.md",
+    hooks_and_events: "docs/hooks-and-events.md",
+    models: "docs/models.md",
+    sessions: "docs/sessions.md",
+    testing: "docs/testing.md",
 }
