@@ -1,6 +1,7 @@
 //! Mistakes of structure: what is missing, repeated or out of place.
 
-use proc_macro2::{Ident, Span, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use syn::{Expr, ExprLit, Lit, LitStr, Stmt};
 
 use crate::errors::Errors;
 use crate::names;
@@ -21,6 +22,7 @@ pub(crate) fn block(block: &Block, errors: &mut Errors) {
                 clauses(skill, errors);
                 used_tools(skill).for_each(|tool| declared_tool(block, tool, errors));
             }
+            Body::Route(closure) => routed_names(block, &closure.tokens, errors),
             _ => {}
         }
     }
@@ -134,6 +136,38 @@ fn declared_tool(block: &Block, Reference { name, span, quoted }: &Reference, er
         None => format!("for a tool made elsewhere, write its name as a string: `\"{name}\"`"),
     };
     errors.at(*span, format!("this block declares no tool `{name}`; {advice}"));
+}
+
+/// Checks the names that a router gives as plain strings. Computed ones are checked at run time.
+fn routed_names(block: &Block, router: &TokenStream, errors: &mut Errors) {
+    let skills: Vec<_> = with_keyword(block, "skill").filter_map(Clause::name).map(plain).collect();
+    let Ok(Expr::Closure(router)) = syn::parse2(router.clone()) else { return };
+    if skills.is_empty() || !block.unknown.is_empty() {
+        return;
+    }
+    for name in string_results(&router.body).into_iter().filter(|name| !skills.contains(&name.value())) {
+        let advice = names::advice(&name.value(), skills.iter().map(String::as_str));
+        errors.at(name.span(), format!("this agent has no skill `{}`; {advice}", name.value()));
+    }
+}
+
+fn string_results(expression: &Expr) -> Vec<&LitStr> {
+    fn of_block(block: &syn::Block) -> Vec<&LitStr> {
+        if let Some(Stmt::Expr(tail, None)) = block.stmts.last() { string_results(tail) } else { Vec::new() }
+    }
+    match expression {
+        Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => vec![name],
+        Expr::Block(inner) => of_block(&inner.block),
+        Expr::Match(choice) => choice.arms.iter().flat_map(|arm| string_results(&arm.body)).collect(),
+        Expr::If(choice) => {
+            let otherwise = choice.else_branch.iter().flat_map(|(_, otherwise)| string_results(otherwise));
+            of_block(&choice.then_branch).into_iter().chain(otherwise).collect()
+        }
+        Expr::Call(call) if matches!(&*call.func, Expr::Path(function) if function.path.is_ident("Ok")) => {
+            call.args.iter().flat_map(string_results).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 fn completeness(block: &Block, errors: &mut Errors) {

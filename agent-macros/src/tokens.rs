@@ -8,6 +8,8 @@ pub(crate) trait TokenExt {
     fn ident(&self) -> Option<Ident>;
     fn group(&self, delimiter: Delimiter) -> Option<&Group>;
     fn string(&self) -> Option<syn::LitStr>;
+    /// Braces, or a `$body:block` fragment.
+    fn is_block(&self) -> bool;
 }
 
 impl TokenExt for Option<&TokenTree> {
@@ -35,6 +37,13 @@ impl TokenExt for Option<&TokenTree> {
         match self {
             Some(TokenTree::Group(group)) if group.delimiter() == delimiter => Some(group),
             _ => None,
+        }
+    }
+
+    fn is_block(&self) -> bool {
+        match self.group(Delimiter::None).map(|fragment| trees(fragment.stream())) {
+            Some(fragment) => fragment.len() == 1 && fragment.first().is_block(),
+            None => self.group(Delimiter::Brace).is_some(),
         }
     }
 

@@ -70,7 +70,7 @@ impl<'a> Cursor<'a> {
             }
             length += 1;
             let next = self.peek(length);
-            if token.group(Delimiter::Brace).is_some() {
+            if token.is_block() {
                 let continues = ["as", "else", "in"].iter().any(|word| next.is_word(word));
                 if self.starts_clause(length) || (matches!(next, Some(TokenTree::Ident(_))) && !continues) {
                     return self.take(length);

@@ -19,11 +19,7 @@ pub(super) fn tool(name: &Ident, tokens: &[TokenTree], errors: &mut Errors) -> O
         errors.at(tokens.first().map_or(name.span(), TokenTree::span), format!("{problem}: write {form}"));
         return None;
     };
-    let is_block = |token: &TokenTree| match Some(token).group(Delimiter::None) {
-        Some(fragment) => trees(fragment.stream()).first().group(Delimiter::Brace).is_some(),
-        None => Some(token).group(Delimiter::Brace).is_some(),
-    };
-    let Some((body, between)) = tokens[1..].split_last().filter(|(body, _)| is_block(body)) else {
+    let Some((body, between)) = tokens[1..].split_last().filter(|(body, _)| Some(*body).is_block()) else {
         errors.at(name.span(), format!("this tool needs a body in braces: write {form}"));
         return None;
     };
