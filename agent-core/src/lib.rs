@@ -19,6 +19,8 @@ pub use agent::skill::ModelSkill;
 pub use agent::test_host::{HookOutcome, TestHost};
 #[cfg(feature = "anthropic")]
 pub use integrations::anthropic::Anthropic;
+#[cfg(feature = "hook-file")]
+pub use integrations::hook_file::{HookFile, HookFileError};
 #[cfg(feature = "mcp")]
 pub use integrations::mcp::{McpError, McpServer};
 #[cfg(feature = "openai")]
@@ -63,6 +65,8 @@ pub mod __private {
     pub use agent_macros::{agent, listeners, tools};
 
     pub use crate::__verbatim as verbatim;
+    #[cfg(feature = "cli")]
+    pub use crate::integrations::cli::agentctl;
     pub use crate::macros::clauses;
     pub use crate::macros::closures::*;
     pub use crate::macros::probe::*;

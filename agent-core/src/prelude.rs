@@ -4,6 +4,8 @@ pub use std::time::Duration;
 
 #[cfg(feature = "anthropic")]
 pub use crate::Anthropic;
+#[cfg(feature = "hook-file")]
+pub use crate::HookFile;
 #[cfg(feature = "mcp")]
 pub use crate::McpServer;
 #[cfg(feature = "openai")]

@@ -75,6 +75,7 @@ compiled! {
     composition: "docs/composition.md",
     errors: "docs/errors.md",
     grammar: "docs/grammar.md",
+    hook_files: "docs/hook-files.md",
     hooks_and_events: "docs/hooks-and-events.md",
     models: "docs/models.md",
     sessions: "docs/sessions.md",

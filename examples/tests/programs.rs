@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 /// Runs a program with no model configured, and returns its exit code and all that it printed.
 fn run(program: &str, arguments: &[&str], input: &str) -> (Option<i32>, String) {
     let mut command = Command::new(program);
-    command.args(arguments).env_remove("OPENAI_API_KEY").env_remove("OPENAI_BASE_URL");
+    command.args(arguments).env_remove("OPENAI_API_KEY").env_remove("OPENAI_BASE_URL").env_remove("PAGER_URL");
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
@@ -67,4 +67,18 @@ fn failover_hides_one_outage_and_reports_two() {
 fn the_pipeline_pays_one_claim_declines_one_and_pages_once_for_the_third() {
     let steps = ["Paid 25", "Declined: over the limit", "pager: llm_call_failed in claims > "];
     assert_eq!(assert_prints(run(env!("CARGO_BIN_EXE_pipeline"), &[], ""), 0, &steps).matches("pager:").count(), 1);
+}
+
+#[test]
+#[cfg(feature = "hook-file")]
+fn a_dead_model_pages_exactly_once_and_the_caller_still_gets_the_error() {
+    let page = [
+        "the pager got",
+        "\"message\"",
+        "\"session_id\"",
+        "\"stage\":\"llm_call_failed\"",
+        "\"turn\":1",
+        "the caller got",
+    ];
+    assert_eq!(assert_prints(run(env!("CARGO_BIN_EXE_pager"), &[], ""), 0, &page).matches("the pager got").count(), 1);
 }

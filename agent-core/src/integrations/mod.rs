@@ -4,6 +4,10 @@
 pub(crate) mod anthropic;
 #[cfg(feature = "__child")]
 mod child;
+#[cfg(feature = "cli")]
+pub(crate) mod cli;
+#[cfg(feature = "hook-file")]
+pub(crate) mod hook_file;
 #[cfg(feature = "__http")]
 pub(crate) mod http;
 #[cfg(feature = "mcp")]

@@ -6,6 +6,8 @@ mod compaction;
 mod composition;
 mod errors;
 mod failover;
+#[cfg(all(feature = "hook-file", unix))]
+mod hook_files;
 mod hooks;
 mod listeners;
 #[cfg(all(feature = "mcp", unix))]

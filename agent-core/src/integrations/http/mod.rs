@@ -1,6 +1,6 @@
 //! The HTTP client that model providers and pagers share.
 
-#[cfg(feature = "__provider")]
+#[cfg(any(feature = "__provider", feature = "hook-file"))]
 pub(crate) mod response;
 pub(crate) mod secrets;
 

@@ -1,6 +1,6 @@
 //! What several topics share.
 
-#[cfg(all(feature = "openai", feature = "anthropic"))]
+#[cfg_attr(not(feature = "anthropic"), allow(dead_code, reason = "the providers' tests use all of it"))]
 pub mod server;
 
 use std::sync::{Arc, Mutex};

@@ -1,0 +1,5 @@
+//! Tools for operating agents that are built with agent-core.
+
+fn main() -> std::process::ExitCode {
+    agent_core::__private::agentctl()
+}

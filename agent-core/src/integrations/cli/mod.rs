@@ -1,0 +1,40 @@
+//! The `agentctl` command. It lives in the library so that none of what it needs has to be exported.
+
+mod hooks;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::BoxError;
+
+/// Tools for operating agents that are built with agent-core.
+#[derive(Parser)]
+#[command(name = "agentctl", version)]
+enum Command {
+    /// List events, and check or try out a hook file.
+    #[command(subcommand)]
+    Hooks(hooks::Command),
+}
+
+/// Runs `agentctl` with this process's arguments.
+pub fn agentctl() -> ExitCode {
+    let Command::Hooks(command) = Command::parse();
+    match command.run(&mut std::io::stdout().lock()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as `head` does.
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let _ = line(&mut std::io::stderr(), format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// One line, in which a command's or server's words cannot drive the terminal.
+fn line(out: &mut impl Write, text: impl std::fmt::Display) -> Result<(), BoxError> {
+    Ok(writeln!(out, "{}", text.to_string().replace(char::is_control, " "))?)
+}

@@ -1,0 +1,81 @@
+//! Sending a request, with retries.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::header::HeaderMap;
+use reqwest::{Client, Method, StatusCode, Url};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Answer;
+use super::pager_formats::Format;
+use crate::integrations::http::response::{body_start, retry_after, root_cause};
+use crate::integrations::http::{self, secrets::Secrets};
+use crate::{BoxError, RetryPolicy};
+
+pub(super) struct HttpAction {
+    pub(super) url: Url,
+    pub(super) method: Method,
+    pub(super) headers: HeaderMap,
+    pub(super) format: Format,
+    /// For all attempts together.
+    pub(super) timeout: Duration,
+    pub(super) secrets: Secrets,
+    pub(super) client: OnceLock<Result<Client, String>>,
+}
+
+/// An attempt that is worth repeating.
+struct Setback {
+    words: String,
+    delay: Option<Duration>,
+}
+
+impl HttpAction {
+    pub(super) async fn send(&self, context: &Value) -> Result<Answer, BoxError> {
+        let client =
+            self.client.get_or_init(|| http::client(&self.url, http::CONNECT_TIMEOUT).map_err(|why| why.to_string()));
+        let client = client.as_ref().map_err(|why| format!("no HTTP client: {why}"))?;
+        let key =
+            context["id"].as_str().map_or_else(|| format!("{:016x}", RandomState::new().hash_one(())), str::to_owned);
+        let (body, start) = (self.format.body(context, &key).to_string(), Instant::now());
+        let left = || self.timeout.saturating_sub(start.elapsed());
+        let mut attempts = 0;
+        loop {
+            // A receiver that hangs leaves time for another try.
+            let patience = left().min((self.timeout / 3).max(Duration::from_secs(10)));
+            let setback = match timeout(patience, self.attempt(client, &key, &body)).await {
+                Ok(Ok(answer)) => return answer,
+                Ok(Err(setback)) => setback,
+                Err(_) => Setback { words: "it timed out".to_owned(), delay: None },
+            };
+            let wait = RetryPolicy::new().wait_after(attempts).map(|backoff| setback.delay.unwrap_or(backoff));
+            attempts += 1;
+            match wait.filter(|wait| *wait < left()) {
+                Some(wait) => sleep(wait).await,
+                None => return Err(format!("the request failed on attempt {attempts}: {}", setback.words).into()),
+            }
+        }
+    }
+
+    async fn attempt(&self, client: &Client, key: &str, body: &str) -> Result<Result<Answer, BoxError>, Setback> {
+        let request = client.request(self.method.clone(), self.url.clone()).header("idempotency-key", key);
+        let response = request.headers(self.headers.clone()).body(body.to_owned()).send().await;
+        let response =
+            response.map_err(|error| Setback { words: self.secrets.scrub(&root_cause(error)), delay: None })?;
+        let (status, delay) = (response.status(), retry_after(response.headers()));
+        if status.is_success() {
+            return Ok(Ok(Answer::Yes));
+        }
+        let reason: String = self.secrets.scrub(body_start(response).await.trim()).chars().take(500).collect();
+        let how = format!("the receiver answered {status}");
+        match status {
+            StatusCode::FORBIDDEN => Ok(Ok(Answer::No { how, reason })),
+            _ if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => {
+                Err(Setback { words: format!("{how}: {reason}"), delay })
+            }
+            _ => Ok(Err(format!("{how}: {reason}").into())),
+        }
+    }
+}
