@@ -67,6 +67,15 @@ fn llama_messages() -> Anthropic {
     Anthropic::new(variable("LIVE_MODEL")).base_url(variable("LIVE_LLAMA_URL")).temperature(0.0).max_tokens(300)
 }
 
+/// Left to itself, the tiny model would call its tool for ever.
+struct CallThenAnswer(AnyModel, AnyModel);
+
+impl Model for CallThenAnswer {
+    async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+        if request.is_first_turn() { &self.0 } else { &self.1 }.complete(request).await
+    }
+}
+
 /// Both wire formats, whole and streamed.
 fn every_way(tool_choice: &ToolChoice) -> impl Iterator<Item = AnyModel> {
     [false, true].into_iter().flat_map(|streaming| {
@@ -78,7 +87,8 @@ fn every_way(tool_choice: &ToolChoice) -> impl Iterator<Item = AnyModel> {
 #[tokio::test]
 #[ignore = "needs llama.cpp"]
 async fn llama_runs_a_tool_in_both_formats_streamed_and_whole() {
-    for model in every_way(&ToolChoice::RequiredFirstTurn) {
+    for (calling, answering) in every_way(&ToolChoice::Required).zip(every_way(&ToolChoice::None)) {
+        let model = CallThenAnswer(calling, answering);
         let log = Log::default();
         let agent: Chat = agent! {
             model model;
