@@ -6,6 +6,8 @@
 mod check;
 mod errors;
 mod expand;
+#[cfg(test)]
+mod mangling;
 mod names;
 mod parse;
 mod syntax;

@@ -85,3 +85,19 @@ pub(crate) fn tail(body: &[TokenTree]) -> Vec<TokenTree> {
 pub(crate) fn ends(tokens: &[TokenTree]) -> Option<(Span, Span)> {
     Some((tokens.first()?.span(), tokens.last()?.span()))
 }
+
+/// Whether the tokens parse as a `T`, as the user has typed them.
+///
+/// To complete `e.`, rust-analyzer expands the block again with a marker after the dot, and needs both expansions to
+/// have one shape. So the marker must not turn a no into a yes.
+pub(crate) fn parses<T: syn::parse::Parse>(tokens: TokenStream) -> bool {
+    fn as_typed(tokens: TokenStream) -> TokenStream {
+        let typed = tokens.into_iter().filter(|token| !Some(token).is_word("raCompletionMarker"));
+        let inside = |token| match token {
+            TokenTree::Group(group) => Group::new(group.delimiter(), as_typed(group.stream())).into(),
+            token => token,
+        };
+        typed.map(inside).collect()
+    }
+    syn::parse2::<T>(as_typed(tokens)).is_ok()
+}

@@ -18,55 +18,73 @@ pub(super) fn expected<T>() -> Expected<T> {
     Expected(PhantomData)
 }
 
-/// A trait with one implementation, so that it both infers the value's type and words the error. The expected type is
-/// given last, or the one implementation would be picked before the value is seen, leaving a plain mismatch.
-macro_rules! acceptor {
-    ($(#[$meta:meta])* $function:ident, $check:ident) => {
-        $(#[$meta])*
-        pub trait $check<Found> {
-            fn accept(found: Found) -> Self;
-        }
+#[diagnostic::on_unimplemented(
+    message = "a listener cannot return `{Found}`",
+    label = "a listener only looks, and returns `()` or `Result<(), E>`",
+    note = "errors are always rethrown to the caller: a listener cannot swallow or replace one",
+    note = "to mend a failed tool call, use `on_tool_error`; to drop this value, write `{{ …; }}`"
+)]
+pub trait ListenerResult<Found> {
+    fn accept(found: Found) -> Self;
+}
 
+pub fn listener<Found, T: ListenerResult<Found>>(returned: Outcome<Found>, _: Expected<T>) -> Outcome<T> {
+    returned.map(T::accept)
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`on_tool_error` must return a `Recovery`, not `{Found}`",
+    label = "expected a `Recovery`, bare or in `Ok`",
+    note = "use `Recovery::value(…)` to supply a result, or `Recovery::decline()` to only look"
+)]
+pub trait HandlerResult<Found> {
+    fn accept(found: Found) -> Self;
+}
+
+pub fn recovery<Found, T: HandlerResult<Found>>(returned: Outcome<Found>, _: Expected<T>) -> Outcome<T> {
+    returned.map(T::accept)
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this hook must return `{Self}`, not `{Found}`",
+    label = "expected `Decision::proceed()`, `Decision::block(reason)` or `Decision::patch(…)`, bare or in `Ok`",
+    note = "a patch is `json!({{ … }})` for `tool_call`, a `RequestPatch` for `model_request`, and text for the rest"
+)]
+pub trait HookResult<Found> {
+    fn accept(found: Found) -> Self;
+}
+
+pub fn hook<Found, T: HookResult<Found>>(returned: Outcome<Found>, _: Expected<T>) -> Outcome<T> {
+    returned.map(T::accept)
+}
+
+/// Each trait has this one implementation, so it both infers the value's type and words the error. The expected type
+/// is given last, or the implementation would be picked before the value is seen, leaving a plain mismatch.
+macro_rules! accept_only_itself {
+    ($($check:ident),*) => {$(
         #[diagnostic::do_not_recommend]
         impl<T> $check<T> for T {
-            fn accept(found: Self) -> Self {
+            fn accept(found: T) -> T {
                 found
             }
         }
-
-        pub fn $function<Found, T: $check<Found>>(returned: Outcome<Found>, _: Expected<T>) -> Outcome<T> {
-            returned.map(T::accept)
-        }
-    };
+    )*};
 }
 
-acceptor! {
-    #[diagnostic::on_unimplemented(
-        message = "a listener cannot return `{Found}`",
-        label = "a listener only looks, and returns `()` or `Result<(), E>`",
-        note = "errors are always rethrown to the caller: a listener cannot swallow or replace one",
-        note = "to mend a failed tool call, use `on_tool_error`; to drop this value, write `{{ …; }}`"
-    )]
-    listener, ListenerResult
-}
+pub(super) use accept_only_itself;
 
-acceptor! {
-    #[diagnostic::on_unimplemented(
-        message = "`on_tool_error` must return a `Recovery`, not `{Found}`",
-        label = "expected a `Recovery`, bare or in `Ok`",
-        note = "use `Recovery::value(…)` to supply a result, or `Recovery::decline()` to only look"
-    )]
-    recovery, HandlerResult
-}
+accept_only_itself!(ListenerResult, HandlerResult, HookResult);
 
-acceptor! {
-    #[diagnostic::on_unimplemented(
-        message = "a hook must return a `Decision`, not `{Found}`",
-        label = "expected a `Decision`, bare or in `Ok`",
-        note = "end it with `Decision::proceed()`, `Decision::block(reason)` or `Decision::patch(…)`"
-    )]
-    hook, HookResult
-}
+/// One bound for two, so that an `Rc` is one error.
+#[diagnostic::on_unimplemented(
+    message = "this captures a value that cannot be shared between threads",
+    label = "everything that it captures must be `Send` and `Sync`",
+    note = "runs move between threads: use `Arc` for `Rc`, and a `Mutex` or an atomic for `RefCell` and `Cell`"
+)]
+pub trait Shareable: Send + Sync {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send + Sync> Shareable for T {}
 
 pub struct SlotClause<S>(PhantomData<S>);
 
@@ -81,7 +99,7 @@ impl<S: Slot> SlotClause<S> {
     #[track_caller]
     pub fn bind<F, R: 'static>(self, closure: F, adapt: fn(R, Expected<S::Output>) -> Outcome<S::Output>) -> Handler<S>
     where
-        F: Fn(&S) -> R + Send + Sync + 'static,
+        F: Fn(&S) -> R + Shareable + 'static,
     {
         Handler::from_sync(move |input| adapt(closure(input), expected()))
     }
@@ -89,7 +107,7 @@ impl<S: Slot> SlotClause<S> {
     #[track_caller]
     pub fn bind_async<F, R>(self, closure: F, start: Start<F, S>) -> Handler<S>
     where
-        F: AsyncFn(&S) -> R + Send + Sync + 'static,
+        F: AsyncFn(&S) -> R + Shareable + 'static,
     {
         Handler::from_async((closure, start), |(closure, start), input| start(closure, expected(), input))
     }

@@ -71,5 +71,7 @@ macro_rules! tools {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __verbatim {
-    ($($tokens:tt)*) => { ($($tokens)*) };
+    ($tokens:tt) => {
+        $tokens
+    };
 }

@@ -1,6 +1,6 @@
 //! What `skill`, `route` and `knowledge` clauses expand to.
 
-use super::closures::{Outcome, expected};
+use super::closures::{Outcome, Shareable, accept_only_itself, expected};
 use super::probe::Expected;
 use crate::agent::builder::AgentBuilder;
 use crate::vocabulary::sync::BoxFuture;
@@ -15,12 +15,7 @@ pub trait SkillResult<Found> {
     fn accept(found: Found) -> Self;
 }
 
-#[diagnostic::do_not_recommend]
-impl<T> SkillResult<T> for T {
-    fn accept(found: T) -> T {
-        found
-    }
-}
+accept_only_itself!(SkillResult);
 
 pub fn skill<Found, Out: SkillResult<Found>>(returned: Outcome<Found>, _: Expected<Out>) -> Outcome<Out> {
     returned.map(Out::accept)
@@ -59,14 +54,14 @@ type StartSkill<F, In, Out> = for<'a> fn(&'a F, Expected<Out>, In) -> BoxFuture<
 impl<In: Send + 'static, Out: Send + 'static> SkillClause<In, Out> {
     pub fn bind<F, R: 'static>(self, closure: F, adapt: fn(R, Expected<Out>) -> Outcome<Out>) -> AgentBuilder<In, Out>
     where
-        F: Fn(In) -> R + Send + Sync + 'static,
+        F: Fn(In) -> R + Shareable + 'static,
     {
         self.0.skill_fn(self.1, self.2, move |input| adapt(closure(input), expected()))
     }
 
     pub fn bind_async<F, R>(self, closure: F, start: StartSkill<F, In, Out>) -> AgentBuilder<In, Out>
     where
-        F: AsyncFn(In) -> R + Send + Sync + 'static,
+        F: AsyncFn(In) -> R + Shareable + 'static,
     {
         self.0.rust_skill(self.1, self.2, (closure, start), |(closure, start), input| start(closure, expected(), input))
     }
@@ -83,14 +78,14 @@ impl<In: Send + 'static, Out: Send + 'static> RouteClause<In, Out> {
         adapt: fn(R, Expected<&'static str>) -> Outcome<Name>,
     ) -> AgentBuilder<In, Out>
     where
-        F: Fn(&In) -> R + Send + Sync + 'static,
+        F: Fn(&In) -> R + Shareable + 'static,
     {
         self.0.route(move |input| adapt(closure(input), expected()))
     }
 
     pub fn bind_async<F, R>(self, closure: F, start: StartRoute<F, In>) -> AgentBuilder<In, Out>
     where
-        F: AsyncFn(&In) -> R + Send + Sync + 'static,
+        F: AsyncFn(&In) -> R + Shareable + 'static,
     {
         self.0.router((closure, start), |(closure, start), input| start(closure, expected(), input))
     }
@@ -103,14 +98,14 @@ type StartKnowledge<F> = for<'a> fn(&'a F, Expected<String>) -> BoxFuture<'a, Ou
 impl KnowledgeClause {
     pub fn bind<F, R: 'static>(self, closure: F, adapt: fn(R, Expected<String>) -> Outcome<Content>) -> Knowledge
     where
-        F: Fn() -> R + Send + Sync + 'static,
+        F: Fn() -> R + Shareable + 'static,
     {
         Knowledge::new(self.0, self.1, move || adapt(closure(), expected()))
     }
 
     pub fn bind_async<F, R>(self, closure: F, start: StartKnowledge<F>) -> Knowledge
     where
-        F: AsyncFn() -> R + Send + Sync + 'static,
+        F: AsyncFn() -> R + Shareable + 'static,
     {
         Knowledge::from_parts(self.0, self.1, (closure, start), |(closure, start), _, _| {
             Box::pin(async { Ok(start(closure, expected()).await?) })

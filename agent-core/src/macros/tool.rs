@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::closures::Shareable;
 use crate::vocabulary::error::BoxError;
 use crate::vocabulary::schema::{ObjectSchema, read_value};
 use crate::vocabulary::text::Content;
@@ -77,7 +78,7 @@ pub fn signature(name: &str, docs: &str, parameters: &[Described]) -> ToolSpec {
 pub fn tool<P, F, Arguments, R>(spec: ToolSpec, parameters: P, body: F, call: Call<(P, F)>) -> Tools
 where
     P: Send + Sync + 'static,
-    F: AsyncFn(Arguments, &ToolContext) -> R + Send + Sync + 'static,
+    F: AsyncFn(Arguments, &ToolContext) -> R + Shareable + 'static,
 {
     Tools::single(spec, Arc::new(ToolBody((parameters, body), call)))
 }

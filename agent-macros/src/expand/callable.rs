@@ -33,6 +33,8 @@ impl Expander<'_> {
             accepted
         };
         let function = self.verbatim::<Expr>(&closure.tokens);
+        // What a half-typed `e.` returns is not a second mistake.
+        let convert = if closure.body.last().is_punct('.') { quote!(::core::unreachable!()) } else { convert };
         let (core, span) = (core_at(keyword), hidden(keyword));
         let input = (kind != "knowledge").then(|| quote_spanned!(span=> input));
         let adapter = if closure.is_async {

@@ -10,7 +10,7 @@ use syn::{Expr, ExprLit, Lit};
 use crate::check::belongs;
 use crate::errors::Errors;
 use crate::syntax::{Attributes, Block, BlockKind, Body, Clause, plain};
-use crate::tokens::mentions;
+use crate::tokens::{mentions, parses};
 
 /// Generated code that errors should point from to `span`. Its variables cannot meet the user's, and lints skip it.
 fn hidden(span: Span) -> Span {
@@ -178,11 +178,14 @@ impl Expander<'_> {
     /// The user's tokens. If they do not parse they go through a macro, so that the compiler reports them in its own
     /// words while the rest of the block still compiles.
     fn verbatim<T: syn::parse::Parse>(&self, tokens: &TokenStream) -> TokenStream {
-        if syn::parse2::<T>(tokens.clone()).is_ok() {
+        if parses::<T>(tokens.clone()) {
             return tokens.clone();
         }
         let core = core_at(Span::call_site());
-        quote!(#core::__private::verbatim!(#tokens))
+        // The parser blames the closing parenthesis for an unfinished end, so that gets the last token's place.
+        let end = tokens.clone().into_iter().last().map_or_else(Span::call_site, |last| last.span());
+        let wrapped = quote_spanned!(end=> (#tokens));
+        quote!(#core::__private::verbatim!(#wrapped))
     }
 }
 

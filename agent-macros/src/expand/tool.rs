@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::{Expander, core_at, description, hidden};
 use crate::syntax::{Parameter, Tool, plain};
-use crate::tokens::{TokenExt, ends, trees};
+use crate::tokens::{TokenExt, ends, parses, trees};
 
 impl Expander<'_> {
     pub(super) fn tool(&self, tool: &Tool, docs: &TokenStream) -> TokenStream {
@@ -33,15 +33,20 @@ impl Expander<'_> {
         let result = returns.as_ref().and_then(|ty| ends(&trees(ty.to_token_stream())));
         let normalized = self.normalized(result.unwrap_or((name.span(), name.span())));
         let returns = returns.as_ref().map_or(quote_spanned!(span=> ()), ToTokens::to_token_stream);
+        // Gives the body its type at once, so that a mismatch is shown on the last line and not on the whole block.
+        let start = quote_spanned! {span=>
+            if let ::core::option::Option::Some(early) = ::core::option::Option::None::<#returns> { return early; }
+            #(#contexts)*
+        };
         let body = match Some(body).group(Delimiter::Brace) {
             // The user's own braces, so that an error about the body's value points at them.
-            Some(braces) if syn::parse2::<syn::Block>(body.to_token_stream()).is_ok() => {
+            Some(braces) if parses::<syn::Block>(body.to_token_stream()) => {
                 let statements = braces.stream();
-                quote_spanned!(braces.span()=> { #(#contexts)* #statements })
+                quote_spanned!(braces.span()=> { #start #statements })
             }
             _ => {
                 let body = self.verbatim::<syn::Block>(&body.to_token_stream());
-                quote_spanned!(span=> { #(#contexts)* let returned = #body; returned })
+                quote_spanned!(span=> { #start let returned = #body; returned })
             }
         };
         let text = plain(name);
