@@ -13,6 +13,7 @@ use super::Work;
 use super::conversation::SharedHistory;
 use super::exit::{self, Ended, Report};
 use super::scope::{Caller, Options, Profile, Scope};
+use super::spans::{MadeIn, Trace, WithContent};
 use crate::slots::bus::Events;
 use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
@@ -44,6 +45,7 @@ type Start<Out> = Box<dyn FnOnce(Arc<Scope>) -> BoxFuture<'static, Ended<Out>> +
 pub struct Run<Out> {
     waiting: Option<Waiting<Out>>,
     running: Option<BoxFuture<'static, Ended<Out>>>,
+    trace: Trace,
 }
 
 struct Waiting<Out> {
@@ -62,8 +64,8 @@ impl<Out: Send + 'static> Run<Out> {
         input: In,
     ) -> Self {
         let start: Start<Out> = Box::new(move |scope| Box::pin(exit::run(scope, work, history, input)));
-        let options = Options { caller: Caller::current(), ..Options::default() };
-        Self { waiting: Some(Waiting { profile, options, start }), running: None }
+        let options = Options { caller: Caller::current(), made_in: MadeIn::here(), ..Options::default() };
+        Self { waiting: Some(Waiting { profile, options, start }), running: None, trace: Trace::default() }
     }
 }
 
@@ -97,6 +99,13 @@ impl<Out> Run<Out> {
         self.with(|options| options.session_id = Some(id.into()))
     }
 
+    /// Puts messages, arguments, results and the error's text into the `tracing` spans of this run and of those nested
+    /// in it, as the hooks left them. By default spans hold none of these.
+    #[track_caller]
+    pub fn trace_content(self) -> Self {
+        self.context(WithContent)
+    }
+
     /// Adds listeners, handlers and hooks for this run alone. They count as attached after the agent's.
     #[track_caller]
     pub fn attach(self, listeners: impl Into<Listeners>) -> Self {
@@ -123,9 +132,18 @@ impl<Out> Run<Out> {
         if let Some(Waiting { profile, mut options, start }) = self.waiting.take() {
             // Where it is awaited counts first, so that making a run elsewhere is no way round a gate.
             options.caller = Caller::current().or(options.caller);
-            self.running = Some(start(Scope::open(profile, options)));
+            let scope = Scope::open(profile, options);
+            self.trace = scope.trace.clone();
+            self.running = Some(start(scope));
         }
-        self.running.as_mut().map_or(Poll::Pending, |running| running.as_mut().poll(cx))
+        let entered = self.trace.enter();
+        let poll = self.running.as_mut().map_or(Poll::Pending, |running| running.as_mut().poll(cx));
+        drop(entered);
+        if poll.is_ready() {
+            // The caller may keep the finished future, which must not keep the span open.
+            self.trace = Trace::default();
+        }
+        poll
     }
 }
 

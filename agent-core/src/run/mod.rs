@@ -7,6 +7,7 @@ pub(crate) mod future;
 pub(crate) mod join;
 pub(crate) mod scope;
 pub(crate) mod skills;
+pub(crate) mod spans;
 pub(crate) mod turn;
 
 use std::sync::Arc;

@@ -18,6 +18,7 @@ mod providers;
 mod recovery;
 mod sessions;
 mod skills;
+mod spans;
 mod stopping;
 mod support;
 mod tools;

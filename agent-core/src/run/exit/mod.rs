@@ -77,6 +77,7 @@ pub(crate) async fn run<In, Out>(
 
     let (result, kept) = match result {
         Ok(output) => {
+            scope.trace.succeeded();
             exit.end(Outcome::Success);
             scope.flush().await;
             let kept = scope.take_kept();
@@ -85,6 +86,7 @@ pub(crate) async fn run<In, Out>(
         }
         Err(failure) => {
             let error = failure.into_error(&scope);
+            scope.trace.run_failed(&error);
             (Err(scope.finish_anyway(Box::pin(exit.observe(error))).await), Vec::new())
         }
     };
@@ -109,6 +111,7 @@ impl Exit {
 
     fn end(&mut self, outcome: Outcome) {
         if !std::mem::replace(&mut self.ended, true) {
+            self.scope.trace.spent(|| self.scope.spent().usage);
             emit!(self.scope, AgentEnd { outcome, usage: self.scope.spent().usage, turns: self.scope.spent().turns });
         }
     }

@@ -20,6 +20,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::spans::{MadeIn, Trace};
 use crate::slots::handler::{Handler, Reach};
 use crate::slots::listeners::{Listeners, Stored};
 use crate::slots::registry::Slots;
@@ -61,6 +62,7 @@ impl Profile {
 #[derive(Default)]
 pub(crate) struct Options {
     pub(crate) caller: Option<Caller>,
+    pub(crate) made_in: MadeIn,
     pub(crate) tokens: Vec<CancellationToken>,
     pub(crate) context: Vec<Arc<dyn std::any::Any + Send + Sync>>,
     pub(crate) session_id: Option<Name>,
@@ -69,6 +71,7 @@ pub(crate) struct Options {
 
 pub(crate) struct Scope {
     pub(crate) profile: Arc<Profile>,
+    pub(crate) trace: Trace,
     /// Attached to this run alone.
     slots: Option<Arc<Slots>>,
     caller: Option<Caller>,
@@ -89,15 +92,18 @@ pub(crate) type Handlers<S> = SmallVec<[Arc<Handler<S>>; 4]>;
 
 impl Scope {
     pub(crate) fn open(profile: Arc<Profile>, options: Options) -> Arc<Self> {
-        let Options { caller, tokens, context, session_id, slots } = options;
+        let Options { caller, made_in, tokens, context, session_id, slots } = options;
         let parent = caller.as_ref().and_then(Caller::parent);
         let run_id = new_id();
         let session_id = session_id.or_else(|| Some(parent?.ids.session_id.clone())).unwrap_or_else(|| run_id.clone());
         let parent_run_id = parent.map(|parent| parent.ids.run_id.clone());
         let inherited = parent.map(|parent| parent.context.clone()).unwrap_or_default();
+        let ids = Arc::new(RunIds { agent: profile.name.clone(), session_id, run_id, parent_run_id });
+        let context = context.into_iter().fold(inherited, Context::with);
         Arc::new(Self {
-            ids: Arc::new(RunIds { agent: profile.name.clone(), session_id, run_id, parent_run_id }),
-            context: context.into_iter().fold(inherited, Context::with),
+            trace: Trace::run(&ids, &context, made_in),
+            ids,
+            context,
             turn: AtomicU32::new(0),
             failing: AtomicBool::new(false),
             meter: Meter::start(&profile.budget, tokens),

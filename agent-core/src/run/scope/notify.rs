@@ -86,8 +86,9 @@ impl<T: Send + 'static> Drop for Finishing<T> {
         };
         let scopes = std::iter::once(&self.scope).chain(self.scope.callers().map(|caller| &caller.scope));
         let draining: Vec<_> = scopes.map(|scope| scope.profile.stragglers.subscribe()).collect();
+        let trace = self.scope.trace.clone();
         runtime.spawn(async move {
-            future.await;
+            trace.around(|| future).await;
             drop(draining);
         });
     }

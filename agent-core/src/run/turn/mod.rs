@@ -67,7 +67,10 @@ pub(crate) async fn converse<Out: 'static>(
         let mut turn = Turn::start(scope, conversation, said.take())?;
         let Some(answer) = turn.take(ask).await? else { continue };
         let reason = match format.parse(answer.text()) {
-            Ok(output) => return Ok(output),
+            Ok(output) => {
+                scope.trace.answered(&answer);
+                return Ok(output);
+            }
             Err(reason) if repairs < scope.budget().repairs => reason,
             Err(reason) => return Err(ErrorKind::Answer { text: answer, reason }.into()),
         };

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::{Brief, Driver};
 use crate::run::exit::Failure;
 use crate::run::scope::{Role, Scope, emit};
+use crate::run::spans::Trace;
 use crate::slots::hook_inputs::PendingRequest;
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
 use crate::vocabulary::message::{Message, Usage};
@@ -126,7 +127,9 @@ struct Resting {
 impl Attempt<'_> {
     async fn call(&self, model: &AnyModel, request: Request<'_>) -> Result<Reply, ModelError> {
         let timeout = self.scope.budget().model_timeout.filter(|_| !model.times_its_members());
-        let replied = self.scope.guard(Role::Work, timeout, || model.call(request)).await.unwrap_or_else(|fault| {
+        let trace = Trace::model_call(model, &request);
+        let start = || self.scope.guard(Role::Work, timeout, || model.call(request));
+        let replied = trace.around(start).await.unwrap_or_else(|fault| {
             Err(match fault {
                 Fault::Timeout(limit) => ModelError::new(
                     ModelErrorKind::Timeout,
@@ -135,6 +138,7 @@ impl Attempt<'_> {
                 fault => ModelError::new(ModelErrorKind::Panicked, format!("the model's code {fault}")),
             })
         });
+        trace.replied(&replied);
         if replied.is_err() && self.streamed.swap(false, Ordering::Relaxed) {
             emit!(self.scope, MessageUpdate { delta: Content::default(), discard: true });
         }

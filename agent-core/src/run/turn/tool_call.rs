@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::recover::{Recovering, Step};
 use crate::run::exit::Failure;
 use crate::run::scope::{Refusal, Role, Scope, emit};
+use crate::run::spans::Trace;
 use crate::slots::hook_inputs::{PendingCall, PendingResult};
 use crate::slots::notices::{KnowledgeUse, ToolUse};
 use crate::vocabulary::error::ErrorKind;
@@ -110,18 +111,23 @@ impl Call<'_> {
         scope.checkpoint()?;
         (self.record)(ABANDONED, true);
         let cx = ToolContext { run: pending.run, call_id: pending.call_id, attempt: self.attempt };
-        let returned = scope.guard(Role::Work, spec.timeout, || tool.call_boxed(&self.arguments, &cx)).await;
+        let trace = Trace::tool(&cx.run.ids, &cx.run.context, self.call, self.attempt, &self.arguments);
+        let start = || scope.guard(Role::Work, spec.timeout, || tool.call_boxed(&self.arguments, &cx));
+        let returned = trace.around(start).await;
         let content = match returned.unwrap_or_else(|fault| Err(ToolError::from_fault(fault))) {
             Ok(content) => content,
             Err(error) => {
                 execution.outcome = Outcome::Error;
+                trace.failed(error.kind.as_str());
                 return Ok(Err(error));
             }
         };
         execution.outcome = Outcome::Success;
+        trace.succeeded();
         let content = self.deliver(content, false).await?;
         execution.content = Some(content.clone());
-        drop(execution);
+        trace.delivered(&content);
+        drop((trace, execution));
         self.announce(content).await;
         scope.flush().await;
         Ok(Ok(()))
