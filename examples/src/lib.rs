@@ -80,4 +80,5 @@ compiled! {
     models: "docs/models.md",
     sessions: "docs/sessions.md",
     testing: "docs/testing.md",
+    tracing: "docs/tracing.md",
 }
