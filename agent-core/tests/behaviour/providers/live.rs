@@ -77,17 +77,25 @@ impl Model for CallThenAnswer {
 }
 
 /// Both wire formats, whole and streamed.
-fn every_way(tool_choice: &ToolChoice) -> impl Iterator<Item = AnyModel> {
-    [false, true].into_iter().flat_map(|streaming| {
+fn every_way(with_tools: bool) -> impl Iterator<Item = AnyModel> {
+    [false, true].into_iter().flat_map(move |streaming| {
         let (chat, messages) = (llama().streaming(streaming), llama_messages().streaming(streaming));
-        [AnyModel::new(chat.tool_choice(tool_choice.clone())), AnyModel::new(messages.tool_choice(tool_choice.clone()))]
+        if with_tools {
+            [
+                AnyModel::new(chat.tool_choice(ToolChoice::Required)),
+                AnyModel::new(messages.tool_choice(ToolChoice::Required)),
+            ]
+        } else {
+            // llama.cpp's Messages API ignores a `tool_choice` of none.
+            [AnyModel::new(chat.extra_body("tools", ())), AnyModel::new(messages.extra_body("tools", ()))]
+        }
     })
 }
 
 #[tokio::test]
 #[ignore = "needs llama.cpp"]
 async fn llama_runs_a_tool_in_both_formats_streamed_and_whole() {
-    for (calling, answering) in every_way(&ToolChoice::Required).zip(every_way(&ToolChoice::None)) {
+    for (calling, answering) in every_way(true).zip(every_way(false)) {
         let model = CallThenAnswer(calling, answering);
         let log = Log::default();
         let agent: Chat = agent! {
@@ -107,7 +115,7 @@ async fn a_real_overflow_is_mended_unless_the_input_alone_is_too_large() {
     let old_turn = [Message::user("I walked the dog today. ".repeat(40)), Message::assistant("Noted.")];
     let messages: Vec<_> = old_turn.iter().cycle().take(12).collect();
     let saved = json!({"format": "agent-core session", "version": 1, "id": "s", "turns": 6, "messages": messages});
-    for model in every_way(&ToolChoice::Auto) {
+    for model in every_way(false) {
         let agent: Agent<String, String> = agent! { model model };
         let (seen, mut compactions) = (observed(&agent), agent.events().only([EventKind::Compaction]));
         let mut chat = agent.resume(saved.to_string()).unwrap();
