@@ -21,6 +21,8 @@ pub use agent::test_host::{HookOutcome, TestHost};
 pub use integrations::anthropic::Anthropic;
 #[cfg(feature = "hook-file")]
 pub use integrations::hook_file::{HookFile, HookFileError};
+#[cfg(feature = "journal")]
+pub use integrations::journal::{Journal, replay::Replay, replay::ReplayError};
 #[cfg(feature = "mcp")]
 pub use integrations::mcp::{McpError, McpServer};
 #[cfg(feature = "openai")]

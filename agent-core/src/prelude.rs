@@ -20,3 +20,5 @@ pub use crate::{
     ToolError, ToolFailure, ToolFailureKind, ToolSpec, ToolUse, Tools, Usage, agent, branch, fan_out, json, listeners,
     tools,
 };
+#[cfg(feature = "journal")]
+pub use crate::{Journal, Replay};

@@ -77,6 +77,7 @@ compiled! {
     grammar: "docs/grammar.md",
     hook_files: "docs/hook-files.md",
     hooks_and_events: "docs/hooks-and-events.md",
+    journal: "docs/journal.md",
     models: "docs/models.md",
     sessions: "docs/sessions.md",
     testing: "docs/testing.md",

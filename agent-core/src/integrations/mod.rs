@@ -10,6 +10,8 @@ pub(crate) mod cli;
 pub(crate) mod hook_file;
 #[cfg(feature = "__http")]
 pub(crate) mod http;
+#[cfg(feature = "journal")]
+pub(crate) mod journal;
 #[cfg(feature = "mcp")]
 pub(crate) mod mcp;
 #[cfg(feature = "openai")]

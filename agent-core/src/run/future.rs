@@ -13,12 +13,14 @@ use super::Work;
 use super::conversation::SharedHistory;
 use super::exit::{self, Ended, Report};
 use super::scope::{Caller, Options, Profile, Scope};
+use super::turn::StandIns;
 use crate::slots::bus::Events;
 use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::error::AgentError;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
+use crate::vocabulary::tool::Tools;
 
 type Start<Out> = Box<dyn FnOnce(Arc<Scope>) -> BoxFuture<'static, Ended<Out>> + Send>;
 
@@ -104,6 +106,13 @@ impl<Out> Run<Out> {
         profile.check_filters(&listeners);
         options.slots.get_or_init(Arc::default).attach(listeners);
         self
+    }
+
+    /// Runs these in place of the tools of the same names, in nested agents too, so that a test has no side effects.
+    /// The model sees the real tools' descriptions, and hooks and time-outs apply as to them.
+    #[track_caller]
+    pub fn replace_tools(self, tools: impl Into<Tools>) -> Self {
+        self.context(StandIns(tools.into()))
     }
 
     /// Subscribes to this run's events and those of agents nested in it. The stream ends with the run.

@@ -9,6 +9,8 @@ mod failover;
 #[cfg(all(feature = "hook-file", unix))]
 mod hook_files;
 mod hooks;
+#[cfg(feature = "journal")]
+mod journal;
 mod listeners;
 #[cfg(all(feature = "mcp", unix))]
 mod mcp;

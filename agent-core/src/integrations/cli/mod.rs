@@ -1,6 +1,9 @@
 //! The `agentctl` command. It lives in the library so that none of what it needs has to be exported.
 
 mod hooks;
+mod report;
+mod runs;
+mod scan;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -16,12 +19,21 @@ enum Command {
     /// List events, and check or try out a hook file.
     #[command(subcommand)]
     Hooks(hooks::Command),
+    /// List the runs in a journal.
+    Runs(runs::Command),
+    /// Write a journal's runs as one self-contained page.
+    Report(report::Command),
 }
 
 /// Runs `agentctl` with this process's arguments.
 pub fn agentctl() -> ExitCode {
-    let Command::Hooks(command) = Command::parse();
-    match command.run(&mut std::io::stdout().lock()) {
+    let out = &mut std::io::stdout().lock();
+    let result = match Command::parse() {
+        Command::Hooks(command) => command.run(out),
+        Command::Runs(command) => command.run(out),
+        Command::Report(command) => command.run(out),
+    };
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as `head` does.
         Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {

@@ -52,11 +52,13 @@ pub struct McpError {
 #[derive(Clone)]
 pub struct McpServer(Arc<Connection>);
 
+type Open = (RunningService<RoleClient, ()>, Option<ProcessGroup>);
+
 struct Connection {
     label: Label,
     peer: Peer<RoleClient>,
     listed: Vec<rmcp::model::Tool>,
-    open: Mutex<Option<(RunningService<RoleClient, ()>, Option<ProcessGroup>)>>,
+    open: Mutex<Option<Open>>,
 }
 
 /// How errors name the server, and what they must not repeat.

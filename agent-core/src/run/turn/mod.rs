@@ -38,6 +38,9 @@ pub(crate) struct Brief {
     pub(crate) tools: Tools,
 }
 
+/// The context value by which `Run::replace_tools` reaches every nested run.
+pub(crate) struct StandIns(pub(crate) Tools);
+
 pub(crate) async fn admit_input(scope: &Arc<Scope>, content: Content) -> Result<Content, Failure> {
     let mut input = PendingInput { run: scope.info(), content };
     scope.judge(&mut input).await?;
@@ -64,7 +67,7 @@ pub(crate) async fn converse<Out: 'static>(
             repair: repairs > 0,
             aside: false,
         };
-        let mut turn = Turn::start(scope, conversation, said.take())?;
+        let mut turn = Turn::start(scope, conversation, ask, said.take())?;
         let Some(answer) = turn.take(ask).await? else { continue };
         let reason = match format.parse(answer.text()) {
             Ok(output) => return Ok(output),
@@ -93,7 +96,7 @@ pub(crate) async fn ask_aside(
     aside.push_input(input.clone());
     let ask =
         model_call::Ask { driver, brief, output_schema: Some(schema), first_turn: false, repair: false, aside: true };
-    Ok(Turn::start(scope, &mut aside, Some(input))?.take(ask).await?.unwrap_or_default())
+    Ok(Turn::start(scope, &mut aside, ask, Some(input))?.take(ask).await?.unwrap_or_default())
 }
 
 /// One model call with its tool calls. Dropping it emits `turn_end`, however it ends.
@@ -107,11 +110,17 @@ impl<'a> Turn<'a> {
     fn start(
         scope: &'a Arc<Scope>,
         conversation: &'a mut Conversation,
+        ask: model_call::Ask<'_>,
         input: Option<Content>,
     ) -> Result<Self, Failure> {
         scope.charge_turn()?;
         scope.set_turn(conversation.next_turn());
-        emit!(scope, TurnStart { input });
+        let new_brief = (ask.first_turn || ask.aside).then_some(ask.brief);
+        let tools = || new_brief.iter().flat_map(|brief| brief.tools.specs()).map(|spec| spec.name.clone()).collect();
+        emit!(
+            scope,
+            TurnStart { input, prompt: new_brief.map(|brief| brief.instructions.prompt.clone()), tools: tools() }
+        );
         Ok(Self { scope, conversation, reply_at: None })
     }
 

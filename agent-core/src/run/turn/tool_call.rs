@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::StandIns;
 use super::recover::{Recovering, Step};
 use crate::run::exit::Failure;
 use crate::run::scope::{Refusal, Role, Scope, emit};
@@ -110,6 +111,8 @@ impl Call<'_> {
         scope.checkpoint()?;
         (self.record)(ABANDONED, true);
         let cx = ToolContext { run: pending.run, call_id: pending.call_id, attempt: self.attempt };
+        let stand_in = cx.context::<StandIns>().and_then(|stand_ins| stand_ins.0.find(spec.name()));
+        let tool = stand_in.map_or(tool, |(_, stand_in)| stand_in);
         let returned = scope.guard(Role::Work, spec.timeout, || tool.call_boxed(&self.arguments, &cx)).await;
         let content = match returned.unwrap_or_else(|fault| Err(ToolError::from_fault(fault))) {
             Ok(content) => content,

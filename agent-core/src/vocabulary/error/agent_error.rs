@@ -117,6 +117,7 @@ impl AgentError {
             stage: self.stage(),
             message: self.0.message.clone(),
             path: self.0.path.clone(),
+            model_error: if let ErrorKind::Model { error, .. } = self.kind() { Some(error.into()) } else { None },
             causes: self.causes(),
             suppressed: self.suppressed().iter().map(record).collect(),
         }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Stage;
+use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::text::Name;
 
 /// An [`AgentError`](crate::AgentError) as it stands in an `error` event, where the run's ids are beside it.
@@ -19,6 +20,9 @@ pub struct ErrorRecord {
     /// The agents that the error has left, from the outermost to the one where it arose.
     #[serde(default)]
     pub path: Vec<Name>,
+    /// How the model call failed, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_error: Option<ModelErrorRecord>,
     /// The source chain, from the nearest cause to the root.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<String>,

@@ -55,6 +55,12 @@ events! {
         /// The user text that this turn added to the history, after the `input` hooks.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         input: Option<Content>,
+        /// The system prompt, before the `model_request` hooks. It is given when it is first used in a run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prompt: Option<Content>,
+        /// The names of the tools that go with that prompt.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        tools: Vec<Name>,
     }
     /// A turn ended.
     TurnEnd = "turn_end" {

@@ -1,0 +1,152 @@
+//! A run's events as rows.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use crate::integrations::cli::scan::Summary;
+use crate::{ErrorRecord, Event, ModelErrorRecord, Outcome, Payload};
+
+const MAX_ROWS: usize = 200;
+const MAX_CHARS: usize = 300;
+
+pub(super) struct Row {
+    /// Its kind, which is also its class in the page.
+    pub(super) kind: &'static str,
+    pub(super) depth: usize,
+    pub(super) start: Duration,
+    pub(super) end: Duration,
+    pub(super) failed: bool,
+    pub(super) name: String,
+    pub(super) detail: String,
+}
+
+pub(super) struct Timeline {
+    pub(super) run: Summary,
+    pub(super) rows: Vec<Row>,
+    pub(super) rows_left_out: usize,
+    pub(super) error: Option<ErrorRecord>,
+    /// The error's own, and those of listeners that failed after it.
+    pub(super) suppressed: Vec<String>,
+    /// The rows that have begun and not ended, by run and by `agent`, `model` or a call's id.
+    open: HashMap<(String, String), usize>,
+}
+
+fn cut(text: impl ToString) -> String {
+    let text = text.to_string();
+    text.char_indices().nth(MAX_CHARS).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+fn told(error: &ModelErrorRecord) -> String {
+    format!("{}: {}", error.kind, error.message)
+}
+
+impl Timeline {
+    pub(super) fn new(run: Summary) -> Self {
+        Self { run, rows: Vec::new(), rows_left_out: 0, error: None, suppressed: Vec::new(), open: HashMap::new() }
+    }
+
+    pub(super) fn add(&mut self, event: &Event, time: SystemTime, depth: usize) {
+        let mut at =
+            At { now: time.duration_since(self.run.started).unwrap_or_default(), timeline: self, event, depth };
+        let turn = format!("turn {}", event.turn());
+        match event.payload() {
+            Payload::AgentStart {} if depth > 0 => at.begin("agent", "agent", event.agent(), ""),
+            Payload::AgentEnd { outcome, .. } => at.end("agent", *outcome != Outcome::Success, outcome),
+            Payload::TurnStart { input, .. } => {
+                input.iter().for_each(|input| at.point("input", "", input));
+                at.begin("model", "model", &turn, "");
+            }
+            Payload::MessageEnd { message, model, usage } => {
+                at.end("model", false, format_args!("{model}, {} tokens  {}", usage.total_tokens(), message.content()));
+            }
+            Payload::TurnEnd { .. } => at.end("model", true, "no reply"),
+            Payload::Retry { error: Some(error), delay_ms, .. } => {
+                at.end("model", true, told(error));
+                at.begin("retry", "model", &turn, format_args!("after {delay_ms} ms:"));
+            }
+            Payload::Retry { parse_error, .. } => at.point("repair", &turn, parse_error.as_deref().unwrap_or_default()),
+            Payload::ModelSelect { from, to, error } => at.point("failover", &format!("{from} → {to}"), told(error)),
+            Payload::Compaction { bytes_before, bytes_after, .. } => {
+                at.point("compaction", "", format_args!("{bytes_before} → {bytes_after} bytes"));
+            }
+            Payload::ToolExecutionStart { tool, call_id, arguments, .. } => {
+                at.begin(
+                    "tool",
+                    call_id,
+                    tool,
+                    if arguments.is_null() { String::new() } else { arguments.to_string() },
+                );
+            }
+            Payload::ToolExecutionEnd { call_id, outcome, content, .. } => {
+                let result = content.as_ref().map_or(outcome.to_string(), ToString::to_string);
+                at.end(call_id, *outcome != Outcome::Success, format_args!("→ {result}"));
+            }
+            Payload::ToolRecovery { action, failure, message, .. } => {
+                at.point("recovery", action.as_str(), message.as_deref().unwrap_or(failure.as_str()));
+            }
+            Payload::PermissionDenied { at: point, hook, tool, reason } => {
+                at.point("blocked", tool.as_deref().unwrap_or(point.as_str()), format_args!("{reason} ({hook})"));
+            }
+            Payload::SkillChosen { skill } => at.point("skill", skill, ""),
+            Payload::KnowledgeUsed { knowledge } => at.point("knowledge", knowledge, ""),
+            Payload::ListenerFailed { listener, message } => {
+                at.point("listener", listener, message);
+                if self.error.is_some() && self.suppressed.len() < MAX_ROWS {
+                    self.suppressed.push(cut(format_args!("{listener} {message}")));
+                }
+            }
+            Payload::Error { error } => {
+                at.point("error", error.stage.as_str(), &error.message);
+                if depth == 0 {
+                    let kept = error.suppressed.iter().take(MAX_ROWS);
+                    self.suppressed = kept.map(|kept| cut(format_args!("{} {}", kept.who, kept.message))).collect();
+                    self.error = Some(ErrorRecord { suppressed: Vec::new(), ..error.clone() });
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// One event's place in a timeline.
+struct At<'a> {
+    timeline: &'a mut Timeline,
+    event: &'a Event,
+    now: Duration,
+    depth: usize,
+}
+
+impl At<'_> {
+    fn point(&mut self, kind: &'static str, name: &str, detail: impl ToString) {
+        if self.timeline.rows.len() == MAX_ROWS {
+            return self.timeline.rows_left_out += 1;
+        }
+        let (depth, failed) =
+            (self.depth - usize::from(kind == "agent"), ["error", "listener", "blocked"].contains(&kind));
+        self.timeline.rows.push(Row {
+            kind,
+            depth,
+            start: self.now,
+            end: self.now,
+            failed,
+            name: cut(name),
+            detail: cut(detail),
+        });
+    }
+
+    fn begin(&mut self, kind: &'static str, key: &str, name: &str, detail: impl ToString) {
+        let place = self.timeline.rows.len();
+        self.point(kind, name, detail);
+        if place < MAX_ROWS {
+            self.timeline.open.insert((self.event.run_id().to_owned(), key.to_owned()), place);
+        }
+    }
+
+    fn end(&mut self, key: &str, failed: bool, detail: impl ToString) {
+        if let Some(place) = self.timeline.open.remove(&(self.event.run_id().to_owned(), key.to_owned())) {
+            let row = &mut self.timeline.rows[place];
+            (row.end, row.failed, row.detail) =
+                (self.now, failed, format!("{} {}", row.detail, cut(detail)).trim().to_owned());
+        }
+    }
+}
