@@ -16,6 +16,7 @@ pub(crate) enum Choice<P> {
     Proceed,
     Block(String),
     Patch(P),
+    Replace(P),
 }
 
 impl<P> Decision<P> {
@@ -34,6 +35,13 @@ impl<P> Decision<P> {
     /// The model is told a tool's changed arguments, so pass secrets to a tool through the context instead.
     pub fn patch(patch: impl IntoPatch<P>) -> Self {
         Self(Choice::Patch(patch.into_patch()))
+    }
+}
+
+impl Decision<Value> {
+    /// Lets a tool call through with exactly these arguments. Unlike a patch, this can remove one.
+    pub fn replace_arguments(arguments: serde_json::Map<String, Value>) -> Self {
+        Self(Choice::Replace(arguments.into()))
     }
 }
 

@@ -19,6 +19,11 @@ pub trait Pending: Slot<Output = Decision<Self::Patch>> {
     /// Fails, changing nothing, if the patch is of the wrong shape.
     fn apply(&mut self, patch: Self::Patch) -> Result<(), String>;
 
+    /// As `apply`, but keeps nothing that a patch would be merged into.
+    fn replace(&mut self, whole: Self::Patch) -> Result<(), String> {
+        self.apply(whole)
+    }
+
     fn tool_name(&self) -> Option<&Name> {
         None
     }
@@ -158,6 +163,11 @@ impl Pending for PendingCall {
             (Value::Object(arguments), Value::Object(patch)) => arguments.extend(patch),
             _ => return Err("it must be a JSON object, to merge into the arguments".to_owned()),
         }
+        Ok(())
+    }
+
+    fn replace(&mut self, whole: Value) -> Result<(), String> {
+        self.arguments = Arc::new(whole);
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::handler::{Handler, Slot};
 use super::table::{shortcuts, with_slots};
 use crate::vocabulary::event::EventKind;
+use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::text::Name;
 
 #[derive(Clone)]
@@ -103,6 +104,22 @@ impl Listeners {
     }
 
     with_slots!(shortcuts, [] => Self);
+
+    /// Whether there is a hook of this kind, whatever its filter.
+    pub fn has_hook(&self, kind: HookKind) -> bool {
+        match kind {
+            HookKind::Input => !self.hook_input.is_empty(),
+            HookKind::ModelRequest => !self.hook_model_request.is_empty(),
+            HookKind::ToolCall => !self.hook_tool_call.is_empty(),
+            HookKind::ToolResult => !self.hook_tool_result.is_empty(),
+            HookKind::Output => !self.hook_output.is_empty(),
+        }
+    }
+
+    /// Whether an `on_event` listener wants events of this kind.
+    pub fn listens_to(&self, kind: EventKind) -> bool {
+        self.interest() & event_bit(kind) != 0
+    }
 
     /// A gate with a misspelt filter guards nothing, so say so.
     pub(crate) fn warn_of_unknown_tools(&self, agent: &str, tools: &[Name]) {

@@ -42,8 +42,14 @@ impl Scope {
                     emit!(self, PermissionDenied { at, hook: hook.clone(), tool, reason: reason.clone() });
                     return Err(Refusal::Blocked { at, hook, reason });
                 }
-                Ok(Decision(Choice::Patch(_))) if hook.last => bad_patch("a `last` hook can only proceed or block"),
+                Ok(Decision(Choice::Patch(_) | Choice::Replace(_))) if hook.last => {
+                    bad_patch("a `last` hook can only proceed or block")
+                }
                 Ok(Decision(Choice::Patch(patch))) => match pending.apply(patch) {
+                    Ok(()) => continue,
+                    Err(why) => bad_patch(&why),
+                },
+                Ok(Decision(Choice::Replace(whole))) => match pending.replace(whole) {
                     Ok(()) => continue,
                     Err(why) => bad_patch(&why),
                 },
