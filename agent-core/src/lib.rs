@@ -19,6 +19,8 @@ pub use agent::skill::ModelSkill;
 pub use agent::test_host::{HookOutcome, TestHost};
 #[cfg(feature = "anthropic")]
 pub use integrations::anthropic::Anthropic;
+#[cfg(feature = "extensions")]
+pub use integrations::extension::{Extension, ExtensionBuilder, ExtensionError, ExtensionServer};
 #[cfg(feature = "mcp")]
 pub use integrations::mcp::{McpError, McpServer};
 #[cfg(feature = "openai")]

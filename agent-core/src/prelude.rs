@@ -18,3 +18,5 @@ pub use crate::{
     ToolError, ToolFailure, ToolFailureKind, ToolSpec, ToolUse, Tools, Usage, agent, branch, fan_out, json, listeners,
     tools,
 };
+#[cfg(feature = "extensions")]
+pub use crate::{Extension, ExtensionServer};

@@ -1,5 +1,7 @@
 //! What the example programs share. The README's and the manual's code is compiled here too, as doctests.
 
+pub mod gate;
+
 use agent_core::prelude::*;
 
 /// The command line of an example: `[--base-url URL] [--model NAME] [WORDS…]`.
@@ -74,6 +76,7 @@ compiled! {
     readme: "README.md",
     composition: "docs/composition.md",
     errors: "docs/errors.md",
+    extensions: "docs/extensions.md",
     grammar: "docs/grammar.md",
     hooks_and_events: "docs/hooks-and-events.md",
     models: "docs/models.md",

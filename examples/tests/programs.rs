@@ -36,11 +36,29 @@ fn triage_says_what_a_real_model_needs() {
     assert_prints(run(env!("CARGO_BIN_EXE_triage"), &["a ticket"], ""), 1, &["--model NAME"]);
 }
 
+#[track_caller]
+fn assert_gates(program: &str, arguments: &[&str]) {
+    let steps = ["`rm` is destructive", "would run:  git log --oneline", "API_TOKEN=[redacted]"];
+    let printed = assert_prints(run(program, arguments, ""), 0, &steps);
+    assert!(!printed.contains("hunter2") && !printed.contains("would run:  rm"));
+}
+
 #[test]
 fn the_gate_refuses_patches_and_redacts() {
-    let steps = ["`rm` is destructive", "would run:  git log --oneline", "API_TOKEN=[redacted]"];
-    let printed = assert_prints(run(env!("CARGO_BIN_EXE_permission-gate"), &[], ""), 0, &steps);
-    assert!(!printed.contains("hunter2") && !printed.contains("would run:  rm"));
+    assert_gates(env!("CARGO_BIN_EXE_permission-gate"), &[]);
+}
+
+#[cfg(feature = "extensions")]
+#[test]
+fn the_gate_does_the_same_as_a_rust_extension() {
+    assert_gates(env!("CARGO_BIN_EXE_gate-extension"), &[]);
+}
+
+#[cfg(feature = "extensions")]
+#[test]
+#[ignore = "needs python3"]
+fn the_gate_does_the_same_as_a_python_extension() {
+    assert_gates(env!("CARGO_BIN_EXE_gate-extension"), &["python3", concat!(env!("CARGO_MANIFEST_DIR"), "/gate.py")]);
 }
 
 #[test]

@@ -33,7 +33,7 @@ impl ProcessGroup {
     }
 
     /// The child's standard error goes to the log, a bounded line at a time.
-    #[cfg(feature = "mcp")]
+    #[cfg(any(feature = "mcp", feature = "extensions"))]
     pub(crate) fn log_stderr(&mut self, program: String) {
         use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
         let Some(mut stderr) = self.child.stderr.take().map(BufReader::new) else { return };

@@ -4,6 +4,8 @@
 pub(crate) mod anthropic;
 #[cfg(feature = "__child")]
 mod child;
+#[cfg(feature = "extensions")]
+pub(crate) mod extension;
 #[cfg(feature = "__http")]
 pub(crate) mod http;
 #[cfg(feature = "mcp")]
@@ -12,5 +14,5 @@ pub(crate) mod mcp;
 pub(crate) mod openai;
 #[cfg(feature = "__provider")]
 pub(crate) mod provider;
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", feature = "extensions"))]
 mod tool_names;

@@ -5,6 +5,8 @@ mod bus;
 mod compaction;
 mod composition;
 mod errors;
+#[cfg(all(feature = "extensions", unix))]
+mod extensions;
 mod failover;
 mod hooks;
 mod listeners;

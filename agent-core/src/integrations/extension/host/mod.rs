@@ -1,0 +1,135 @@
+//! The host's side: an extension as hooks, an event listener and tools.
+
+mod builder;
+mod connection;
+mod hooks;
+mod incoming;
+mod process;
+mod supervisor;
+mod tool;
+
+use std::fmt;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use builder::ExtensionBuilder;
+use builder::Options;
+use connection::Connection;
+use supervisor::Supervisor;
+use tool::{ExtensionTool, Registered};
+
+use super::wire::excerpt;
+use super::wire::hook::Hook;
+use super::wire::methods::Identity;
+use crate::{Handler, Listeners, Tools};
+
+/// An extension could not be started, is down, or failed a call.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("extension `{extension}`: {message}")]
+pub struct ExtensionError {
+    extension: String,
+    message: String,
+}
+
+impl ExtensionError {
+    fn new(extension: &str, message: impl fmt::Display) -> Self {
+        Self { extension: excerpt(extension), message: message.to_string() }
+    }
+}
+
+/// A child process that speaks the Smooth Extension Protocol, and is restarted if it crashes.
+///
+/// Attaching it adds its hooks and its event subscriptions. While an extension with a `tool_call` hook is down, no
+/// tool runs. It is shut down when the last clone of this, and the last agent that uses it, are dropped.
+///
+/// ```no_run
+/// # use agent_core::prelude::*;
+/// # async fn example() -> Result<(), BoxError> {
+/// let gate = Extension::spawn(std::process::Command::new("./gate")).await?;
+/// let operator = agent! {
+///     "operator": String -> String;
+///     model ScriptedModel::new().say("Done.");
+///     tools gate.tools();
+/// };
+/// operator.attach(&gate);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Extension(Arc<Loaded>);
+
+/// What the first handshake settled.
+struct Loaded {
+    identity: Identity,
+    hooks: Vec<Hook>,
+    tools: Vec<Registered>,
+    /// Until they are, a tool that has the name of one of them is somebody else's.
+    tools_handed_out: AtomicBool,
+    options: Options,
+    supervisor: Supervisor,
+}
+
+impl Extension {
+    /// Starts an extension with the protocol's defaults, and does the handshake. Its standard error goes to `tracing`.
+    pub async fn spawn(command: Command) -> Result<Self, ExtensionError> {
+        Self::builder(command).spawn().await
+    }
+
+    /// Starts an extension with other time-outs, restarts or rights.
+    pub fn builder(command: Command) -> ExtensionBuilder {
+        ExtensionBuilder::new(command)
+    }
+
+    /// The name that it gave in the handshake.
+    pub fn name(&self) -> &str {
+        &self.0.identity.name
+    }
+
+    /// The tools that it registered in the handshake. Providers refuse dots, so `<extension>.<tool>` becomes
+    /// `<extension>_<tool>`, and filters use that name.
+    pub fn tools(&self) -> Tools {
+        self.0.tools_handed_out.store(true, Ordering::Relaxed);
+        (0..self.0.tools.len()).map(|place| ExtensionTool { extension: self.clone(), place }).collect()
+    }
+
+    /// Sends the events that still wait, asks it to stop, and kills it and all that it started if it does not.
+    /// Afterwards it is down for good, so detach it from agents that go on running.
+    pub async fn shutdown(&self) {
+        self.0.supervisor.stop().await;
+    }
+
+    fn connection(&self) -> Arc<Connection> {
+        self.0.supervisor.connection()
+    }
+
+    fn own_tool(&self, name: &str) -> Option<&Registered> {
+        self.0.tools.iter().find(|tool| tool.spec.name() == name && self.0.tools_handed_out.load(Ordering::Relaxed))
+    }
+
+    fn error(&self, message: impl fmt::Display) -> ExtensionError {
+        ExtensionError::new(self.name(), message)
+    }
+}
+
+impl From<&Extension> for Listeners {
+    fn from(extension: &Extension) -> Self {
+        let hooks = extension.0.hooks.iter().map(|hook| hooks::handler(extension, *hook));
+        // Unfiltered, since `registry/update` and a restart can change the subscriptions.
+        let subscriber = extension.clone();
+        let events = Handler::on_event(move |event| subscriber.connection().publish(event));
+        hooks.fold(events.named(format!("extension `{}`", extension.name())).into(), Self::attach)
+    }
+}
+
+impl From<Extension> for Listeners {
+    fn from(extension: Extension) -> Self {
+        Self::from(&extension)
+    }
+}
+
+impl fmt::Debug for Extension {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Identity { name, version } = &self.0.identity;
+        f.debug_struct("Extension").field("name", name).field("version", version).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,103 @@
+//! The task that owns an extension's process, restarts it and ends it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::process::Command;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::builder::Options;
+use super::connection::Connection;
+use super::process::Process;
+use crate::CancellationToken;
+use crate::integrations::extension::wire::hook::Hook;
+
+/// After this long without a crash, the earlier ones are forgotten.
+const STABLE: Duration = Duration::from_secs(600);
+
+/// Dropping it shuts the extension down.
+pub(super) struct Supervisor {
+    current: watch::Receiver<Arc<Connection>>,
+    stop: CancellationToken,
+}
+
+impl Supervisor {
+    pub(super) fn start(process: Process, command: Command, name: String, hooks: Vec<Hook>, options: Options) -> Self {
+        let (sender, current) = watch::channel(process.connection.clone());
+        let stop = CancellationToken::new();
+        let task = Task { command, name, hooks, options, current: sender, stop: stop.clone(), epoch: 1, restarts: 0 };
+        tokio::spawn(task.run(process));
+        Self { current, stop }
+    }
+
+    /// While the extension is down this is the last connection, which fails requests at once and counts events.
+    pub(super) fn connection(&self) -> Arc<Connection> {
+        self.current.borrow().clone()
+    }
+
+    pub(super) async fn stop(&self) {
+        self.stop.cancel();
+        // The task holds the sender until the process is gone.
+        let mut current = self.current.clone();
+        while current.changed().await.is_ok() {}
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+struct Task {
+    command: Command,
+    name: String,
+    hooks: Vec<Hook>,
+    options: Options,
+    current: watch::Sender<Arc<Connection>>,
+    stop: CancellationToken,
+    epoch: u64,
+    restarts: usize,
+}
+
+impl Task {
+    async fn run(mut self, mut process: Process) {
+        let stop = self.stop.clone();
+        loop {
+            let started = Instant::now();
+            if stop.run_until_cancelled(process.crashed(self.options.ping_interval)).await.is_none() {
+                return process.shut_down(self.options.shutdown_timeout).await;
+            }
+            tracing::warn!(extension = self.name, why = process.connection.closed_because(), "an extension crashed");
+            process.kill().await;
+            if started.elapsed() >= STABLE {
+                self.restarts = 0;
+            }
+            let Some(Some(next)) = stop.run_until_cancelled(self.restart()).await else { return };
+            let crashed = self.current.send_replace(next.connection.clone());
+            next.connection.succeed(&crashed);
+            process = next;
+        }
+    }
+
+    async fn restart(&mut self) -> Option<Process> {
+        while let Some(&delay) = self.options.restart_delays.get(self.restarts) {
+            sleep(delay).await;
+            self.restarts += 1;
+            self.epoch += 1;
+            let why = match Process::start(&mut self.command, self.options.start_timeout, self.epoch).await {
+                // Agents have the first handshake's hooks, so a gate that is new would guard nothing.
+                Ok((process, greeting)) if Hook::wanted(&greeting.registrations.hooks) != self.hooks => {
+                    process.kill().await;
+                    "it came back with other hooks".to_owned()
+                }
+                Ok((process, _)) => return Some(process),
+                Err(why) => why,
+            };
+            tracing::warn!(extension = self.name, why, "an extension did not restart");
+        }
+        tracing::error!(extension = self.name, "an extension stays down: its restarts are used up");
+        None
+    }
+}

@@ -1,0 +1,62 @@
+//! An extension's tools.
+
+use serde_json::Value;
+
+use super::Extension;
+use super::connection::CallError;
+use crate::integrations::extension::wire::frame::RpcError;
+use crate::integrations::extension::wire::methods::{Tier, ToolExecute, ToolExecuted, ToolRegistration};
+use crate::integrations::tool_names::provider_names;
+use crate::{Content, Tool, ToolContext, ToolError, ToolSpec};
+
+pub(super) struct Registered {
+    /// Its name in `tool/execute`.
+    bare_name: String,
+    /// `<extension>.<tool>`, its name in the extension's hooks.
+    pub(super) full_name: String,
+    /// With its name for the model.
+    pub(super) spec: ToolSpec,
+}
+
+pub(super) fn register(extension: &str, tools: Vec<ToolRegistration>) -> Vec<Registered> {
+    let full_names: Vec<_> = tools.iter().map(|tool| format!("{extension}.{}", tool.name)).collect();
+    let names = provider_names(&full_names).into_iter().zip(full_names);
+    let registered = |(ToolRegistration { name: bare_name, description, mut parameters }, (name, full_name))| {
+        parameters.insert("type".to_owned(), "object".into());
+        Registered { bare_name, full_name, spec: ToolSpec::new(name, description, parameters.into()) }
+    };
+    tools.into_iter().zip(names).map(registered).collect()
+}
+
+pub(super) struct ExtensionTool {
+    pub(super) extension: Extension,
+    /// Its place among the extension's tools.
+    pub(super) place: usize,
+}
+
+impl ExtensionTool {
+    fn registered(&self) -> &Registered {
+        &self.extension.0.tools[self.place]
+    }
+}
+
+impl Tool for ExtensionTool {
+    fn spec(&self) -> ToolSpec {
+        self.registered().spec.clone()
+    }
+
+    async fn call(&self, arguments: &Value, cx: &ToolContext) -> Result<Content, ToolError> {
+        let connection = self.extension.connection();
+        // Runs share the extension, and a model's ids are unique only within one.
+        let call_id = &format!("{}/{}", cx.run_id(), cx.call_id());
+        let (tool, context) = (&self.registered().bare_name, connection.context(Tier::Command));
+        match connection.request("tool/execute", ToolExecute { call_id, tool, arguments, context }).await {
+            Ok(ToolExecuted { content, is_error: false }) => Ok(content.into()),
+            Ok(ToolExecuted { content, is_error: true }) => Err(self.extension.error(content).into()),
+            Err(CallError::Refused(RpcError { code: RpcError::INVALID_PARAMS, message })) => {
+                Err(ToolError::bad_arguments(message))
+            }
+            Err(error) => Err(self.extension.error(error).into()),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Events on their way to the `on_event` listeners. They go in order on a task of their own, so that hooks never wait.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::log;
+use crate::integrations::extension::backlog::{Backlog, Next};
+use crate::integrations::extension::lock;
+use crate::integrations::extension::wire::{self, excerpt};
+use crate::{Event, EventKind, Payload, TestHost, json};
+
+pub(super) struct Inbox {
+    backlog: Arc<Mutex<Backlog<Event>>>,
+    wake: mpsc::Sender<()>,
+    delivery: JoinSet<()>,
+}
+
+impl Inbox {
+    pub(super) fn open(host: Arc<TestHost>) -> Self {
+        let (wake, woken) = mpsc::channel(1);
+        let mut inbox = Self { backlog: Arc::default(), wake, delivery: JoinSet::new() };
+        inbox.delivery.spawn(deliver(host, inbox.backlog.clone(), woken));
+        inbox
+    }
+
+    pub(super) fn receive(&self, mut params: Value, bytes: usize) {
+        if params["event"].as_str().is_some_and(|name| name.parse::<EventKind>().is_err()) {
+            return;
+        }
+        if let Some(params) = params.as_object_mut() {
+            params.entry("payload").or_insert_with(|| json!({}));
+        }
+        match wire::read::<Event>(params) {
+            Ok(event) => match *event.payload() {
+                // As a count, so that it cannot be shed in its turn.
+                Payload::EventsLost { lost, .. } => lock(&self.backlog).add_lost(lost),
+                _ => lock(&self.backlog).push(event, bytes),
+            },
+            Err(why) => log(format_args!("an event is skipped: {}", excerpt(&why.to_string()))),
+        }
+        let _ = self.wake.try_send(());
+    }
+
+    /// Waits until the listeners have had every event.
+    pub(super) async fn finish(mut self) {
+        drop(self.wake);
+        self.delivery.join_next().await;
+    }
+}
+
+async fn deliver(host: Arc<TestHost>, backlog: Arc<Mutex<Backlog<Event>>>, mut woken: mpsc::Receiver<()>) {
+    let next = || match lock(&backlog).pop()? {
+        Next::Event(event) => Some(event),
+        Next::Lost(lost) => wire::read(json!({"event": EventKind::EventsLost, "payload": {"lost": lost}})).ok(),
+    };
+    while woken.recv().await.is_some() {
+        while let Some(event) = next() {
+            host.event(&event).await;
+            host.take_suppressed().into_iter().for_each(log);
+        }
+    }
+}
