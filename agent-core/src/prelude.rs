@@ -20,5 +20,7 @@ pub use crate::{
     ToolError, ToolFailure, ToolFailureKind, ToolSpec, ToolUse, Tools, Usage, agent, branch, fan_out, json, listeners,
     tools,
 };
+#[cfg(feature = "extensions")]
+pub use crate::{Extension, ExtensionServer};
 #[cfg(feature = "journal")]
 pub use crate::{Journal, Replay};

@@ -6,6 +6,8 @@ pub(crate) mod anthropic;
 mod child;
 #[cfg(feature = "cli")]
 pub(crate) mod cli;
+#[cfg(feature = "extensions")]
+pub(crate) mod extension;
 #[cfg(feature = "hook-file")]
 pub(crate) mod hook_file;
 #[cfg(feature = "__http")]
@@ -18,5 +20,5 @@ pub(crate) mod mcp;
 pub(crate) mod openai;
 #[cfg(feature = "__provider")]
 pub(crate) mod provider;
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", feature = "extensions"))]
 mod tool_names;
