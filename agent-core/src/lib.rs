@@ -19,8 +19,12 @@ pub use agent::skill::ModelSkill;
 pub use agent::test_host::{HookOutcome, TestHost};
 #[cfg(feature = "anthropic")]
 pub use integrations::anthropic::Anthropic;
+#[cfg(feature = "extensions")]
+pub use integrations::extension::{Extension, ExtensionBuilder, ExtensionError, ExtensionServer};
 #[cfg(feature = "hook-file")]
 pub use integrations::hook_file::{HookFile, HookFileError};
+#[cfg(feature = "journal")]
+pub use integrations::journal::{Journal, replay::Replay, replay::ReplayError};
 #[cfg(feature = "mcp")]
 pub use integrations::mcp::{McpError, McpServer};
 #[cfg(feature = "openai")]

@@ -1,5 +1,7 @@
 //! What the example programs share. The README's and the manual's code is compiled here too, as doctests.
 
+pub mod gate;
+
 use agent_core::prelude::*;
 
 /// The command line of an example: `[--base-url URL] [--model NAME] [WORDS…]`.
@@ -74,9 +76,11 @@ compiled! {
     readme: "README.md",
     composition: "docs/composition.md",
     errors: "docs/errors.md",
+    extensions: "docs/extensions.md",
     grammar: "docs/grammar.md",
     hook_files: "docs/hook-files.md",
     hooks_and_events: "docs/hooks-and-events.md",
+    journal: "docs/journal.md",
     models: "docs/models.md",
     sessions: "docs/sessions.md",
     testing: "docs/testing.md",

@@ -6,15 +6,19 @@ pub(crate) mod anthropic;
 mod child;
 #[cfg(feature = "cli")]
 pub(crate) mod cli;
+#[cfg(feature = "extensions")]
+pub(crate) mod extension;
 #[cfg(feature = "hook-file")]
 pub(crate) mod hook_file;
 #[cfg(feature = "__http")]
 pub(crate) mod http;
+#[cfg(feature = "journal")]
+pub(crate) mod journal;
 #[cfg(feature = "mcp")]
 pub(crate) mod mcp;
 #[cfg(feature = "openai")]
 pub(crate) mod openai;
 #[cfg(feature = "__provider")]
 pub(crate) mod provider;
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", feature = "extensions"))]
 mod tool_names;

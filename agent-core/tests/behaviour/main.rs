@@ -5,10 +5,14 @@ mod bus;
 mod compaction;
 mod composition;
 mod errors;
+#[cfg(all(feature = "extensions", unix))]
+mod extensions;
 mod failover;
 #[cfg(all(feature = "hook-file", unix))]
 mod hook_files;
 mod hooks;
+#[cfg(feature = "journal")]
+mod journal;
 mod listeners;
 #[cfg(all(feature = "mcp", unix))]
 mod mcp;
