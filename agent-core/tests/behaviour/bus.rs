@@ -214,11 +214,13 @@ fn the_macros_know_every_stage_and_event_by_its_name() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_async_event_listener_hears_of_a_quick_tool_before_a_slow_one_ends() {
-    let calls = Reply::call("nap", json!({"seconds": 9})).and_call("nap", json!({"seconds": 1}));
+async fn an_async_event_listener_hears_of_a_block_and_a_quick_tool_before_a_slow_one_ends() {
+    let calls =
+        Reply::call("nap", json!({"seconds": 9})).and_call("nap", json!({"seconds": 1})).and_call("add", one_and_two());
     let (log, start) = (Log::default(), tokio::time::Instant::now());
     let agent = with_tools(script().reply(calls).say("done"), Budget::new(), &Log::default());
-    agent.attach(listeners! { clone log; on_event(tool_execution_end) async |_| log.add(start.elapsed().as_secs()) });
+    agent.attach(listeners! { clone log; on_event(tool_execution_end | permission_denied) async |_| log.add(start.elapsed().as_secs()) });
+    agent.attach(listeners! { hook tool_call("add") |_| Decision::block("no") });
     agent.run("go").await.unwrap();
-    assert_eq!(log.lines(), ["1", "9"]);
+    assert_eq!(log.lines(), ["0", "1", "9"]);
 }

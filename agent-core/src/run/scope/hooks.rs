@@ -40,6 +40,7 @@ impl Scope {
                 Ok(Decision(Choice::Block(reason))) => {
                     let (hook, tool) = (hook.name.clone(), pending.tool_name().cloned());
                     emit!(self, PermissionDenied { at, hook: hook.clone(), tool, reason: reason.clone() });
+                    self.flush().await;
                     return Err(Refusal::Blocked { at, hook, reason });
                 }
                 Ok(Decision(Choice::Patch(_) | Choice::Replace(_))) if hook.last => {

@@ -61,7 +61,7 @@ fn run(timeline: &Timeline) -> Markup {
             @if let Some(error) = error {
                 div.failure {
                     p { (error.message) }
-                    @for cause in &error.causes { p { span.quiet { "caused by " } (cause) } }
+                    @for cause in error.causes.iter().filter(|cause| !error.message.contains(*cause)) { p { span.quiet { "caused by " } (cause) } }
                     @for kept in &timeline.suppressed { p { span.quiet { "suppressed " } (kept) } }
                     p.quiet { "error " code { (error.id) } " in " (error.path.join(" › ")) }
                 }

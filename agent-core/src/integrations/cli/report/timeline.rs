@@ -57,7 +57,11 @@ impl Timeline {
                 at.begin("model", "model", &turn, "");
             }
             Payload::MessageEnd { message, model, usage } => {
-                at.end("model", false, format_args!("{model}, {} tokens  {}", usage.total_tokens(), message.content()));
+                at.end(
+                    "model",
+                    false,
+                    format_args!("({model}, {} tokens) {}", usage.total_tokens(), message.content()),
+                );
             }
             Payload::TurnEnd { .. } => at.end("model", true, "no reply"),
             Payload::Retry { error: Some(error), delay_ms, .. } => {
