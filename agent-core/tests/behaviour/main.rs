@@ -21,6 +21,7 @@ mod output;
 mod providers;
 mod recovery;
 mod sessions;
+mod simulation;
 mod skills;
 mod stopping;
 mod support;
