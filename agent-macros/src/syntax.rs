@@ -130,6 +130,8 @@ pub(crate) struct Closure {
     pub(crate) is_async: bool,
     /// A closure that moves its captures, or an expression that gives a function.
     pub(crate) tokens: TokenStream,
+    /// Up to the end of the parameters, if they are plain and a body follows with no `->`.
+    pub(crate) head: Option<TokenStream>,
     /// What follows the parameters.
     pub(crate) body: Vec<TokenTree>,
 }

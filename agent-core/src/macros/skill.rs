@@ -23,20 +23,20 @@ pub fn skill<Found, Out: SkillResult<Found>>(returned: Outcome<Found>, _: Expect
 
 #[diagnostic::on_unimplemented(
     message = "`route` must return a skill's name, not `{Self}`",
-    label = "expected a `&'static str` or a `String`, bare or in `Ok`"
+    label = "expected a `&str` or a `String`, bare or in `Ok`"
 )]
 pub trait RouteResult: Into<Name> {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Into<Name>> RouteResult for T {}
 
-pub fn route<Found: RouteResult>(returned: Outcome<Found>, _: Expected<&'static str>) -> Outcome<Name> {
+pub fn route<Found: RouteResult>(returned: Outcome<Found>, _: Expected<String>) -> Outcome<Name> {
     returned.map(Into::into)
 }
 
 #[diagnostic::on_unimplemented(
     message = "knowledge must be text, not `{Self}`",
-    label = "expected a `&'static str` or a `String`, bare or in `Ok`"
+    label = "expected a `&str` or a `String`, bare or in `Ok`"
 )]
 pub trait KnowledgeResult: Into<Content> {}
 
@@ -45,6 +45,10 @@ impl<T: Into<Content>> KnowledgeResult for T {}
 
 pub fn knowledge<Found: KnowledgeResult>(returned: Outcome<Found>, _: Expected<String>) -> Outcome<Content> {
     returned.map(Into::into)
+}
+
+pub fn text() -> Expected<String> {
+    expected()
 }
 
 pub struct SkillClause<In, Out>(pub AgentBuilder<In, Out>, pub &'static str, pub &'static str);
@@ -69,13 +73,13 @@ impl<In: Send + 'static, Out: Send + 'static> SkillClause<In, Out> {
 
 pub struct RouteClause<In, Out>(pub AgentBuilder<In, Out>);
 
-type StartRoute<F, In> = for<'a> fn(&'a F, Expected<&'static str>, &'a In) -> BoxFuture<'a, Outcome<Name>>;
+type StartRoute<F, In> = for<'a> fn(&'a F, Expected<String>, &'a In) -> BoxFuture<'a, Outcome<Name>>;
 
 impl<In: Send + 'static, Out: Send + 'static> RouteClause<In, Out> {
     pub fn bind<F, R: 'static>(
         self,
         closure: F,
-        adapt: fn(R, Expected<&'static str>) -> Outcome<Name>,
+        adapt: fn(R, Expected<String>) -> Outcome<Name>,
     ) -> AgentBuilder<In, Out>
     where
         F: Fn(&In) -> R + Shareable + 'static,

@@ -141,3 +141,18 @@ async fn the_builder_has_skills_too_and_checks_them() {
     let lacking = two().model(script()).skill(ModelSkill::new("think", "Think.").uses(["search"]));
     assert_has(lacking.build().unwrap_err(), "skill `think` uses `search`");
 }
+
+#[tokio::test]
+async fn a_router_and_knowledge_may_borrow_their_text() {
+    let rules = String::from("be kind");
+    let agent = agent! {
+        "borrowing": String -> String;
+        model script().call("rules", json!({})).say("done");
+        /// The rules.
+        knowledge rules || rules.as_str();
+        /// Think.
+        skill think {}
+        route async |input| Ok(input.split(' ').next().ok_or("no words")?);
+    };
+    assert_eq!(result_texts(&agent.run("think hard".to_owned()).report().await.messages), ["be kind"]);
+}

@@ -10,7 +10,7 @@ use syn::Expr;
 use super::{Expander, core_at, hidden};
 use crate::names::upper_camel;
 use crate::syntax::{Closure, Slot, plain};
-use crate::tokens::{TokenExt, ends, tail};
+use crate::tokens::{TokenExt, ends, stream, tail};
 
 impl Expander<'_> {
     /// Turns `returned` into a `Result<_, BoxError>`, as an expression that spans from `first` to `last`.
@@ -32,7 +32,17 @@ impl Expander<'_> {
             let accepted = #core::__private::#accept(#normalized, expected.here #no_arguments);
             accepted
         };
-        let function = self.verbatim::<Expr>(&closure.tokens);
+        let mut function = self.verbatim::<Expr>(&closure.tokens);
+        // Text may borrow from the input or a capture, so it is made owned before it leaves the closure.
+        if let (Some(head), "route" | "knowledge") = (&closure.head, kind) {
+            let body = self.verbatim::<Expr>(&stream(&closure.body));
+            let returned = if closure.is_async {
+                quote_spanned!(span=> async { #body }.await)
+            } else {
+                quote_spanned!(span=> (|| #body)())
+            };
+            function = quote_spanned!(span=> #head { let (returned, expected) = (#returned, #core::__private::text()); #convert });
+        }
         // What a half-typed `e.` returns is not a second mistake.
         let convert = if closure.body.last().is_punct('.') { quote!(::core::unreachable!()) } else { convert };
         let (core, span) = (core_at(keyword), hidden(keyword));

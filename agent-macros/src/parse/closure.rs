@@ -6,7 +6,7 @@ use quote::quote;
 use super::cursor::Cursor;
 use crate::errors::Errors;
 use crate::syntax::Closure;
-use crate::tokens::{TokenExt, stream, tail, trees};
+use crate::tokens::{TokenExt, parses, stream, tail, trees};
 
 /// What a clause's closure should look like, for messages.
 pub(super) struct Shape<'a> {
@@ -53,7 +53,7 @@ pub(super) fn closure(tokens: &[TokenTree], shape: &Shape<'_>, errors: &mut Erro
             errors.over(stream(&rest[..3]), format!("a closure's parameters go between bars: `{example} …;`"));
             return None;
         }
-        return Some(Closure { is_async, tokens: stream(rest), body: rest.to_vec() });
+        return Some(Closure { is_async, tokens: stream(rest), head: None, body: rest.to_vec() });
     }
 
     let Some(close) = rest.iter().skip(1).position(|token| Some(token).is_punct('|')).map(|place| place + 1) else {
@@ -79,7 +79,9 @@ pub(super) fn closure(tokens: &[TokenTree], shape: &Shape<'_>, errors: &mut Erro
         return None;
     }
     let moves = moves.unwrap_or_else(|| Ident::new("move", first.span()));
-    Some(Closure { is_async, tokens: quote!(#asyncness #moves #(#rest)*), body: body.to_vec() })
+    let head = quote!(#asyncness #moves #(#head)*);
+    let is_plain = !body.first().is_punct('-') && parses::<syn::ExprClosure>(quote!(#head ()));
+    Some(Closure { is_async, tokens: quote!(#head #(#body)*), head: is_plain.then_some(head), body: body.to_vec() })
 }
 
 /// An `.await` that no `async` in the body could account for.
