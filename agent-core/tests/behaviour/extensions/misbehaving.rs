@@ -156,3 +156,22 @@ async fn one_that_stops_reading_gets_requests_first_and_then_the_exact_loss() {
     }
     assert_eq!(next, 3000);
 }
+
+#[tokio::test]
+async fn one_that_hangs_is_found_out_even_while_calls_keep_coming() {
+    let sample = Sample::gate("sleep 600");
+    let extension = sample.builder().gate_timeout(millis(30)).ping_interval(millis(50)).spawn().await.unwrap();
+    let host = TestHost::new(&extension);
+    for _ in 0..200 {
+        if format!("{:?}", host.tool_call("add", json!({})).await).contains("missed two pings") {
+            return sample.assert_all_ended().await;
+        }
+    }
+    panic!("it was never found out");
+}
+
+#[tokio::test]
+async fn a_line_of_countless_tiny_values_is_a_crash_and_is_not_parsed() {
+    let sample = Sample::gate(r"yes '{},' | head -n 60000 | tr -d '\n'; echo");
+    assert_no_tool_runs(&sample.spawn().await, "more than 100000 values").await;
+}

@@ -47,6 +47,8 @@ struct State {
     /// The writer ends once it has written what waits, and then `farewell`.
     finishing: bool,
     farewell: Option<Vec<u8>>,
+    /// A request was given up on, and no answer of any kind has come since.
+    silent: bool,
     waiting: HashMap<i64, oneshot::Sender<Result<Value, CallError>>>,
     /// Requests, with their ids, and cancellations.
     calls: VecDeque<(Option<i64>, Vec<u8>)>,
@@ -88,8 +90,10 @@ impl Connection {
 
     /// An answer that nobody waits for, as after a time-out, is dropped.
     pub(super) fn answered(&self, id: &Id, result: Result<Value, CallError>) {
+        let mut state = lock(&self.state);
+        state.silent = false;
         if let Id::Number(id) = id
-            && let Some(waiter) = lock(&self.state).waiting.remove(id)
+            && let Some(waiter) = state.waiting.remove(id)
         {
             let _ = waiter.send(result);
         }
@@ -182,8 +186,10 @@ impl Connection {
         });
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        lock(&self.state).waiting.is_empty()
+    /// A call waits, and it may well be at work on it.
+    pub(super) fn is_working(&self) -> bool {
+        let state = lock(&self.state);
+        !state.waiting.is_empty() && !state.silent
     }
 
     /// Fails every request, now and later. The first reason given is kept.
@@ -222,6 +228,7 @@ impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         self.connection.queue(|state| {
             let unanswered = state.waiting.remove(&self.id).is_some();
+            state.silent |= unanswered;
             // One that was never written is withdrawn, so that nothing piles up for a process that does not read.
             if let Some(place) = state.calls.iter().position(|(id, _)| *id == Some(self.id)) {
                 state.calls.remove(place);

@@ -127,10 +127,10 @@ async fn misses_two_pings(connection: &Connection, interval: Duration) {
     while missed < 2 {
         sleep(interval).await;
         // One that does one thing at a time cannot answer while it works on a call, which has its own time-out.
-        if connection.is_idle() {
+        if !connection.is_working() {
             // Even an error shows that it is alive.
             let answered = timeout(interval, connection.request::<Empty>("ping", Empty {})).await.is_ok();
-            missed = if answered || !connection.is_idle() { 0 } else { missed + 1 };
+            missed = if answered || connection.is_working() { 0 } else { missed + 1 };
         }
     }
 }

@@ -10,6 +10,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use super::{MAX_LINE_BYTES, Object, excerpt};
 
 const VERSION: &str = "2.0";
+/// A small object takes a hundred times its text in memory, so the length of a line is no bound on its cost.
+const MAX_VALUES: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -125,8 +127,28 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         if line.len() > MAX_LINE_BYTES && !line.ends_with(b"\n") {
             return Err(too_long());
         }
+        if count_values(&line) > MAX_VALUES {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("a line has more than {MAX_VALUES} values"),
+            ));
+        }
         Ok((!line.is_empty()).then(|| (Frame::parse(line.trim_ascii()), line.len())))
     }
+}
+
+/// The commas and opening brackets outside strings.
+fn count_values(line: &[u8]) -> usize {
+    let (mut count, mut in_string, mut bytes) = (0, false, line.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 fn too_long() -> io::Error {
