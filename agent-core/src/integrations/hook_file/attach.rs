@@ -28,7 +28,13 @@ impl From<HookFile> for Listeners {
 }
 
 fn listeners(hook: Arc<Hook>) -> Listeners {
-    let (name, tools) = (hook.name.clone(), hook.tools.clone());
+    // `Hook::act` matches tool names, more loosely than a filter would. This only has a misspelt one warned of.
+    let spelling = hook.tools.iter().map(|tools| Handler::on_tool_use(|_| ()).only(tools).named(&hook.name));
+    spelling.fold(Listeners::new(), Listeners::attach).attach(handler(hook))
+}
+
+fn handler(hook: Arc<Hook>) -> Listeners {
+    let name = hook.name.clone();
     // Actions have time-outs of their own.
     macro_rules! ready {
         ($handler:expr $(, only $filter:expr)?) => {{
@@ -43,18 +49,15 @@ fn listeners(hook: Arc<Hook>) -> Listeners {
             ready!(Handler::on_error_async(move |error| tell(hook.clone(), json!(error))), only stages)
         }
         Trigger::Event(kind) => {
-            let on_event = move |event: Event| {
-                let (hook, context) = (hook.clone(), json!(event)["payload"].take());
-                async move { if hook.covers_tool(context["tool"].as_str()) { tell(hook, context).await } else { Ok(()) } }
-            };
+            let on_event = move |event: Event| tell(hook.clone(), json!(event)["payload"].take());
             ready!(Handler::on_event_async(on_event).only([kind]))
         }
-        Trigger::ToolUse => ready!(
-            Handler::on_tool_use_async(move |used| {
-                tell(hook.clone(), context!(used, "tool": used.tool(), "arguments": used.arguments(), "content": used.content()))
-            }),
-            only tools
-        ),
+        Trigger::ToolUse => ready!(Handler::on_tool_use_async(move |used| {
+            tell(
+                hook.clone(),
+                context!(used, "tool": used.tool(), "arguments": used.arguments(), "content": used.content()),
+            )
+        })),
         Trigger::Prompt => ready!(
             Handler::hook_input_async(move |input| {
                 let told = tell(hook.clone(), context!(input, "text": input.text()));
@@ -67,16 +70,18 @@ fn listeners(hook: Arc<Hook>) -> Listeners {
             Handler::hook_tool_call_async(move |call| {
                 ask(hook.clone(), context!(call, "tool": call.tool(), "arguments": call.arguments()))
             })
-            .last(),
-            only tools
+            .last()
         ),
         Trigger::Gate(HookKind::ToolResult) => ready!(
             Handler::hook_tool_result_async(move |result| {
-                let (tool, arguments, content, is_error) = (result.tool(), result.arguments(), result.content(), result.is_error());
-                ask(hook.clone(), context!(result, "tool": tool, "arguments": arguments, "content": content, "is_error": is_error))
+                let (tool, arguments, content, is_error) =
+                    (result.tool(), result.arguments(), result.content(), result.is_error());
+                ask(
+                    hook.clone(),
+                    context!(result, "tool": tool, "arguments": arguments, "content": content, "is_error": is_error),
+                )
             })
-            .last(),
-            only tools
+            .last()
         ),
         Trigger::Gate(HookKind::ModelRequest) => ready!(
             Handler::hook_model_request_async(move |request| {

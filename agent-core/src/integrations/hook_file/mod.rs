@@ -16,7 +16,7 @@ use std::sync::Arc;
 use http_action::HttpAction;
 use serde_json::Value;
 use shell_action::ShellAction;
-use trigger::Trigger;
+use trigger::{Trigger, plain};
 
 use crate::{BoxError, Stage};
 
@@ -120,10 +120,15 @@ pub(crate) enum Answer {
 
 impl Hook {
     pub(crate) fn covers_tool(&self, tool: Option<&str>) -> bool {
-        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| Some(name.as_str()) == tool))
+        self.tools
+            .as_ref()
+            .is_none_or(|tools| tool.is_some_and(|tool| tools.iter().any(|name| plain(name) == plain(tool))))
     }
 
     pub(crate) async fn act(&self, mut context: Value) -> Result<Answer, BoxError> {
+        if !self.covers_tool(context["tool"].as_str()) {
+            return Ok(Answer::Yes);
+        }
         context["event"] = self.event.into();
         match &self.action {
             Action::Shell(shell) => shell.run(&context).await,

@@ -23,10 +23,6 @@ const PAGERDUTY_URL: &str = "https://events.pagerduty.com/v2/enqueue";
 const HTTP_KEYS: [&str; 6] = ["url", "method", "headers", "format", "routing_key", "severity"];
 
 pub(super) fn hooks(text: &str, path: &Path) -> Result<Vec<Hook>, Mistake> {
-    if text.trim().is_empty() {
-        // An editor that is saving leaves the file empty for a moment, and a reload then would drop every gate.
-        return Err(Mistake { at: 0, message: "the file is empty; for no hooks, write `hooks = []`".to_owned() });
-    }
     // Only the message: the parser's own report quotes the line, which may hold a secret.
     let root = DeTable::parse(text).map_err(|error| Mistake {
         at: error.span().map_or(0, |span| span.start),
@@ -45,6 +41,15 @@ pub(super) fn hooks(text: &str, path: &Path) -> Result<Vec<Hook>, Mistake> {
     let near = fields.iter().filter(|field| matches!(strsim::osa_distance(&plain(field.key), "hooks"), 1));
     if let Some(stray) = near.flat_map(|field| field.items()).find(has_action) {
         return Err(stray.mistake(format!("unknown table {:?}; did you mean `[[hooks]]`?", stray.key)));
+    }
+    // An editor that is saving leaves the file empty for a moment, and a reload then would drop every gate.
+    if fields.is_empty() {
+        return Err(Mistake { at: 0, message: "the file is empty; for no hooks, write `hooks = []`".to_owned() });
+    }
+    let inner =
+        fields.iter().filter_map(|field| field.entries().ok()).flatten().filter(|field| plain(field.key) == "hooks");
+    if let Some(stray) = inner.flat_map(Field::items).find(has_action).filter(|_| named("hooks").next().is_none()) {
+        return Err(stray.mistake("hooks inside another table are not read; write `[[hooks]]`"));
     }
     named("hooks").flat_map(Field::items).map(|entry| hook(entry, text, path)).collect()
 }

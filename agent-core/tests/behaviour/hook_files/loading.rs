@@ -8,7 +8,7 @@ async fn the_version_1_sample_works_however_it_was_saved_or_spelt() {
     let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let spelt = SAMPLE
         .replace("pre_tool_use", "Pre-Tool-Use")
-        .replace("tool_name", "Tool-Name")
+        .replace("tool_name = \"add", "Tool-Name = \"Add")
         .replace("tool_failed", "TOOL_FAILED");
     for contents in [SAMPLE.into(), windows.into_bytes(), utf16, spelt.into_bytes()] {
         let (folder, log) = (Folder::new(), Log::default());
@@ -43,7 +43,8 @@ fn a_mistake_is_refused_with_its_file_its_line_and_a_way_out() {
         ("event = \"compaction\"", "", 24, "`event` is missing"),
         ("cat >>", "${env:X} >>", 9, "$NAME"),
         ("hooks_version = 1", "hooks_version = 2", 1, "upgrade"),
-        (SAMPLE, "\n", 1, "`hooks = []`"),
+        (SAMPLE, "# hooks\n", 1, "`hooks = []`"),
+        ("[hooks", "[agent.hooks", 6, "write `[[hooks]]`"),
     ] {
         let error = Folder::new().load(SAMPLE.replace(from, to)).unwrap_err().to_string();
         assert_has(&error, &format!("hooks.toml:{line}: "));
