@@ -103,7 +103,7 @@ impl World {
             hook tool_call async |_| {
                 world.misbehave(30, false).await?;
                 let pass = world.roll(u64::MAX);
-                Ok(if pass % 8 == 0 { Decision::block("no") } else {
+                Ok(if pass.is_multiple_of(8) { Decision::block("no") } else {
                     world.state().passes.insert(pass);
                     Decision::patch(json!({"pass": pass}))
                 })

@@ -26,6 +26,8 @@ pub(super) enum Command {
         file: PathBuf,
     },
     /// Send a sample through a file's real actions. A pager will page.
+    ///
+    /// The sample of an event other than `error` has the run's ids and the tool, and none of its other fields.
     Fire(Sample),
 }
 

@@ -51,6 +51,8 @@ pub(super) struct Summary {
     /// `None` if the journal has no end for it, as after a `kill -9`.
     pub(super) outcome: Option<Outcome>,
     pub(super) error: Option<(Stage, Name)>,
+    /// The ids of nested runs' errors, which may have paged though this run mended or suppressed them.
+    inner_errors: Vec<Name>,
     pub(super) turns: u32,
     pub(super) tokens: u64,
 }
@@ -78,8 +80,13 @@ impl Filter {
     fn keeps(&self, run: &Summary) -> bool {
         let (stage, error_id) = run.error.as_ref().map(|(stage, id)| (*stage, id)).unzip();
         let named = self.agent.as_deref() == Some(&run.agent) || self.id.as_deref() == Some(&run.run_id);
-        let has_id =
-            |id: &str| [Some(&run.run_id), Some(&run.session_id), error_id].into_iter().flatten().any(|own| own == id);
+        let has_id = |id: &str| {
+            [Some(&run.run_id), Some(&run.session_id), error_id]
+                .into_iter()
+                .flatten()
+                .chain(&run.inner_errors)
+                .any(|own| own == id)
+        };
         (named || !run.nested)
             && self.stage.is_none_or(|wanted| stage == Some(wanted))
             && self.agent.as_deref().is_none_or(|agent| run.agent == agent)
@@ -96,7 +103,7 @@ impl Filter {
         let mut give = |run: Summary| if self.keeps(&run) { each(run) } else { Ok(()) };
         let skipped = scan(path, |head, _| {
             let (time, line) = (time_of(&head), head.payload);
-            let nested = line.parent_run_id.is_some_and(|parent| open.contains_key(&parent));
+            let nested = line.parent_run_id.as_ref().is_some_and(|parent| open.contains_key(parent));
             // A listener's failure can come after the end of its run.
             if head.event == EventKind::ListenerFailed {
                 return Ok(());
@@ -110,6 +117,7 @@ impl Filter {
                 time: Duration::ZERO,
                 outcome: None,
                 error: None,
+                inner_errors: Vec::new(),
                 turns: 0,
                 tokens: 0,
             });
@@ -121,6 +129,10 @@ impl Filter {
                 EventKind::Error => run.error = line.stage.zip(line.id),
                 EventKind::AgentEnd => {
                     (run.outcome, run.turns, run.tokens) = (line.outcome, line.turns.unwrap_or(run.turns), tokens);
+                    let errors: Vec<_> = run.error.iter().map(|(_, id)| id).chain(&run.inner_errors).cloned().collect();
+                    if let Some(outer) = line.parent_run_id.and_then(|parent| open.get_mut(&parent)) {
+                        outer.inner_errors.extend(errors);
+                    }
                     return open.remove(&line.run_id).map_or(Ok(()), &mut give);
                 }
                 _ => {}

@@ -5,11 +5,11 @@ mod recording;
 pub(crate) mod replay;
 
 use std::fmt;
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -35,7 +35,7 @@ const CONTENT: [&str; 6] = ["prompt", "input", "arguments", "content", "results"
 #[derive(Clone)]
 #[must_use = "a journal writes nothing until it is attached"]
 pub struct Journal {
-    file: Arc<Mutex<File>>,
+    file: Arc<Mutex<Writer>>,
     /// One handler for all clones, so that an inner and an outer agent do not both write an event.
     listeners: Listeners,
 }
@@ -45,7 +45,8 @@ impl Journal {
     pub fn append(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref();
         let named = |error: io::Error| io::Error::new(error.kind(), format!("journal {}: {error}", path.display()));
-        Ok(Self::new(Arc::new(Mutex::new(open_private(path).map_err(named)?)), false))
+        let file = open_private(path, OpenOptions::new().read(true).append(true)).map_err(named)?;
+        Ok(Self::new(Arc::new(Mutex::new(Writer { file, lock_is_stuck: false })), false))
     }
 
     /// Also writes prompts, arguments, results and answers, as the hooks left them. [`Replay`](crate::Replay) needs
@@ -54,14 +55,14 @@ impl Journal {
         Self::new(self.file, true)
     }
 
-    fn new(file: Arc<Mutex<File>>, with_content: bool) -> Self {
+    fn new(file: Arc<Mutex<Writer>>, with_content: bool) -> Self {
         let shared = file.clone();
         let write = move |event: Event| {
             let (file, line) = (shared.clone(), line(&event, with_content));
             async move {
                 // Waiting here keeps a slow disk from taking a blocking thread for every run.
                 let (line, mut file) = (line?, file.lock_owned().await);
-                tokio::task::spawn_blocking(move || append_line(&mut file, &line)).await??;
+                tokio::task::spawn_blocking(move || file.append(&line)).await??;
                 Ok(())
             }
         };
@@ -69,11 +70,10 @@ impl Journal {
     }
 }
 
-fn open_private(path: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
+pub(crate) fn open_private(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = options.read(true).append(true).create(true).open(path)?;
+    std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
+    let file = options.create(true).open(path)?;
     #[cfg(unix)]
     if file.metadata()?.is_file() {
         file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
@@ -98,21 +98,38 @@ fn line(event: &Event, with_content: bool) -> Result<String, BoxError> {
     Ok(format!("{{\"version\":{VERSION},\"time\":\"{time}\",\"event\":{event},\"payload\":{payload}}}\n"))
 }
 
-/// Another process may have died in the middle of a line at any time, so the end is checked before every write.
-fn append_line(file: &mut File, line: &str) -> io::Result<()> {
-    file.lock()?;
-    let written = (|| {
+struct Writer {
+    file: File,
+    /// The last wait for the lock was in vain, so the next line does not wait.
+    lock_is_stuck: bool,
+}
+
+impl Writer {
+    /// A stopped process may hold the lock for ever. An append without it is whole on a local disk, and beats a stall.
+    fn append(&mut self, line: &str) -> io::Result<()> {
+        let (start, patience) = (Instant::now(), Duration::from_secs(if self.lock_is_stuck { 0 } else { 2 }));
+        let mut lock = self.file.try_lock();
+        while matches!(lock, Err(TryLockError::WouldBlock)) && start.elapsed() < patience {
+            std::thread::sleep(Duration::from_micros(200));
+            lock = self.file.try_lock();
+        }
+        self.lock_is_stuck = lock.is_err();
+        let written = self.write_on_a_new_line(line);
+        written.and(if lock.is_ok() { self.file.unlock() } else { Ok(()) })
+    }
+
+    /// Another process may have died in the middle of a line at any time, so the end is checked before every write.
+    fn write_on_a_new_line(&mut self, line: &str) -> io::Result<()> {
         let mut last = [b'\n'];
-        if file.metadata()?.len() > 0 {
-            file.seek(SeekFrom::End(-1))?;
-            file.read_exact(&mut last)?;
+        if self.file.metadata()?.len() > 0 {
+            self.file.seek(SeekFrom::End(-1))?;
+            self.file.read_exact(&mut last)?;
         }
         if last != [b'\n'] {
-            file.write_all(b"\n")?;
+            self.file.write_all(b"\n")?;
         }
-        file.write_all(line.as_bytes())
-    })();
-    written.and(file.unlock())
+        self.file.write_all(line.as_bytes())
+    }
 }
 
 impl From<&Journal> for Listeners {

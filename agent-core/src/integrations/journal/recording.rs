@@ -6,7 +6,8 @@ use std::path::Path;
 
 use super::read::Reader;
 use crate::{
-    Content, Event, Message, ModelErrorRecord, Name, Outcome, Payload, Reply, Stage, ToolFailureKind, ToolResult,
+    Content, Event, HookKind, Message, ModelErrorRecord, Name, Outcome, Payload, Reply, Stage, ToolFailureKind,
+    ToolResult,
 };
 
 #[derive(Default)]
@@ -16,11 +17,15 @@ pub(super) struct RecordedRun {
     /// By call id and attempt.
     pub(super) executions: HashMap<(Name, u32), Execution>,
     pub(super) stage: Option<Stage>,
+    pub(super) answer_withheld: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Turn {
     pub(super) number: u32,
+    run_id: String,
+    /// It chose a skill, and joined no history.
+    routed: bool,
     pub(super) prompt: Option<Content>,
     pub(super) tools: Vec<Name>,
     pub(super) input: Option<Content>,
@@ -75,7 +80,8 @@ impl Recording {
         let first_turn = recording.runs.first().and_then(|run| run.turns.first());
         recording.earlier_turns = first_turn.map_or(0, |turn| turn.number.saturating_sub(1));
         if recording.earlier_turns > 0 {
-            recording.earlier_messages = earlier.turns.iter().flat_map(Turn::messages).collect();
+            recording.earlier_messages =
+                earlier.turns.iter().filter(|turn| !turn.routed).flat_map(Turn::messages).collect();
         }
         Ok(Some(recording))
     }
@@ -93,11 +99,22 @@ impl RecordedRun {
                 self.stage = Some(error.stage);
             }
             Payload::TurnStart { input, prompt, tools } => {
-                self.turns.push(Turn { number: event.turn(), prompt, tools, input, ..Turn::default() });
+                self.turns.push(Turn {
+                    number: event.turn(),
+                    run_id: event.run_id().to_owned(),
+                    prompt,
+                    tools,
+                    input,
+                    ..Turn::default()
+                });
             }
             Payload::TurnEnd { results } => {
                 self.turns.last_mut().into_iter().for_each(|turn| turn.results.clone_from(&results))
             }
+            Payload::SkillChosen { .. } => {
+                self.turns.last_mut().into_iter().for_each(|turn| turn.routed |= turn.run_id == event.run_id());
+            }
+            Payload::PermissionDenied { at: HookKind::Output, .. } => self.answer_withheld = true,
             Payload::ToolExecutionStart { tool, call_id, attempt, .. } => {
                 tools.insert(tool);
                 self.executions.insert((call_id, attempt), Execution::Unfinished);

@@ -74,6 +74,12 @@ impl Replay {
         if recording.runs.iter().filter_map(|run| run.turns.first()).any(|turn| turn.input.is_none()) {
             return Err(refuse("this run was written without content; use `Journal::with_content`".to_owned()));
         }
+        if recording.runs.iter().all(|run| run.turns.is_empty()) {
+            return Err(refuse("this run called no model, so there is nothing to replay".to_owned()));
+        }
+        if recording.runs.iter().any(|run| run.answer_withheld) {
+            return Err(refuse("a hook blocked this run's answer, so the answer was never written".to_owned()));
+        }
         let shared = Shared { recording, cursors: Mutex::default(), replays_tools: AtomicBool::new(false) };
         Ok(Self { shared: Arc::new(shared), checked: true })
     }

@@ -63,3 +63,12 @@ async fn the_page_puts_failures_first_says_what_it_left_out_and_escapes_text() {
     assert!(!page.contains("<script") && page.find(error.id()) < page.find("greeter"));
     assert_has(agentctl(&["report", journal, "-o", journal]).2, "would overwrite");
 }
+
+#[tokio::test]
+async fn the_id_of_a_suppressed_branchs_error_finds_the_whole_run() {
+    let (scratch, second, ids) = (Scratch::new(), doomed(), Log::default());
+    second.attach(listeners! { clone ids; on_error async |e| { tokio::time::sleep(Duration::from_millis(50)).await; ids.add(e.id()) } });
+    let error = fan_out([doomed(), second]).run("go").attach(scratch.journal()).await.unwrap_err();
+    assert_ne!(ids.lines(), [error.id()]);
+    assert_has(agentctl(&["runs", scratch.path.to_str().unwrap(), "--id", &ids.lines()[0]]).1, "fan-out");
+}

@@ -125,3 +125,15 @@ fn the_file_is_private_even_if_it_was_there_before() {
     drop(scratch.journal());
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&scratch.path.metadata().unwrap()) & 0o777, 0o600);
 }
+
+#[tokio::test]
+#[cfg(unix)]
+async fn a_lock_that_is_never_let_go_costs_one_wait_and_no_line() {
+    let (scratch, start) = (Scratch::new(), std::time::Instant::now());
+    let journal = scratch.journal();
+    let holder = std::fs::File::open(&scratch.path).unwrap();
+    holder.lock().unwrap();
+    doomed().run("go").attach(journal).await.unwrap_err();
+    assert_eq!(scratch.events().len(), 5);
+    assert!(start.elapsed() < secs(8));
+}

@@ -83,6 +83,13 @@ async fn what_cannot_be_replayed_says_why() {
     let error = doomed().run("go").attach(scratch.journal()).await.unwrap_err();
     assert_has(Replay::load(&scratch.path, error.id()).unwrap_err(), "`Journal::with_content`");
     assert_has(Replay::load(&scratch.path, "nope").unwrap_err(), "no run or error with the id \"nope\"");
+    let policies =
+        [listeners! { hook input |_| Decision::block("no") }, listeners! { hook output |_| Decision::block("no") }];
+    for (policy, words) in policies.into_iter().zip(["called no model", "blocked this run's answer"]) {
+        let agent: Chat = agent! { model script().say("hello") };
+        let blocked = agent.run("go").attach(policy).attach(scratch.journal().with_content()).await.unwrap_err();
+        assert_has(Replay::load(&scratch.path, blocked.id()).unwrap_err(), words);
+    }
     scratch.add("{\"version\": 2}\n");
     assert_has(Replay::load(&scratch.path, error.id()).unwrap_err(), "format version 2");
 }
@@ -97,4 +104,15 @@ async fn a_version_1_journal_reads_whole_and_replays() {
     let replay = Replay::load(SAMPLE, failed.run_id()).unwrap().unchecked();
     let agent: Chat = agent! { "triage"; clone replay; model replay; retry RetryPolicy::new().backoff(secs(0), secs(0)); tools replay.tools() };
     assert_has(agent.run("").await.unwrap_err(), "tool `find_order` failed: the order database timed out");
+}
+
+#[tokio::test]
+async fn a_restored_session_has_no_routing_turns() {
+    let (scratch, model) = (Scratch::new(), script().say("greet").say("hello"));
+    let agent: Chat = agent! { model model; #[doc = "Greet."] skill greet {} #[doc = "Part."] skill part {} };
+    agent.attach(scratch.journal().with_content());
+    let mut chat = agent.session();
+    chat.run("hi").await.unwrap();
+    let error = chat.run("bye").await.unwrap_err();
+    assert_eq!(Replay::load(&scratch.path, error.id()).unwrap().session(&agent).unwrap().messages(), chat.messages());
 }

@@ -11,6 +11,7 @@ use timeline::Timeline;
 
 use super::line;
 use super::scan::{Filter, scan, time_of};
+use crate::integrations::journal::open_private;
 use crate::{BoxError, EventKind, Name, Outcome, Stage};
 
 #[derive(clap::Args)]
@@ -68,10 +69,7 @@ impl Command {
         })?;
 
         // The page quotes the journal, so it is as private.
-        let mut options = std::fs::OpenOptions::new();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.write(true).create(true).truncate(true).open(&self.output);
+        let file = open_private(&self.output, std::fs::OpenOptions::new().write(true).truncate(true));
         let written = file.and_then(|mut file| file.write_all(page::page(&totals, &timelines).0.as_bytes()));
         written.map_err(|error| format!("{}: {error}", self.output.display()))?;
         line(out, format_args!("{} has {} of {} runs", self.output.display(), timelines.len(), totals.runs))
