@@ -29,7 +29,7 @@ fn bodies() -> Listeners {
         on_error |e| { write(e.id())?; Ok(()) }
         on_error |_| Err("no".into());
         on_error move |e| write(e.id());
-        on_error |e| report(e);
+        on_error |e| report(&e.clone());
         on_error |e: &AgentError| -> std::io::Result<()> { write(e.id()) }
         on_error |e| { if e.turn() == 0 { return; } println!("{e}"); }
         on_error report;
