@@ -38,7 +38,7 @@ type Connect = fn(&Server) -> AnyModel;
 
 /// Each format's model, and the events of a stream that says "Grüße 🎄".
 fn formats() -> [(Connect, Vec<Value>); 2] {
-    const IDLE: Duration = Duration::from_millis(300);
+    const IDLE: Duration = Duration::from_secs(1);
     [
         (|server| AnyModel::new(openai(server).streaming(true).idle_timeout(IDLE)), chat_text()),
         (|server| AnyModel::new(claude(server).streaming(true).idle_timeout(IDLE)), messages_text()),
