@@ -155,13 +155,6 @@ impl ToolCall {
     pub fn arguments(&self) -> &str {
         self.arguments.text()
     }
-
-    /// The arguments if they are a JSON object, else `{}`: servers refuse a history that holds anything else.
-    pub fn sendable_arguments(&self) -> &str {
-        let text = self.arguments();
-        let valid = text.trim_start().starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
-        if valid { text } else { "{}" }
-    }
 }
 
 /// What the model is told about one of its calls.

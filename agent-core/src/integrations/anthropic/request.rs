@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Anthropic, Thinking};
-use crate::integrations::provider::sendable_name;
 use crate::integrations::provider::strict::{Optional, Rules, strict};
+use crate::integrations::provider::{sendable_arguments, sendable_name};
 use crate::{AssistantMessage, Dialect, Message, Request, ToolCall, ToolChoice, ToolSpec};
 
 const DEFAULT_MAX_TOKENS: u32 = 8192;
@@ -169,7 +169,7 @@ fn assistant(reply: &AssistantMessage, origin: &str, context: Context) -> Vec<Va
 }
 
 fn tool_use(call: &ToolCall) -> Value {
-    let input = serde_json::from_str(call.sendable_arguments()).unwrap_or_else(|_| json!({}));
+    let input = serde_json::from_str(sendable_arguments(call)).unwrap_or_else(|_| json!({}));
     json!({"type": "tool_use", "id": safe_id(call.id()), "name": sendable_name(call), "input": input})
 }
 

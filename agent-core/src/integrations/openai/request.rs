@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::integrations::provider::sendable_name;
 use crate::integrations::provider::settings::Settings;
 use crate::integrations::provider::strict::{Optional, Rules, strict};
+use crate::integrations::provider::{sendable_arguments, sendable_name};
 use crate::{AssistantMessage, Dialect, Message, Request, ToolChoice, ToolSpec};
 
 const OUTPUT: Rules = Rules { optional: Optional::Require, recursion: true, refused: &["default"] };
@@ -76,7 +76,7 @@ fn assistant(reply: &AssistantMessage, origin: &str) -> Value {
     let mut message = json!({"role": "assistant", "content": reply.content()});
     if !reply.tool_calls().is_empty() {
         let calls = reply.tool_calls().iter().enumerate().map(|(place, call)| {
-            let function = json!({"name": sendable_name(call), "arguments": call.sendable_arguments()});
+            let function = json!({"name": sendable_name(call), "arguments": sendable_arguments(call)});
             let mut call = json!({"id": call.id(), "type": "function", "function": function});
             if let Some(extra) = kept["extra_content"].get(place).filter(|extra| !extra.is_null()) {
                 call["extra_content"] = extra.clone();

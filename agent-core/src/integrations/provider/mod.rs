@@ -108,3 +108,10 @@ pub(crate) fn sendable_name(call: &ToolCall) -> String {
     let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     call.tool().chars().chain(call.tool().is_empty().then_some('_')).take(64).map(allowed).collect()
 }
+
+/// The arguments if they are a JSON object, else `{}`: servers refuse a history that holds anything else.
+pub(crate) fn sendable_arguments(call: &ToolCall) -> &str {
+    let text = call.arguments();
+    let valid = text.trim_start().starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    if valid { text } else { "{}" }
+}
