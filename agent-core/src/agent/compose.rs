@@ -17,18 +17,13 @@ type Perform<P, In, Out> = for<'a> fn(&'a P, In, &'a Arc<Scope>) -> BoxFuture<'a
 
 struct Composed<P, In, Out>(P, Perform<P, In, Out>);
 
-impl<P: Send + Sync, In, Out> Work<In, Out> for Composed<P, In, Out> {
-    fn perform<'a>(
-        &'a self,
-        input: In,
-        scope: &'a Arc<Scope>,
-        _: &'a mut Conversation,
-    ) -> BoxFuture<'a, Result<Out, Failure>> {
-        (self.1)(&self.0, input, scope)
+impl<P: Send + Sync + 'static, In: Send + 'static, Out: 'static> Work<In, Out> for Composed<P, In, Out> {
+    async fn perform(&self, input: In, scope: &Arc<Scope>, _: &mut Conversation) -> Result<Out, Failure> {
+        (self.1)(&self.0, input, scope).await
     }
 }
 
-pub(super) fn composed<P: Send + Sync + 'static, In: 'static, Out: 'static>(
+pub(super) fn composed<P: Send + Sync + 'static, In: Send + 'static, Out: Send + 'static>(
     profile: Profile,
     parts: P,
     perform: Perform<P, In, Out>,

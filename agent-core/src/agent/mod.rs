@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use builder::AgentBuilder;
 
-use crate::run::Work;
+use crate::run::AnyWork;
 use crate::run::future::Run;
 use crate::run::scope::Profile;
 use crate::slots::bus::Events;
@@ -28,7 +28,7 @@ use crate::vocabulary::text::Name;
 /// hooks can be attached from any thread, even in the middle of a run. Clones are cheap and share the slots.
 pub struct Agent<In, Out> {
     profile: Arc<Profile>,
-    work: Arc<dyn Work<In, Out>>,
+    work: Arc<dyn AnyWork<In, Out>>,
 }
 
 impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {

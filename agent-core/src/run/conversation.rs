@@ -1,15 +1,16 @@
 //! A run's history, which is valid at every await point, so that no way of ending can leave it broken (P10).
 
-use std::collections::HashSet;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::OwnedMutexGuard;
 
+use super::call_ids::CallIds;
 use super::exit::Failure;
 use super::scope::Scope;
 use crate::vocabulary::message::{AssistantMessage, Message, ToolResult};
 use crate::vocabulary::sync::unpoisoned;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Content;
 
 const NOT_RUN: Content = Content::fixed("The tool did not run, because the run ended first.");
 
@@ -42,7 +43,7 @@ pub(crate) struct Conversation {
     turnstile: Option<OwnedMutexGuard<()>>,
     /// `None` until something is said, which for a skill written in Rust is never.
     messages: Option<Arc<Vec<Message>>>,
-    call_ids: HashSet<Name>,
+    call_ids: CallIds,
     turns: u32,
     replied: bool,
     /// Where this run's input stands.
@@ -52,16 +53,26 @@ pub(crate) struct Conversation {
 impl Conversation {
     pub(crate) fn of(session: Option<Arc<SharedHistory>>) -> Self {
         let turns = session.as_ref().map_or(0, |session| session.snapshot().turns);
-        Self { session, turnstile: None, messages: None, call_ids: HashSet::new(), turns, replied: false, input_at: 0 }
+        Self {
+            session,
+            turnstile: None,
+            messages: None,
+            call_ids: CallIds::default(),
+            turns,
+            replied: false,
+            input_at: 0,
+        }
     }
 
     pub(crate) async fn begin(&mut self, scope: &Arc<Scope>) -> Result<(), Failure> {
         scope.check_depth()?;
         if let Some(session) = &self.session {
             let turnstile = session.turnstile.clone();
-            self.turnstile = Some(scope.interruptible(Box::pin(async { Ok(turnstile.lock_owned().await) })).await?);
+            self.turnstile = Some(scope.interruptible(pin!(async { Ok(turnstile.lock_owned().await) })).await?);
             let History { messages, turns } = session.snapshot();
-            self.call_ids = messages.iter().flat_map(Message::tool_calls).map(|call| call.id.clone()).collect();
+            for call in messages.iter().flat_map(Message::tool_calls) {
+                self.call_ids.insert(&call.id);
+            }
             (self.messages, self.turns) = (Some(messages), turns);
             scope.set_turn(turns);
         }
@@ -98,20 +109,15 @@ impl Conversation {
     }
 
     pub(crate) fn push_input(&mut self, input: Content) {
-        self.input_at = self.messages().len();
-        self.messages().push(Message::user(input));
+        let messages = self.messages();
+        messages.push(Message::user(input));
+        self.input_at = messages.len() - 1;
     }
 
     /// Adds the reply, and for each call a result that says it has not run. Returns the reply's place.
     pub(crate) fn push_reply(&mut self, mut reply: AssistantMessage) -> usize {
         self.replied = true;
-        for call in &mut reply.calls {
-            let mut number = self.call_ids.len();
-            while call.id.is_empty() || !self.call_ids.insert(call.id.clone()) {
-                number += 1;
-                call.id = call_id(number);
-            }
-        }
+        reply.calls.iter_mut().for_each(|call| self.call_ids.claim(&mut call.id));
         let messages = self.messages();
         let (place, calls) = (messages.len(), reply.calls.len());
         messages.push(Message::Assistant(reply));
@@ -142,13 +148,4 @@ impl Drop for Conversation {
     fn drop(&mut self) {
         self.finish();
     }
-}
-
-/// Nine letters and digits, which is the only form that Mistral accepts and one that all others do.
-fn call_id(number: usize) -> Name {
-    let mut id = *b"call00000";
-    for (place, digit) in id[4..].iter_mut().rev().enumerate() {
-        *digit = b"0123456789abcdefghijklmnopqrstuv"[(number >> (5 * place)) & 31];
-    }
-    str::from_utf8(&id).unwrap_or_default().into()
 }

@@ -9,9 +9,9 @@ use std::task::{Context, Poll};
 
 use tokio_util::sync::CancellationToken;
 
-use super::Work;
+use super::AnyWork;
 use super::conversation::SharedHistory;
-use super::exit::{self, Ended, Report};
+use super::exit::{Ended, Report};
 use super::scope::{Caller, Options, Profile, Scope};
 use super::spans::{MadeIn, Trace, WithContent};
 use super::turn::StandIns;
@@ -61,11 +61,11 @@ const ALREADY_POLLED: &str = "a run must be set up before it is first polled";
 impl<Out: Send + 'static> Run<Out> {
     pub(crate) fn new<In: Send + 'static>(
         profile: Arc<Profile>,
-        work: Arc<dyn Work<In, Out>>,
+        work: Arc<dyn AnyWork<In, Out>>,
         history: Option<Arc<SharedHistory>>,
         input: In,
     ) -> Self {
-        let start: Start<Out> = Box::new(move |scope| Box::pin(exit::run(scope, work, history, input)));
+        let start: Start<Out> = Box::new(move |scope| work.start(scope, history, input));
         let options = Options { caller: Caller::current(), made_in: MadeIn::here(), ..Options::default() };
         Self { waiting: Some(Waiting { profile, options, start }), running: None, trace: Trace::default() }
     }

@@ -93,40 +93,37 @@ pub(crate) struct Skills<In, Out> {
 }
 
 impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Skills<In, Out> {
-    fn perform<'a>(
-        &'a self,
-        input: In,
-        scope: &'a Arc<Scope>,
-        conversation: &'a mut Conversation,
-    ) -> BoxFuture<'a, Result<Out, Failure>> {
-        Box::pin(async move {
-            let mut input = input;
-            // The input as text, once it has passed the hooks. They see it once, even if the model routes first.
-            let mut admitted = None;
-            let skill = match &self.routing {
-                Routing::Plain => &self.skills[0],
-                _ => Box::pin(self.choose(&mut input, &mut admitted, scope, conversation)).await?,
-            };
-            match &skill.performer {
-                Performer::Model(prompting, brief) => {
-                    let text = match admitted {
-                        Some(text) => text,
-                        None => admit_input(scope, prompting.input.write(&input)?).await?,
-                    };
-                    drop(input);
-                    converse(scope, conversation, &prompting.driver, brief, &prompting.output, text).await
-                }
-                Performer::Rust(body) => {
-                    scope.flush().await;
-                    scope.checkpoint()?;
-                    let returned = scope.guard(Role::Work, None, || body.start(input)).await;
-                    returned.and_then(|returned| returned.map_err(Fault::error)).or_else(|fault| {
-                        scope.stopped_by(&fault, || format!("skill `{}`", skill.name))?;
-                        Err(ErrorKind::Skill { skill: skill.name.clone(), fault }.into())
-                    })
-                }
+    async fn perform(
+        &self,
+        mut input: In,
+        scope: &Arc<Scope>,
+        conversation: &mut Conversation,
+    ) -> Result<Out, Failure> {
+        // The input as text, once it has passed the hooks. They see it once, even if the model routes first.
+        let mut admitted = None;
+        let skill = match &self.routing {
+            Routing::Plain => &self.skills[0],
+            _ => Box::pin(self.choose(&mut input, &mut admitted, scope, conversation)).await?,
+        };
+        match &skill.performer {
+            Performer::Model(prompting, brief) => {
+                let text = match admitted {
+                    Some(text) => text,
+                    None => admit_input(scope, prompting.input.write(&input)?).await?,
+                };
+                drop(input);
+                converse(scope, conversation, &prompting.driver, brief, &prompting.output, text).await
             }
-        })
+            Performer::Rust(body) => {
+                scope.flush().await;
+                scope.checkpoint()?;
+                let returned = scope.guard(Role::Work, None, || body.start(input)).await;
+                returned.and_then(|returned| returned.map_err(Fault::error)).or_else(|fault| {
+                    scope.stopped_by(&fault, || format!("skill `{}`", skill.name))?;
+                    Err(ErrorKind::Skill { skill: skill.name.clone(), fault }.into())
+                })
+            }
+        }
     }
 }
 

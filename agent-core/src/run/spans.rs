@@ -125,6 +125,7 @@ impl Trace {
         trace
     }
 
+    #[inline(always)]
     fn of(span: Span, context: &Context) -> Self {
         Self((!span.is_disabled()).then(|| {
             Arc::new(Open { span, with_content: context.get::<WithContent>().is_some(), ended: AtomicBool::new(false) })
@@ -140,6 +141,7 @@ impl Trace {
     }
 
     /// Makes a future and polls it inside the span, which is left at every wait so that parallel work stays apart.
+    #[inline(always)]
     pub(crate) fn around<F: Future + Unpin>(&self, start: impl FnOnce() -> F) -> impl Future<Output = F::Output> {
         let _entered = self.enter();
         let mut future = start();
@@ -195,7 +197,7 @@ impl Trace {
         }
     }
 
-    pub(crate) fn replied(&self, replied: &Result<Reply, ModelError>) {
+    pub(crate) fn replied(&self, replied: Result<&Reply, &ModelError>) {
         let Some(open) = &self.0 else { return };
         let finish_reasons = match replied {
             Ok(reply) => {

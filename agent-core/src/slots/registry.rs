@@ -26,6 +26,7 @@ pub(super) struct State {
 }
 
 impl Slots {
+    #[inline]
     pub(crate) fn wants(&self, bit: u64) -> bool {
         self.interest.load(Ordering::Acquire) & bit != 0
     }

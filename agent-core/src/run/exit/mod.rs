@@ -3,6 +3,7 @@
 
 mod failure;
 
+use std::pin::pin;
 use std::sync::Arc;
 
 pub(crate) use failure::Failure;
@@ -57,7 +58,7 @@ impl<Out> Ended<Out> {
 /// A whole run, from `agent_start` to `agent_end`.
 pub(crate) async fn run<In, Out>(
     scope: Arc<Scope>,
-    work: Arc<dyn Work<In, Out>>,
+    work: Arc<impl Work<In, Out>>,
     history: Option<Arc<SharedHistory>>,
     input: In,
 ) -> Ended<Out> {
@@ -68,9 +69,11 @@ pub(crate) async fn run<In, Out>(
     emit!(scope, AgentStart {});
 
     let result = match conversation.begin(&scope).await {
-        // The members of a composed agent see an interruption themselves, and their error is the one to pass up.
-        Ok(()) if scope.profile.composed => work.perform(input, &scope, &mut conversation).await,
-        Ok(()) => scope.interruptible(work.perform(input, &scope, &mut conversation)).await,
+        Ok(()) => {
+            let work = pin!(work.perform(input, &scope, &mut conversation));
+            // The members of a composed agent see an interruption themselves, and their error is the one to pass up.
+            if scope.profile.composed { work.await } else { scope.interruptible(work).await }
+        }
         Err(failure) => Err(failure),
     };
     let messages = conversation.finish();

@@ -4,8 +4,10 @@
 //! which the run flushes before each step.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 
 use super::{Role, Scope};
 use crate::slots::handler::{Call, Handler, Reach};
@@ -59,7 +61,7 @@ enum Audience {
 
 impl Scope {
     pub(crate) fn wants(&self, kind: EventKind) -> bool {
-        self.levels(Reach::Nested).any(|slots| slots.wants(event_bit(kind)))
+        self.interests(event_bit(kind))
     }
 
     pub(crate) fn emit(self: &Arc<Self>, payload: Payload) {
@@ -126,9 +128,8 @@ impl Scope {
         (outbox.unfinished.load(Ordering::Acquire) > 0).then(|| Box::pin(outbox.flush()) as _)
     }
 
-    pub(crate) async fn flush(&self) {
-        if let Some(flush) = self.pending_flush() {
-            flush.await;
-        }
+    pub(crate) fn flush(&self) -> impl Future<Output = ()> {
+        let mut flush = self.pending_flush();
+        poll_fn(move |cx| flush.as_mut().map_or(Poll::Ready(()), |flush| flush.as_mut().poll(cx)))
     }
 }

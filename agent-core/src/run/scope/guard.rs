@@ -1,5 +1,6 @@
 //! The one way into user code: panics become faults, time-outs apply, and a run started there knows its caller.
 
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,8 +14,9 @@ use crate::slots::handler::{Call, Handler, Slot};
 use crate::vocabulary::error::Fault;
 use crate::vocabulary::sync::BoxFuture;
 
-tokio::task_local! {
-    static CALLER: Caller;
+thread_local! {
+    /// Set only for the length of one call or poll, so no other task on the thread can see it.
+    static CALLER: RefCell<Option<Caller>> = const { RefCell::new(None) };
 }
 
 /// The user code that is being run, and for which run.
@@ -43,16 +45,21 @@ impl Role {
 
 impl Caller {
     pub(crate) fn current() -> Option<Self> {
-        CALLER.try_with(Self::clone).ok()
+        CALLER.try_with(|current| current.borrow().clone()).ok().flatten()
     }
 
     pub(super) fn parent(&self) -> Option<&Arc<Scope>> {
         (self.role == Role::Work).then_some(&self.scope)
     }
+}
 
-    fn enter<T>(&self, call: impl FnOnce() -> T) -> Result<T, Fault> {
-        CALLER.sync_scope(self.clone(), || catch(call))
-    }
+/// Lends `caller` to the thread during `call`.
+fn enter<T>(caller: &mut Option<Caller>, call: impl FnOnce() -> T) -> Result<T, Fault> {
+    let mut swap = || CALLER.try_with(|current| std::mem::swap(&mut *current.borrow_mut(), caller)).ok();
+    swap();
+    let returned = catch(call);
+    swap();
+    returned
 }
 
 pub(crate) fn catch<T>(call: impl FnOnce() -> T) -> Result<T, Fault> {
@@ -61,7 +68,7 @@ pub(crate) fn catch<T>(call: impl FnOnce() -> T) -> Result<T, Fault> {
 
 impl Scope {
     pub(crate) fn guard_sync<T>(self: &Arc<Self>, role: Role, call: impl FnOnce() -> T) -> Result<T, Fault> {
-        CALLER.sync_scope(Caller { scope: self.clone(), role }, || catch(call))
+        enter(&mut Some(Caller { scope: self.clone(), role }), call)
     }
 
     pub(crate) fn guard<'a, T>(
@@ -70,8 +77,8 @@ impl Scope {
         timeout: Option<Duration>,
         start: impl FnOnce() -> BoxFuture<'a, T>,
     ) -> Guarded<'a, T> {
-        let caller = Caller { scope: self.clone(), role };
-        let future = caller.enter(start).map_err(Box::new);
+        let mut caller = Some(Caller { scope: self.clone(), role });
+        let future = enter(&mut caller, start).map_err(Box::new);
         Guarded { future: Some(future), caller, timeout, timer: None }
     }
 
@@ -92,7 +99,7 @@ impl Scope {
 pub(crate) struct Guarded<'a, T> {
     /// The future, or how making it panicked. `None` only during the drop.
     future: Option<Result<BoxFuture<'a, T>, Box<Fault>>>,
-    caller: Caller,
+    caller: Option<Caller>,
     timeout: Option<Duration>,
     /// Made only once the future has had to wait, since most never do.
     timer: Option<Pin<Box<Sleep>>>,
@@ -108,7 +115,7 @@ impl<T> Future for Guarded<'_, T> {
             Some(Err(fault)) => return Poll::Ready(Err((**fault).clone())),
             None => return Poll::Pending,
         };
-        caller.enter(|| match (future.as_mut().poll(cx), *timeout) {
+        enter(caller, || match (future.as_mut().poll(cx), *timeout) {
             (Poll::Pending, Some(limit)) => {
                 let timer = timer.get_or_insert_with(|| Box::pin(sleep(limit)));
                 // A future that uses up the task's share on every poll must not starve its own timer.
@@ -122,8 +129,8 @@ impl<T> Future for Guarded<'_, T> {
 impl<T> Drop for Guarded<'_, T> {
     fn drop(&mut self) {
         // Abandoning a future runs the destructors of the user's locals.
-        if let Err(fault) = catch(|| drop(self.future.take())) {
-            self.caller.scope.report("the destructor of an abandoned call".into(), fault);
+        if let (Err(fault), Some(caller)) = (catch(|| drop(self.future.take())), &self.caller) {
+            caller.scope.report("the destructor of an abandoned call".into(), fault);
         }
     }
 }

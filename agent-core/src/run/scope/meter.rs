@@ -18,6 +18,8 @@ use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 pub(super) struct Meter {
     tokens: Vec<CancellationToken>,
     deadline: Option<Instant>,
+    /// This run or one around it has a token or a deadline.
+    has_alarms: bool,
     spent: Mutex<Spent>,
     /// Set when this run's budget is passed, perhaps by a nested run.
     passed: OnceLock<Limit>,
@@ -32,9 +34,10 @@ pub(crate) struct Spent {
 }
 
 impl Meter {
-    pub(super) fn start(budget: &Budget, tokens: Vec<CancellationToken>) -> Self {
+    pub(super) fn start(budget: &Budget, tokens: Vec<CancellationToken>, outer: Option<&Self>) -> Self {
         let deadline = budget.time.and_then(|time| Instant::now().checked_add(time));
-        Self { tokens, deadline, spent: Mutex::default(), passed: OnceLock::new() }
+        let has_alarms = deadline.is_some() || !tokens.is_empty() || outer.is_some_and(|outer| outer.has_alarms);
+        Self { tokens, deadline, has_alarms, spent: Mutex::default(), passed: OnceLock::new() }
     }
 }
 
@@ -44,6 +47,7 @@ impl Scope {
     }
 
     /// Fails if the run must not start anything more.
+    #[inline]
     pub(crate) fn checkpoint(&self) -> Result<(), Failure> {
         self.interruption()?;
         match self.lineage().find_map(|scope| scope.meter.passed.get()) {
@@ -65,7 +69,12 @@ impl Scope {
     }
 
     /// Fails if the run must also abandon what it has started.
+    #[inline]
     fn interruption(&self) -> Result<(), Failure> {
+        if self.meter.has_alarms { self.check_alarms() } else { Ok(()) }
+    }
+
+    fn check_alarms(&self) -> Result<(), Failure> {
         for Self { meter, profile, .. } in self.lineage() {
             if meter.tokens.iter().any(CancellationToken::is_cancelled) {
                 return Err(ErrorKind::Cancelled.into());
@@ -139,7 +148,7 @@ impl Scope {
     /// Runs `work` until it ends, a token fires or the time is up.
     pub(crate) async fn interruptible<T>(
         self: &Arc<Self>,
-        mut work: BoxFuture<'_, Result<T, Failure>>,
+        mut work: Pin<&mut impl Future<Output = Result<T, Failure>>>,
     ) -> Result<T, Failure> {
         let tokens = self.lineage().flat_map(|scope| &scope.meter.tokens);
         let mut alarms: Vec<BoxFuture<'_, ()>> = tokens.map(|token| Box::pin(token.cancelled()) as _).collect();

@@ -106,7 +106,7 @@ impl Scope {
             context,
             turn: AtomicU32::new(0),
             failing: AtomicBool::new(false),
-            meter: Meter::start(&profile.budget, tokens),
+            meter: Meter::start(&profile.budget, tokens, parent.map(|parent| &parent.meter)),
             kept: Mutex::default(),
             outbox: Outbox::default(),
             runtime: Handle::try_current().ok(),
@@ -153,6 +153,18 @@ impl Scope {
         };
         let scopes = self.lineage().enumerate().take_while(reaches);
         scopes.flat_map(|(_, scope)| std::iter::once(&scope.profile.slots).chain(&scope.slots))
+    }
+
+    /// Whether any slots around this run have the bit set. It is asked at every step, so it takes no lock.
+    #[inline]
+    fn interests(&self, bit: u64) -> bool {
+        let own = |scope: &Self| scope.slots.as_ref().is_some_and(|slots| slots.wants(bit));
+        self.lineage().any(|scope| scope.profile.slots.wants(bit) || own(scope))
+    }
+
+    /// False if the slot is empty, so that a step need not make what its handlers would be shown.
+    pub(crate) fn may_have<S: Stored>(&self) -> bool {
+        self.interests(S::BIT)
     }
 
     /// The handlers that match `key`, as the slots stand now. One that an outer agent has too counts there alone.

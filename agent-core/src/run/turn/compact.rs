@@ -1,4 +1,4 @@
-//! Asking the model, and shrinking the history for as long as it overflows.
+//! Shrinking the history and asking again, for as long as it overflows.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -20,20 +20,12 @@ const MAX_ROUNDS: u32 = 64;
 const SUMMARY_PROMPT: &str = "Summarize this conversation briefly. Keep facts, decisions and what the tools did.";
 
 impl Ask<'_> {
-    pub(super) async fn fitting(&self, scope: &Arc<Scope>, conversation: &mut Conversation) -> Result<Reply, Failure> {
-        match self.call(scope, conversation.shared().clone(), 0).await? {
-            Ok(reply) => Ok(reply),
-            // Boxed, so that calls that succeed do not carry room for it.
-            Err(unanswered) => Box::pin(self.compacting(scope, conversation, unanswered)).await,
-        }
-    }
-
-    async fn compacting(
+    pub(super) async fn compacting(
         &self,
         scope: &Arc<Scope>,
         conversation: &mut Conversation,
         mut unanswered: Unanswered,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<Box<Reply>, Failure> {
         let (mut messages, mut input_at) = (conversation.shared().clone(), conversation.input_at);
         for _ in 0..MAX_ROUNDS {
             let Some(overflow) = unanswered.overflow() else { break };
@@ -49,7 +41,7 @@ impl Ask<'_> {
                 }
             );
             (messages, input_at) = (Arc::new(smaller.messages), smaller.input_at);
-            unanswered = match self.call(scope, messages.clone(), unanswered.attempts).await? {
+            unanswered = match self.call(scope, &messages, unanswered.attempts).await? {
                 Ok(reply) => {
                     (*conversation.shared(), conversation.input_at) = (messages, input_at);
                     return Ok(reply);
@@ -104,7 +96,7 @@ impl Ask<'_> {
         let brief = Brief { instructions: Instructions::new(SUMMARY_PROMPT.into(), None), tools: Tools::new() };
         let ask =
             Ask { driver: &driver, brief: &brief, output_schema: None, first_turn: false, repair: false, aside: true };
-        match ask.call(scope, Arc::new(vec![Message::user(transcript(turns))]), 0).await? {
+        match ask.call(scope, &Arc::new(vec![Message::user(transcript(turns))]), 0).await? {
             Ok(reply) => {
                 scope.charge_tokens(reply.usage)?;
                 let summary = Message::user(format!("Summary of earlier turns: {}", reply.message.content));

@@ -6,7 +6,7 @@ mod recover;
 mod tool_call;
 mod trim;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -21,7 +21,6 @@ use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::message::{AssistantMessage, Message, ToolResult, Usage};
 use crate::vocabulary::model::{AnyModel, Instructions, Model, Reply};
 use crate::vocabulary::retry::RetryPolicy;
-use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::Tools;
 
@@ -42,6 +41,9 @@ pub(crate) struct Brief {
 pub(crate) struct StandIns(pub(crate) Tools);
 
 pub(crate) async fn admit_input(scope: &Arc<Scope>, content: Content) -> Result<Content, Failure> {
+    if !scope.may_have::<PendingInput>() {
+        return Ok(content);
+    }
     let mut input = PendingInput { run: scope.info(), content };
     scope.judge(&mut input).await?;
     Ok(input.content)
@@ -130,12 +132,17 @@ impl<'a> Turn<'a> {
     /// Gives the model's answer, or `None` if it called tools.
     async fn take(&mut self, ask: model_call::Ask<'_>) -> Result<Option<Content>, Failure> {
         let scope = self.scope;
-        let Reply { mut message, usage, model } = ask.fitting(scope, self.conversation).await?;
-        let model = model.unwrap_or_else(|| ask.driver.model.name().into());
+        let Reply { mut message, usage, model } = *match ask.call(scope, self.conversation.shared(), 0).await? {
+            Ok(reply) => reply,
+            // Boxed, so that calls that succeed do not carry room for it.
+            Err(unanswered) => Box::pin(ask.compacting(scope, self.conversation, unanswered)).await?,
+        };
+        let model = || model.unwrap_or_else(|| ask.driver.model.name().into());
         let within_budget = scope.charge_tokens(usage);
 
         if message.calls.is_empty() || ask.aside {
-            let judged = if ask.aside { Ok(()) } else { self.judge_answer(&mut message).await };
+            let is_judged = !ask.aside && scope.may_have::<PendingOutput>();
+            let judged = if is_judged { self.judge_answer(&mut message).await } else { Ok(()) };
             let answer = message.content.clone();
             self.record(message, model, usage);
             judged?;
@@ -147,16 +154,14 @@ impl<'a> Turn<'a> {
         scope.charge_tool_calls(calls)?;
 
         let (earlier, results) = self.conversation.messages().split_at_mut(reply_at + 1);
-        let (calls, results) = (earlier[reply_at].tool_calls(), &Mutex::new(results));
-        let jobs = calls.iter().enumerate().map(|(index, call)| {
-            let record = move |content: Content, is_error: bool| {
-                if let Message::Tool(result) = &mut unpoisoned(results.lock())[index] {
-                    (result.content, result.is_error) = (content, is_error);
-                }
-            };
-            Box::pin(tool_call::run(scope, &ask.brief.tools, call, record)) as _
-        });
-        join(scope, scope.budget().parallel_tools, jobs).await.map(|()| None)
+        let calls = earlier[reply_at].tool_calls().iter().zip(results);
+        let mut runs = calls.map(|(call, result)| tool_call::run(scope, &ask.brief.tools, call, result));
+        if runs.len() > 1 {
+            join(scope, scope.budget().parallel_tools, runs.map(|run| Box::pin(run) as _)).await?;
+        } else if let Some(only) = runs.next() {
+            only.await?;
+        }
+        Ok(None)
     }
 
     /// The history gets what the `output` hooks let through, so a redaction holds in later turns and saved sessions.
@@ -171,11 +176,11 @@ impl<'a> Turn<'a> {
         judged
     }
 
-    fn record(&mut self, message: AssistantMessage, model: Name, usage: Usage) -> usize {
+    fn record(&mut self, message: AssistantMessage, model: impl FnOnce() -> Name, usage: Usage) -> usize {
         let reply_at = self.conversation.push_reply(message);
         self.reply_at = Some(reply_at);
         if let Message::Assistant(message) = &self.conversation.shared()[reply_at] {
-            emit!(self.scope, MessageEnd { message: message.clone(), model, usage });
+            emit!(self.scope, MessageEnd { message: message.clone(), model: model(), usage });
         }
         reply_at
     }

@@ -52,18 +52,37 @@ impl Ask<'_> {
     pub(super) async fn call(
         &self,
         scope: &Arc<Scope>,
-        messages: Arc<Vec<Message>>,
+        messages: &Arc<Vec<Message>>,
         earlier_attempts: u32,
-    ) -> Result<Result<Reply, Unanswered>, Failure> {
-        let mut request =
-            PendingRequest { run: scope.info(), prompt: self.brief.instructions.prompt.clone(), messages };
-        scope.judge(&mut request).await?;
+    ) -> Result<Result<Box<Reply>, Unanswered>, Failure> {
+        let (mut instructions, mut messages) = (&self.brief.instructions, messages);
+        let (mut pending, patched);
+        if scope.may_have::<PendingRequest>() {
+            let prompt = instructions.prompt.clone();
+            pending = PendingRequest { run: scope.info(), prompt, messages: messages.clone() };
+            scope.judge(&mut pending).await?;
+            messages = &pending.messages;
+            if pending.prompt != instructions.prompt {
+                patched = Instructions::new(pending.prompt, self.output_schema);
+                instructions = &patched;
+            }
+        }
         let attempt = Attempt { scope, aside: self.aside, streamed: AtomicBool::new(false), resting: Mutex::default() };
+        let request = Request {
+            run: &scope.info(),
+            instructions,
+            messages,
+            tools: self.brief.tools.specs(),
+            output_schema: self.output_schema,
+            first_turn: self.first_turn,
+            repair: self.repair,
+            progress: &attempt,
+        };
         let mut retries = 0;
         loop {
             scope.flush().await;
             scope.checkpoint()?;
-            let error = match self.attempt(&attempt, &request).await {
+            let error = match attempt.call(&self.driver.model, &request).await {
                 Ok(reply) => return Ok(Ok(reply)),
                 Err(error) => error,
             };
@@ -77,22 +96,6 @@ impl Ask<'_> {
             Box::pin(scope.keeping_if_stopped(cause, scope.pause(wait))).await;
             retries += 1;
         }
-    }
-
-    async fn attempt(&self, attempt: &Attempt<'_>, pending: &PendingRequest) -> Result<Reply, ModelError> {
-        let patched = (pending.prompt != self.brief.instructions.prompt)
-            .then(|| Instructions::new(pending.prompt.clone(), self.output_schema));
-        let request = Request {
-            run: &pending.run,
-            instructions: patched.as_ref().unwrap_or(&self.brief.instructions),
-            messages: &pending.messages,
-            tools: self.brief.tools.specs(),
-            output_schema: self.output_schema,
-            first_turn: self.first_turn,
-            repair: self.repair,
-            progress: attempt,
-        };
-        attempt.call(&self.driver.model, request).await
     }
 
     fn wait_before_retry(&self, scope: &Scope, failed: &Unanswered, earlier_retries: u32) -> Option<Duration> {
@@ -125,10 +128,10 @@ struct Resting {
 }
 
 impl Attempt<'_> {
-    async fn call(&self, model: &AnyModel, request: Request<'_>) -> Result<Reply, ModelError> {
+    async fn call(&self, model: &AnyModel, request: &Request<'_>) -> Result<Box<Reply>, ModelError> {
         let timeout = self.scope.budget().model_timeout.filter(|_| !model.times_its_members());
-        let trace = Trace::model_call(model, &request);
-        let start = || self.scope.guard(Role::Work, timeout, || model.call(request));
+        let trace = Trace::model_call(model, request);
+        let start = || self.scope.guard(Role::Work, timeout, || model.call(*request));
         let replied = trace.around(start).await.unwrap_or_else(|fault| {
             Err(match fault {
                 Fault::Timeout(limit) => ModelError::new(
@@ -138,7 +141,7 @@ impl Attempt<'_> {
                 fault => ModelError::new(ModelErrorKind::Panicked, format!("the model's code {fault}")),
             })
         });
-        trace.replied(&replied);
+        trace.replied(replied.as_deref());
         if replied.is_err() && self.streamed.swap(false, Ordering::Relaxed) {
             emit!(self.scope, MessageUpdate { delta: Content::default(), discard: true });
         }
@@ -164,7 +167,7 @@ impl Progress for Attempt<'_> {
             if let Some(error) = known {
                 return Err(error.with_usage(Usage::default()));
             }
-            self.call(model, request).await.inspect_err(|error| {
+            self.call(model, &request).await.map(|reply| *reply).inspect_err(|error| {
                 let until =
                     error.is_retryable().then(|| Instant::now().checked_add(error.retry_after().unwrap_or_default()));
                 if !model.times_its_members() {

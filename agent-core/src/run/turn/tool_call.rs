@@ -13,18 +13,18 @@ use crate::slots::hook_inputs::{PendingCall, PendingResult};
 use crate::slots::notices::{KnowledgeUse, ToolUse};
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::event::Outcome;
-use crate::vocabulary::message::ToolCall;
+use crate::vocabulary::message::{Message, ToolCall};
 use crate::vocabulary::text::{Content, quoted_list};
 use crate::vocabulary::tool::{DynTool, ToolContext, ToolError, ToolFailure, ToolFailureKind, ToolSpec, Tools};
 
 const ABANDONED: Content = Content::fixed("The run ended during this call, so its outcome is unknown.");
 
-/// `record` sets the call's result in the history: its content, and whether it is an error.
+/// `result` is the call's place in the history.
 pub(super) async fn run(
     scope: &Arc<Scope>,
     tools: &Tools,
     call: &ToolCall,
-    record: impl Fn(Content, bool) + Sync,
+    result: &mut Message,
 ) -> Result<(), Failure> {
     let (asked, mut malformed) = match serde_json::from_str(call.arguments()) {
         Ok(arguments) => (Arc::new(arguments), None),
@@ -32,18 +32,17 @@ pub(super) async fn run(
     };
     let found = tools.find(call.tool());
     let is_knowledge = found.is_some_and(|(spec, _)| spec.is_knowledge);
-    let mut state = Call { scope, call, is_knowledge, record: &record, arguments: asked.clone(), asked, attempt: 0 };
-    // Each attempt starts from the unpatched arguments, so that a patch is not applied on top of itself.
-    let mut unpatched = state.asked.clone();
+    let mut state = Call { scope, call, is_knowledge, result, arguments: asked.clone(), asked, attempt: 0 };
+    let mut repaired: Option<Arc<Value>> = None;
     let mut recovering = Recovering::default();
     loop {
-        (state.arguments, state.attempt) = (unpatched.clone(), state.attempt + 1);
+        state.attempt += 1;
         let error = match (found, malformed.take()) {
             (None, _) => unknown_tool(tools),
             (_, Some(error)) => {
                 ToolError::slip(ToolFailureKind::MalformedJson, format!("the arguments are not JSON ({error})"))
             }
-            _ if !unpatched.is_object() => ToolError::bad_arguments("the arguments must be a JSON object"),
+            _ if !state.arguments.is_object() => ToolError::bad_arguments("the arguments must be a JSON object"),
             (Some((spec, tool)), None) => match state.attempt(spec, tool).await? {
                 Ok(()) => return Ok(()),
                 Err(error) => error,
@@ -53,8 +52,10 @@ pub(super) async fn run(
         match Box::pin(state.recover(error, &mut recovering)).await? {
             Next::Done => return Ok(()),
             Next::Again(None) => {}
-            Next::Again(Some(repaired)) => unpatched = Arc::new(repaired),
+            Next::Again(Some(arguments)) => repaired = Some(Arc::new(arguments)),
         }
+        // Each attempt starts from the unpatched arguments, so that a patch is not applied on top of itself.
+        state.arguments = repaired.as_ref().unwrap_or(&state.asked).clone();
     }
 }
 
@@ -75,7 +76,7 @@ struct Call<'a> {
     scope: &'a Arc<Scope>,
     call: &'a ToolCall,
     is_knowledge: bool,
-    record: &'a (dyn Fn(Content, bool) + Sync),
+    result: &'a mut Message,
     /// The arguments as the model gave them.
     asked: Arc<Value>,
     /// The arguments of this attempt.
@@ -88,30 +89,15 @@ impl Call<'_> {
     async fn attempt(&mut self, spec: &ToolSpec, tool: &dyn DynTool) -> Result<Result<(), ToolError>, Failure> {
         let scope = self.scope;
         scope.checkpoint()?;
-        let mut pending = PendingCall {
-            run: scope.info(),
-            tool: self.call.tool.clone(),
-            call_id: self.call.id.clone(),
-            arguments: self.arguments.clone(),
-            attempt: self.attempt,
-        };
-        let was_failing = scope.is_failing();
-        match scope.judge(&mut pending).await {
-            // Another call failed for good while this one waited for approval.
-            Ok(()) if scope.is_failing() && !was_failing && self.attempt == 1 => return Ok(Ok(())),
-            Ok(()) => self.arguments = pending.arguments,
-            Err(Refusal::Blocked { reason, .. }) => {
-                (self.record)(format!("The call was refused: {reason}").into(), true);
-                return Ok(Ok(()));
-            }
-            Err(broken) => return Err(broken.into()),
+        if scope.may_have::<PendingCall>() && !self.passes_gate().await? {
+            return Ok(Ok(()));
         }
 
         let mut execution = Execution::start(self);
         scope.flush().await;
         scope.checkpoint()?;
-        (self.record)(ABANDONED, true);
-        let cx = ToolContext { run: pending.run, call_id: pending.call_id, attempt: self.attempt };
+        self.record(ABANDONED, true);
+        let cx = ToolContext { run: scope.info(), call_id: self.call.id.clone(), attempt: self.attempt };
         let stand_in = cx.context::<StandIns>().and_then(|stand_ins| stand_ins.0.find(spec.name()));
         let tool = stand_in.map_or(tool, |(_, stand_in)| stand_in);
         let trace = Trace::tool(&cx.run.ids, &cx.run.context, self.call, self.attempt, &self.arguments);
@@ -131,12 +117,40 @@ impl Call<'_> {
         execution.content = Some(content.clone());
         trace.delivered(&content);
         drop((trace, execution));
-        self.announce(content).await;
+        if self.is_knowledge || scope.may_have::<ToolUse>() {
+            self.announce(content).await;
+        }
         scope.flush().await;
         Ok(Ok(()))
     }
 
-    async fn recover(&self, error: ToolError, recovering: &mut Recovering) -> Result<Next, Failure> {
+    /// Asks the `tool_call` hooks, and takes on their patches.
+    async fn passes_gate(&mut self) -> Result<bool, Failure> {
+        let scope = self.scope;
+        let mut pending = PendingCall {
+            run: scope.info(),
+            tool: self.call.tool.clone(),
+            call_id: self.call.id.clone(),
+            arguments: self.arguments.clone(),
+            attempt: self.attempt,
+        };
+        let was_failing = scope.is_failing();
+        match scope.judge(&mut pending).await {
+            // Another call failed for good while this one waited for approval.
+            Ok(()) if scope.is_failing() && !was_failing && self.attempt == 1 => Ok(false),
+            Ok(()) => {
+                self.arguments = pending.arguments;
+                Ok(true)
+            }
+            Err(Refusal::Blocked { reason, .. }) => {
+                self.record(format!("The call was refused: {reason}").into(), true);
+                Ok(false)
+            }
+            Err(broken) => Err(broken.into()),
+        }
+    }
+
+    async fn recover(&mut self, error: ToolError, recovering: &mut Recovering) -> Result<Next, Failure> {
         let mut failure = ToolFailure {
             run: self.scope.info(),
             tool: self.call.tool.clone(),
@@ -148,7 +162,8 @@ impl Call<'_> {
         let text = match recovering.next_step(self.scope, &failure).await? {
             Step::Again(repaired) => return Ok(Next::Again(repaired)),
             Step::Value(value) => {
-                self.announce(self.deliver(value, false).await?).await;
+                let content = self.deliver(value, false).await?;
+                self.announce(content).await;
                 return Ok(Next::Done);
             }
             Step::TellModel(text) => return self.deliver(text, true).await.map(|_| Next::Done),
@@ -165,7 +180,21 @@ impl Call<'_> {
     }
 
     /// Passes a result through the hooks and into the history. Returns what the hooks made of it.
-    async fn deliver(&self, content: Content, is_error: bool) -> Result<Content, Failure> {
+    async fn deliver(&mut self, mut content: Content, mut is_error: bool) -> Result<Content, Failure> {
+        if self.scope.may_have::<PendingResult>() {
+            (content, is_error) = self.judge_result(content, is_error).await?;
+        }
+        // The history keeps the call as the model made it, so the result has to say what really ran.
+        if Arc::ptr_eq(&self.arguments, &self.asked) || self.arguments == self.asked {
+            self.record(content.clone(), is_error);
+        } else {
+            let note = format!("{content}\n\n(The arguments were changed. The call was made with {})", self.arguments);
+            self.record(note.into(), is_error);
+        }
+        Ok(content)
+    }
+
+    async fn judge_result(&mut self, content: Content, is_error: bool) -> Result<(Content, bool), Failure> {
         let mut result = PendingResult {
             run: self.scope.info(),
             tool: self.call.tool.clone(),
@@ -174,22 +203,20 @@ impl Call<'_> {
             content,
             is_error,
         };
-        let (content, is_error) = match self.scope.judge(&mut result).await {
-            Ok(()) => (result.content, is_error),
-            Err(Refusal::Blocked { reason, .. }) => (format!("The result was withheld: {reason}").into(), true),
+        match self.scope.judge(&mut result).await {
+            Ok(()) => Ok((result.content, is_error)),
+            Err(Refusal::Blocked { reason, .. }) => Ok((format!("The result was withheld: {reason}").into(), true)),
             Err(broken) => {
-                (self.record)(Content::fixed("The call was made, but a broken hook withheld its result."), true);
-                return Err(broken.into());
+                self.record(Content::fixed("The call was made, but a broken hook withheld its result."), true);
+                Err(broken.into())
             }
-        };
-        // The history keeps the call as the model made it, so the result has to say what really ran.
-        if Arc::ptr_eq(&self.arguments, &self.asked) || self.arguments == self.asked {
-            (self.record)(content.clone(), is_error);
-        } else {
-            let note = format!("{content}\n\n(The arguments were changed. The call was made with {})", self.arguments);
-            (self.record)(note.into(), is_error);
         }
-        Ok(content)
+    }
+
+    fn record(&mut self, content: Content, is_error: bool) {
+        if let Message::Tool(result) = self.result {
+            (result.content, result.is_error) = (content, is_error);
+        }
     }
 
     async fn announce(&self, content: Content) {
@@ -212,31 +239,28 @@ impl Call<'_> {
 
 /// Emits `tool_execution_end` when it is dropped, so that every start has its end (P9).
 struct Execution<'a> {
-    call: &'a Call<'a>,
+    scope: &'a Arc<Scope>,
+    call: &'a ToolCall,
+    attempt: u32,
     outcome: Outcome,
     content: Option<Content>,
 }
 
 impl<'a> Execution<'a> {
-    fn start(call: &'a Call<'a>) -> Self {
-        let Call { scope, call: ToolCall { tool, id, .. }, arguments, attempt, .. } = call;
+    fn start(&Call { scope, call, attempt, ref arguments, .. }: &Call<'a>) -> Self {
+        let ToolCall { tool, id, .. } = call;
         emit!(
             scope,
-            ToolExecutionStart {
-                tool: tool.clone(),
-                call_id: id.clone(),
-                attempt: *attempt,
-                arguments: arguments.clone()
-            }
+            ToolExecutionStart { tool: tool.clone(), call_id: id.clone(), attempt, arguments: arguments.clone() }
         );
-        Self { call, outcome: Outcome::Dropped, content: None }
+        Self { scope, call, attempt, outcome: Outcome::Dropped, content: None }
     }
 }
 
 impl Drop for Execution<'_> {
     fn drop(&mut self) {
-        let Call { scope, call: ToolCall { tool, id, .. }, attempt, .. } = self.call;
-        let (outcome, content) = (self.outcome, self.content.take());
-        emit!(scope, ToolExecutionEnd { tool: tool.clone(), call_id: id.clone(), attempt: *attempt, outcome, content });
+        let Self { scope, call: ToolCall { tool, id, .. }, attempt, outcome, .. } = *self;
+        let content = self.content.take();
+        emit!(scope, ToolExecutionEnd { tool: tool.clone(), call_id: id.clone(), attempt, outcome, content });
     }
 }

@@ -86,12 +86,12 @@ impl<M: Model> Model for Arc<M> {
 }
 
 pub(crate) trait DynModel: Send + Sync {
-    fn complete_boxed<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>>;
+    fn complete_boxed<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Box<Reply>, ModelError>>;
 }
 
 impl<M: Model> DynModel for M {
-    fn complete_boxed<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        Box::pin(self.complete(request))
+    fn complete_boxed<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Box<Reply>, ModelError>> {
+        Box::pin(async move { self.complete(request).await.map(Box::new) })
     }
 }
 
@@ -112,7 +112,7 @@ impl AnyModel {
         Self { name, provider, times_its_members: model.times_its_members(), model: Arc::new(model) }
     }
 
-    pub(crate) fn call<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+    pub(crate) fn call<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Box<Reply>, ModelError>> {
         self.model.complete_boxed(request)
     }
 }
@@ -120,7 +120,7 @@ impl AnyModel {
 #[diagnostic::do_not_recommend]
 impl Model for AnyModel {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
-        self.call(request).await
+        self.call(request).await.map(|reply| *reply)
     }
 
     fn name(&self) -> &str {
