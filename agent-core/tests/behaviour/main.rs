@@ -16,6 +16,7 @@ mod journal;
 mod listeners;
 #[cfg(all(feature = "mcp", unix))]
 mod mcp;
+mod memory;
 mod output;
 #[cfg(all(feature = "openai", feature = "anthropic"))]
 mod providers;

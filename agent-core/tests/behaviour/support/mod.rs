@@ -25,12 +25,21 @@ impl Log {
 
     /// Collects this thread's `tracing` output until the guard is dropped.
     pub fn capture_tracing(&self) -> tracing::subscriber::DefaultGuard {
-        // With one subscriber alive, tracing caches interest from whichever thread gets to a call site first.
-        static SECOND: std::sync::Once = std::sync::Once::new();
-        SECOND.call_once(|| tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap());
         let log = self.clone();
-        tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(move || log.clone()).finish())
+        trace_to(tracing_subscriber::fmt().with_writer(move || log.clone()).finish())
     }
+}
+
+/// Sends this thread's `tracing` output to `subscriber` until the guard is dropped.
+pub fn trace_to(subscriber: impl tracing::Subscriber + Send + Sync) -> tracing::subscriber::DefaultGuard {
+    // With one subscriber alive, tracing caches interest from whichever thread gets to a call site first.
+    static SECOND: std::sync::Once = std::sync::Once::new();
+    SECOND.call_once(|| tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap());
+    tracing::subscriber::set_default(subscriber)
+}
+
+pub fn paused_runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
 }
 
 impl std::io::Write for Log {
