@@ -109,6 +109,11 @@ async fn within<T>(patience: Duration, waiting: impl Future<Output = T>) -> Resu
     tokio::time::timeout(patience, waiting).await.map_err(silent)
 }
 
+/// SSE allows either or both. The decoder knows an LF after a CR for the same ending.
+fn ends_line(byte: &u8) -> bool {
+    matches!(byte, b'\r' | b'\n')
+}
+
 struct Incoming<'a> {
     response: Response,
     received: usize,
@@ -152,9 +157,9 @@ impl Incoming<'_> {
             };
             // The last event may lack its blank line.
             let bytes = chunk.as_ref().map_or(&b"\n\n"[..], AsRef::as_ref);
-            for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            for piece in bytes.split_inclusive(ends_line) {
                 line.extend_from_slice(piece);
-                if piece.ends_with(b"\n") {
+                if piece.last().is_some_and(ends_line) {
                     let known = reader.draft().text.len();
                     match self.read_line(&mut decoder, &line, reader) {
                         // A fragment at the very end is a cut, which is judged below.

@@ -80,6 +80,17 @@ async fn splitting_padding_and_either_ending_alone_change_nothing() {
 }
 
 #[tokio::test]
+async fn a_carriage_return_alone_ends_a_line() {
+    for (connect, events) in formats() {
+        let (whole, half) = (sse(&events), sse(&events[..events.len() - 3]));
+        let failed = half + "error: {\"code\": 500}\n\n" + &sse(&events[events.len() - 1..]);
+        let replies = [failed, whole].map(|body| stream(body.replace('\n', "\r")).ending(Ending::Silent));
+        let (answer, seen) = updates(connect(&Server::start(replies).await)).await;
+        assert_eq!((&*answer, seen.join(" ")), ("Grüße 🎄", "Grü (discard) (retry) Grü ße 🎄".to_owned()));
+    }
+}
+
+#[tokio::test]
 async fn a_stream_that_breaks_off_is_discarded_and_retried() {
     for (connect, events) in formats() {
         let half = sse(&events[..events.len() - 3]);
