@@ -40,6 +40,15 @@ async fn a_gate_that_answers_nonsense_lets_no_tool_run() {
 }
 
 #[tokio::test]
+async fn an_answer_that_cannot_be_read_fails_its_call_at_once() {
+    let deep = "[".repeat(200) + &"]".repeat(200);
+    for note in [r#""\\ud83c""#, r#""caf\351""#, "1e999", &deep] {
+        let sample = Sample::gate(&format!(r#"answer "$(printf '{{"action":"continue","note":{note}}}')""#));
+        assert_no_tool_runs(&sample.spawn().await, "its answer is not valid").await;
+    }
+}
+
+#[tokio::test]
 async fn a_gate_that_hangs_times_out_and_is_killed_at_shutdown() {
     let sample = Sample::gate("trap '' TERM; sleep 600");
     let extension = sample.builder().gate_timeout(millis(100)).shutdown_timeout(millis(100)).spawn().await.unwrap();

@@ -83,6 +83,17 @@ async fn bad_lines_and_broken_hooks_get_errors_and_it_serves_on() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_request_that_cannot_be_read_is_refused_under_its_id() {
+    let mut served = Served::new(listeners! { hook input |_| Decision::proceed() });
+    let deep = format!(r#""ping","params":{}{}"#, "[".repeat(200), "]".repeat(200));
+    for rest in ["5", r#""ping","params":{"text":"\ud83c"}"#, r#""ping","params":{},"params":{}"#, &deep] {
+        served.send(format_args!(r#"{{"jsonrpc":"2.0","id":7,"method":{rest}}}"#)).await;
+        let answer = served.receive().await;
+        assert_eq!((&answer["id"], &answer["error"]["code"]), (&json!(7), &json!(-32600)), "{rest}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_hook_holds_up_nothing_and_can_be_cancelled() {
     let mut served = Served::new(listeners! { hook input async |_| { sleep(4).await; Decision::proceed() } });
     served

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
@@ -87,6 +88,13 @@ struct Envelope {
     error: Option<Value>,
 }
 
+/// What is left of an envelope that cannot be read, as with bad UTF-8, half a surrogate pair or too deep a value in it.
+#[derive(Deserialize)]
+struct Address {
+    id: Id,
+    method: Option<IgnoredAny>,
+}
+
 fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(deserializer).map(Some)
 }
@@ -94,8 +102,13 @@ fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Val
 impl Frame {
     fn parse(line: &[u8]) -> Self {
         let garbage = || Self::Garbage(excerpt(&String::from_utf8_lossy(line)));
-        let (Some(b'{'), Ok(envelope)) = (line.first(), serde_json::from_slice(line)) else { return garbage() };
-        let Envelope { jsonrpc, id, method, params, result, error } = envelope;
+        if !line.starts_with(b"{") {
+            return garbage();
+        }
+        let Ok(Envelope { jsonrpc, id, method, params, result, error }) = serde_json::from_slice(line) else {
+            let invalid = |Address { id, method }| Self::Invalid { id, has_method: method.is_some() };
+            return serde_json::from_slice(line).map_or_else(|_| garbage(), invalid);
+        };
         let params = params.unwrap_or_else(|| Object::new().into());
         match (jsonrpc == VERSION, id, method, result, error.map(super::read)) {
             (true, Some(id), Some(method), None, None) => Self::Request { id, method, params },
