@@ -132,7 +132,8 @@ impl Incoming<'_> {
         if content_type.contains("event-stream") || (self.settings.streaming && !is_whole) {
             let streamed = self.stream(&mut reader, request).await;
             let Draft { text, usage, .. } = reader.draft();
-            streamed.map_err(|error| error.with_partial_text(text).with_usage(*usage))?;
+            streamed
+                .map_err(|error| error.with_partial_text(self.connection.secrets.scrub(text)).with_usage(*usage))?;
         } else {
             let mut body = Vec::new();
             while let Some(chunk) = self.chunk().await? {

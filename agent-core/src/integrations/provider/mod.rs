@@ -88,12 +88,14 @@ impl Draft {
     fn into_reply(self, origin: &str, secrets: &Secrets) -> Result<Reply, ModelError> {
         if let Some(Stop::Failed(kind, message)) = self.stop {
             let message = classify::quote(&message, secrets);
-            return Err(ModelError::new(kind, message).with_partial_text(self.text).with_usage(self.usage));
+            return Err(ModelError::new(kind, message)
+                .with_partial_text(secrets.scrub(&self.text))
+                .with_usage(self.usage));
         }
         if matches!(self.stop, Some(Stop::Calling)) && self.calls.is_empty() {
             let lost =
                 ModelError::new(ModelErrorKind::MalformedReply, "the model stopped to call tools, and none came");
-            return Err(lost.with_retryable(true).with_partial_text(self.text).with_usage(self.usage));
+            return Err(lost.with_retryable(true).with_partial_text(secrets.scrub(&self.text)).with_usage(self.usage));
         }
         let mut reply = Reply::text(self.text).with_calls(self.calls).usage(self.usage);
         if let Some(model) = self.model.filter(|model| !model.is_empty()) {

@@ -168,6 +168,16 @@ async fn p11_holds_for_refusals_request_ids_and_paths_and_spares_ordinary_words(
 }
 
 #[tokio::test]
+async fn p11_holds_for_the_text_of_a_reply_that_was_cut_off() {
+    let said = json!({"content": format!("the key is {KEY}")});
+    for reply in [completion(said.clone(), "length"), stream(sse(&[json!({"choices": [{"delta": said}]})]))] {
+        let server = Server::start([reply]).await;
+        let error = failure_on(openai(&server).api_key(KEY)).await;
+        assert_eq!(model_failure(&error).partial_text(), Some("the key is [redacted]"));
+    }
+}
+
+#[tokio::test]
 async fn a_flood_of_calls_or_a_promise_of_calls_with_none_is_malformed() {
     for (calls, words) in [(5000, "more than 4096 calls"), (0, "none came")] {
         let server = Server::start([completion(json!({"tool_calls": vec![json!({}); calls]}), "tool_calls")]).await;
