@@ -1,4 +1,37 @@
 //! Typed LLM agents whose failures cannot go unseen.
+//!
+//! Every error is shown once to each `on_error` listener and then returned as it was. If a listener itself fails,
+//! that is kept beside the error.
+//!
+//! ```
+//! use agent_core::prelude::*;
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let greeter = agent! {
+//!     "greeter": &str -> String;
+//!     model ScriptedModel::new().fail(ModelError::new(ModelErrorKind::Quota, "no credit"));
+//!     on_error |e| eprintln!("{}: {e}", e.stage());
+//! };
+//! greeter.on_error(|_| Err("the pager is down".into()));
+//!
+//! let error = greeter.run("Hello!").await.unwrap_err();
+//! assert_eq!(error.stage(), Stage::LlmCallFailed);
+//! assert_eq!(error.suppressed()[0].fault().to_string(), "failed: the pager is down");
+//! # }
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | declare an agent | [`agent!`], or [`Agent::builder`] without macros |
+//! | run it | [`Run`], [`Session`], [`Budget`] |
+//! | see what went wrong | [`AgentError`], [`Stage`], [`Suppressed`] |
+//! | watch, block, patch or mend | [`listeners!`], [`Events`], [`Decision`], [`Recovery`] |
+//! | put agents together | [`Agent::then`], [`branch`], [`fan_out`], [`Agent::as_tool`] |
+//! | bring a model or a tool | [`Model`], [`Tool`], [`tools!`] |
+//! | test | [`ScriptedModel`], [`TestHost`] |
+//!
+//! An item that needs a cargo feature says so first. Only `openai` is on by default. The manual is in the repository,
+//! under `docs/`.
 
 mod agent;
 mod integrations;
@@ -17,20 +50,6 @@ pub use agent::fan_out::fan_out;
 pub use agent::session::{ResumeError, Session};
 pub use agent::skill::ModelSkill;
 pub use agent::test_host::{HookOutcome, TestHost};
-#[cfg(feature = "anthropic")]
-pub use integrations::anthropic::Anthropic;
-#[cfg(feature = "extensions")]
-pub use integrations::extension::{Extension, ExtensionBuilder, ExtensionError, ExtensionServer};
-#[cfg(feature = "hook-file")]
-pub use integrations::hook_file::{HookFile, HookFileError};
-#[cfg(feature = "journal")]
-pub use integrations::journal::{Journal, replay::Replay, replay::ReplayError};
-#[cfg(feature = "mcp")]
-pub use integrations::mcp::{McpError, McpServer};
-#[cfg(feature = "openai")]
-pub use integrations::openai::OpenAi;
-#[cfg(feature = "__provider")]
-pub use integrations::provider::settings::{Dialect, EnvError, ToolChoice};
 pub use models::scripted::{KeptRequest, ScriptedModel};
 pub use run::exit::Report;
 pub use run::format::{ModelInput, ModelOutput};
@@ -60,6 +79,25 @@ pub use vocabulary::text::{Content, Name};
 pub use vocabulary::tool::{
     FnTool, Knowledge, Tool, ToolContext, ToolError, ToolFailure, ToolFailureKind, ToolSpec, Tools,
 };
+
+/// Names the feature in each item's docs, which rustdoc does by itself only on nightly.
+macro_rules! with_feature {
+    ($($feature:literal $(| $other:literal)? => $($module:ident::)+ {$($item:tt)*};)*) => {$(
+        #[cfg(any(feature = $feature $(, feature = $other)?))]
+        #[doc = concat!("**Feature `", $feature, $("` or `", $other,)? "`.**")]
+        pub use $($module::)+ {$($item)*};
+    )*};
+}
+
+with_feature! {
+    "anthropic" => integrations::anthropic::{Anthropic};
+    "extensions" => integrations::extension::{Extension, ExtensionBuilder, ExtensionError, ExtensionServer};
+    "hook-file" => integrations::hook_file::{HookFile, HookFileError};
+    "journal" => integrations::journal::{Journal, replay::Replay, replay::ReplayError};
+    "mcp" => integrations::mcp::{McpError, McpServer};
+    "openai" => integrations::openai::{OpenAi};
+    "openai" | "anthropic" => integrations::provider::settings::{Dialect, EnvError, ToolChoice};
+}
 
 /// For the macros' expansions only. It can change in any release.
 #[doc(hidden)]

@@ -11,6 +11,7 @@ use crate::slots::hook_inputs::{Pending, PendingCall, PendingInput, PendingOutpu
 use crate::slots::listeners::{Listeners, Stored};
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::error::{Fault, Suppressed};
+#[cfg(feature = "extensions")]
 use crate::vocabulary::event::Event;
 use crate::vocabulary::message::Message;
 use crate::vocabulary::run_info::RunInfo;
@@ -124,14 +125,15 @@ impl TestHost {
     }
 
     /// Calls the `on_event` listeners that want this event.
-    pub async fn event(&self, event: &Event) {
+    #[cfg(feature = "extensions")]
+    pub(crate) async fn event(&self, event: &Event) {
         let scope = Scope::open(self.profile.clone(), Options::default());
         scope.call_listeners(scope.listeners::<Event>(event.kind().as_str()), event).await;
         scope.flush().await;
         unpoisoned(self.kept.lock()).extend(scope.take_kept());
     }
 
-    /// Takes the failures of listeners and fail-open hooks since it was last called.
+    /// Takes the failures of fail-open hooks since it was last called.
     pub fn take_suppressed(&self) -> Vec<Suppressed> {
         std::mem::take(&mut *unpoisoned(self.kept.lock()))
     }

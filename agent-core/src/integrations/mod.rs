@@ -1,4 +1,4 @@
-//! What talks to the outside, each behind a cargo feature. These use only the crate's public API.
+//! What talks to the outside, each behind a cargo feature. None of it sees the private parts of a run.
 
 #[cfg(feature = "anthropic")]
 pub(crate) mod anthropic;

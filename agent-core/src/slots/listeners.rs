@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::handler::{Handler, Slot};
 use super::table::{shortcuts, with_slots};
 use crate::vocabulary::event::EventKind;
+#[cfg(feature = "extensions")]
 use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::text::Name;
 
@@ -106,7 +107,8 @@ impl Listeners {
     with_slots!(shortcuts, [] => Self);
 
     /// Whether there is a hook of this kind, whatever its filter.
-    pub fn has_hook(&self, kind: HookKind) -> bool {
+    #[cfg(feature = "extensions")]
+    pub(crate) fn has_hook(&self, kind: HookKind) -> bool {
         match kind {
             HookKind::Input => !self.hook_input.is_empty(),
             HookKind::ModelRequest => !self.hook_model_request.is_empty(),
@@ -117,7 +119,8 @@ impl Listeners {
     }
 
     /// Whether an `on_event` listener wants events of this kind.
-    pub fn listens_to(&self, kind: EventKind) -> bool {
+    #[cfg(feature = "extensions")]
+    pub(crate) fn listens_to(&self, kind: EventKind) -> bool {
         self.interest() & event_bit(kind) != 0
     }
 

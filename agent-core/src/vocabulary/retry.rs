@@ -49,7 +49,7 @@ impl RetryPolicy {
     }
 
     /// The wait after this many earlier retries, or `None` when none are left.
-    pub fn wait_after(&self, earlier_retries: u32) -> Option<Duration> {
+    pub(crate) fn wait_after(&self, earlier_retries: u32) -> Option<Duration> {
         let wait = self.first_wait.saturating_mul(2u32.saturating_pow(earlier_retries)).min(self.longest_wait);
         let jitter = wait / 4 / 256 * u32::from(random_bits() as u8);
         (earlier_retries < self.retries).then(|| wait - jitter)

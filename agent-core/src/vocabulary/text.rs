@@ -113,8 +113,7 @@ const QUOTED_CHARS: usize = 600;
 /// Foreign text made fit for one line of a log or terminal: cut short, with control characters spelt out.
 pub(crate) fn one_line(text: &str) -> String {
     let mut line = String::new();
-    let mut chars = text.trim().chars();
-    for c in chars.by_ref().take(QUOTED_CHARS) {
+    for c in shortened(text.trim(), QUOTED_CHARS).chars() {
         match c {
             '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}' => line.push(' '),
             c if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') => {
@@ -123,10 +122,12 @@ pub(crate) fn one_line(text: &str) -> String {
             c => line.push(c),
         }
     }
-    if chars.next().is_some() {
-        line.push('…');
-    }
     line
+}
+
+/// At most `chars` characters, and then a mark if there were more.
+pub(crate) fn shortened(text: &str, chars: usize) -> String {
+    text.char_indices().nth(chars).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// `a`, `b`, `c`

@@ -1,6 +1,5 @@
 //! `agentctl hooks …`
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -10,6 +9,7 @@ use serde_json::{Value, json};
 use super::line;
 use crate::integrations::hook_file::trigger::{Entry, Trigger, catalog, pick};
 use crate::integrations::hook_file::{Answer, Hook};
+use crate::vocabulary::random::new_id;
 use crate::{BoxError, HookFile, HookKind, Stage};
 
 #[derive(Subcommand)]
@@ -109,7 +109,7 @@ impl Sample {
 
     fn context(&self, trigger: Trigger, stage: Stage) -> Value {
         // A new id each time, or a pager would fold a second test into the first.
-        let id = format!("test-{:016x}", RandomState::new().hash_one(()));
+        let id = format!("test-{}", new_id());
         let mut context = match trigger {
             Trigger::Error => json!({"id": id, "stage": stage, "message": self.message, "path": ["agentctl"]}),
             Trigger::Prompt | Trigger::Gate(HookKind::Input | HookKind::Output) => json!({"text": self.message}),

@@ -5,12 +5,5 @@ mod host;
 mod server;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use host::{Extension, ExtensionBuilder, ExtensionError};
 pub use server::ExtensionServer;
-
-/// No user code runs under these locks, so a poisoned one is still sound.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -1,6 +1,5 @@
 //! Sending a request, with retries.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -13,7 +12,9 @@ use super::Answer;
 use super::pager_formats::Format;
 use crate::integrations::http::response::{body_start, retry_after, root_cause};
 use crate::integrations::http::{self, secrets::Secrets};
-use crate::{BoxError, RetryPolicy};
+use crate::vocabulary::random::new_id;
+use crate::vocabulary::text::shortened;
+use crate::{BoxError, Name, RetryPolicy};
 
 pub(super) struct HttpAction {
     pub(super) url: Url,
@@ -37,8 +38,7 @@ impl HttpAction {
         let client =
             self.client.get_or_init(|| http::client(&self.url, http::CONNECT_TIMEOUT).map_err(|why| why.to_string()));
         let client = client.as_ref().map_err(|why| format!("no HTTP client: {why}"))?;
-        let key =
-            context["id"].as_str().map_or_else(|| format!("{:016x}", RandomState::new().hash_one(())), str::to_owned);
+        let key = context["id"].as_str().map_or_else(new_id, Name::from);
         let (body, start) = (self.format.body(context, &key).to_string(), Instant::now());
         let left = || self.timeout.saturating_sub(start.elapsed());
         let mut attempts = 0;
@@ -68,7 +68,7 @@ impl HttpAction {
         if status.is_success() {
             return Ok(Ok(Answer::Yes));
         }
-        let reason: String = self.secrets.scrub(body_start(response).await.trim()).chars().take(500).collect();
+        let reason = shortened(&self.secrets.scrub(body_start(response).await.trim()), 500);
         let how = format!("the receiver answered {status}");
         match status {
             StatusCode::FORBIDDEN => Ok(Ok(Answer::No { how, reason })),

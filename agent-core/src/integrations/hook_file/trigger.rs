@@ -1,5 +1,6 @@
 //! What a hook file's `event` can name.
 
+use crate::vocabulary::text::shortened;
 use crate::{EventKind, HookKind};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +72,7 @@ pub(crate) fn pick<T>(
         }
         names.push(name);
     }
-    let word: String = word.chars().take(40).collect();
+    let word = shortened(word, 40);
     let likeness = |name: &&str| (strsim::jaro_winkler(&plain(name), &plain(&word)) * 100.0) as u8;
     let advice = match names.iter().copied().max_by_key(likeness).filter(|name| likeness(name) >= 80) {
         Some(name) => format!("did you mean `{name}`?"),

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
 use super::recording::{Execution, RecordedRun, Recording, Turn};
+use crate::vocabulary::sync::unpoisoned;
 use crate::{
     Agent, Content, Message, Model, ModelError, ModelErrorKind, ModelErrorRecord, Name, Reply, Request, ResumeError,
     Session, Stage, Tool, ToolContext, ToolError, ToolFailureKind, ToolSpec, Tools,
@@ -123,7 +124,7 @@ impl Replay {
     /// Moves the request's run on by one attempt. A new run takes the first unused recording of its agent, or
     /// rather one with the same input.
     fn advance(&self, request: Request<'_>) -> Option<Cursor> {
-        let mut cursors = self.shared.cursors.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cursors = unpoisoned(self.shared.cursors.lock());
         if !cursors.contains_key(request.run_id()) {
             let runs = self.shared.recording.runs.iter().enumerate();
             let unused = runs.filter(|(place, run)| {
@@ -220,7 +221,7 @@ impl Tool for RecordedTool {
     }
 
     async fn call(&self, _: &Value, cx: &ToolContext) -> Result<Content, ToolError> {
-        let cursor = self.shared.cursors.lock().unwrap_or_else(PoisonError::into_inner).get(cx.run_id()).copied();
+        let cursor = unpoisoned(self.shared.cursors.lock()).get(cx.run_id()).copied();
         let run = cursor.map(|cursor| &self.shared.recording.runs[cursor.run]);
         match run.and_then(|run| run.executions.get(&(cx.call_id().into(), cx.attempt()))) {
             Some(Execution::Gave(content)) => Ok(content.clone()),

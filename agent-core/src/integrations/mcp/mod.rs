@@ -3,7 +3,7 @@
 mod tool;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
@@ -20,6 +20,7 @@ use super::child::ProcessGroup;
 use super::http::{self, secrets::Secrets};
 use super::tool_names::provider_names;
 use crate::Tools;
+use crate::vocabulary::sync::unpoisoned;
 
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Long, since `npx` and `uvx` may download the server first.
@@ -151,7 +152,7 @@ impl McpServer {
 
     /// Closes the connection now, and waits until a child process is gone. Later calls of its tools fail.
     pub async fn shutdown(&self) {
-        let open = self.0.open.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let open = unpoisoned(self.0.open.lock()).take();
         let Some((mut service, process)) = open else { return };
         let grace = Duration::from_secs(2);
         let _ = service.close_with_timeout(grace).await;

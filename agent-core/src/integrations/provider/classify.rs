@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::integrations::http::response::{header, retry_after};
 use crate::integrations::http::secrets::Secrets;
+use crate::vocabulary::text::shortened;
 use crate::{ModelError, ModelErrorKind};
 
 const QUOTED_CHARS: usize = 500;
@@ -41,12 +42,8 @@ const STATUS_OF_TYPE: &[(&str, u16)] = &[
 /// A server's words, without secrets and cut short.
 pub(super) fn quote(words: &str, secrets: &Secrets) -> String {
     // Scrubbed before the final cut, which could otherwise leave the start of a key.
-    let words = secrets.scrub(&words.trim().chars().take(4 * QUOTED_CHARS).collect::<String>());
-    match words.char_indices().nth(QUOTED_CHARS) {
-        Some((cut, _)) => format!("{}…", &words[..cut]),
-        None if words.is_empty() => "(an empty body)".to_owned(),
-        None => words,
-    }
+    let words = secrets.scrub(&shortened(words.trim(), 4 * QUOTED_CHARS));
+    if words.is_empty() { "(an empty body)".to_owned() } else { shortened(&words, QUOTED_CHARS) }
 }
 
 pub(super) fn classify(http_status: u16, body: &str, secrets: &Secrets) -> ModelError {

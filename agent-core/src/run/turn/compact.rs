@@ -11,6 +11,7 @@ use crate::run::exit::Failure;
 use crate::run::scope::{Role, Scope, emit};
 use crate::vocabulary::compaction::{Compaction, Overflow, Strategy};
 use crate::vocabulary::error::Fault;
+use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::message::{Message, check_pairing};
 use crate::vocabulary::model::{AnyModel, Instructions, Reply};
 use crate::vocabulary::tool::Tools;
@@ -37,7 +38,7 @@ impl Ask<'_> {
                     messages_after: smaller.messages.len(),
                     bytes_before: size(&messages),
                     bytes_after: size(&smaller.messages),
-                    error: overflow.into(),
+                    error: ModelErrorRecord::of(overflow),
                 }
             );
             (messages, input_at) = (Arc::new(smaller.messages), smaller.input_at);

@@ -13,6 +13,7 @@ use crate::run::scope::{Role, Scope, emit};
 use crate::run::spans::Trace;
 use crate::slots::hook_inputs::PendingRequest;
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
+use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::message::{Message, Usage};
 use crate::vocabulary::model::{AnyModel, Instructions, Model, ModelError, ModelErrorKind, Progress, Reply, Request};
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
@@ -91,7 +92,10 @@ impl Ask<'_> {
             let failed = Unanswered { error, attempts: earlier_attempts.saturating_add(retries).saturating_add(1) };
             let Some(wait) = self.wait_before_retry(scope, &failed, retries) else { return Ok(Err(failed)) };
             let (attempt, delay_ms) = (failed.attempts, u64::try_from(wait.as_millis()).unwrap_or(u64::MAX));
-            emit!(scope, Retry { attempt, delay_ms, error: Some((&failed.error).into()), parse_error: None });
+            emit!(
+                scope,
+                Retry { attempt, delay_ms, error: Some(ModelErrorRecord::of(&failed.error)), parse_error: None }
+            );
             let cause = Suppressed::new("the model", Fault::error(failed.error));
             Box::pin(scope.keeping_if_stopped(cause, scope.pause(wait))).await;
             retries += 1;
@@ -182,6 +186,6 @@ impl Progress for Attempt<'_> {
     }
 
     fn failed_over(&self, from: &str, to: &str, error: &ModelError) {
-        emit!(self.scope, ModelSelect { from: from.into(), to: to.into(), error: error.into() });
+        emit!(self.scope, ModelSelect { from: from.into(), to: to.into(), error: ModelErrorRecord::of(error) });
     }
 }

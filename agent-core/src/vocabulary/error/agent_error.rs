@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::fault::describe;
 use super::{ErrorKind, ErrorRecord, Stage, Suppressed, SuppressedRecord};
+use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::run_info::{Context, RunInfo};
 use crate::vocabulary::text::{Name, one_line};
 
@@ -117,7 +118,11 @@ impl AgentError {
             stage: self.stage(),
             message: self.0.message.clone(),
             path: self.0.path.clone(),
-            model_error: if let ErrorKind::Model { error, .. } = self.kind() { Some(error.into()) } else { None },
+            model_error: if let ErrorKind::Model { error, .. } = self.kind() {
+                Some(ModelErrorRecord::of(error))
+            } else {
+                None
+            },
             causes: self.causes(),
             suppressed: self.suppressed().iter().map(record).collect(),
         }

@@ -51,8 +51,8 @@ pub struct ModelErrorRecord {
     pub retryable: bool,
 }
 
-impl From<&ModelError> for ModelErrorRecord {
-    fn from(error: &ModelError) -> Self {
+impl ModelErrorRecord {
+    pub(crate) fn of(error: &ModelError) -> Self {
         Self {
             kind: error.kind(),
             message: error.message().to_owned(),

@@ -30,7 +30,11 @@ async fn hooks_are_registered_apart_from_subscriptions() {
 async fn a_block_that_only_watches_is_no_gate() {
     let sample = Sample::new(registrations(listeners! { on_event |_| () }).await);
     tokio::time::resume();
-    assert!(!Listeners::from(sample.spawn().await).has_hook(agent_core::HookKind::ToolCall));
+    let extension = sample.spawn().await;
+    let host = TestHost::new(&extension);
+    extension.shutdown().await;
+    // A gate that has gone would block the call.
+    assert!(host.tool_call("add", one_and_two()).await.allowed().is_some());
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use crate::integrations::cli::scan::Summary;
+use crate::vocabulary::text::shortened;
 use crate::{ErrorRecord, Event, ModelErrorRecord, Outcome, Payload};
 
 const MAX_ROWS: usize = 200;
@@ -32,8 +33,7 @@ pub(super) struct Timeline {
 }
 
 fn cut(text: impl ToString) -> String {
-    let text = text.to_string();
-    text.char_indices().nth(MAX_CHARS).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
+    shortened(&text.to_string(), MAX_CHARS)
 }
 
 fn told(error: &ModelErrorRecord) -> String {

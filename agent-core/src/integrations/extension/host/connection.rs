@@ -11,10 +11,10 @@ use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 
 use crate::integrations::extension::backlog::{Backlog, Next};
-use crate::integrations::extension::lock;
 use crate::integrations::extension::wire::frame::{self, Id, RpcError};
 use crate::integrations::extension::wire::methods::{Cancel, Context, EventParams, Tier};
 use crate::integrations::extension::wire::{self, Object, excerpt};
+use crate::vocabulary::sync::unpoisoned;
 use crate::{CancellationToken, Event, EventKind};
 
 /// How much may wait for an extension that sends requests and does not read the answers.
@@ -90,7 +90,7 @@ impl Connection {
 
     /// An answer that nobody waits for, as after a time-out, is dropped.
     pub(super) fn answered(&self, id: &Id, result: Result<Value, CallError>) {
-        let mut state = lock(&self.state);
+        let mut state = unpoisoned(self.state.lock());
         state.silent = false;
         if let Id::Number(id) = id
             && let Some(waiter) = state.waiting.remove(id)
@@ -112,11 +112,13 @@ impl Connection {
 
     /// Names that are not in the catalog are events that never happen here.
     pub(super) fn subscribe(&self, names: &[String]) {
-        lock(&self.state).subscriptions.extend(names.iter().filter_map(|name| name.parse::<EventKind>().ok()));
+        unpoisoned(self.state.lock())
+            .subscriptions
+            .extend(names.iter().filter_map(|name| name.parse::<EventKind>().ok()));
     }
 
     pub(super) fn publish(&self, event: &Event) {
-        if !lock(&self.state).subscriptions.contains(&event.kind()) {
+        if !unpoisoned(self.state.lock()).subscriptions.contains(&event.kind()) {
             return;
         }
         let payload = match serde_json::to_value(event).map(|mut event| event["payload"].take()) {
@@ -137,7 +139,7 @@ impl Connection {
 
     /// Tells this process how many events the one before it missed, and how many there were in between.
     pub(super) fn succeed(&self, crashed: &Self) {
-        let missed = lock(&crashed.state).events.abandon();
+        let missed = unpoisoned(crashed.state.lock()).events.abandon();
         self.queue(|state| state.events.add_lost(missed));
     }
 
@@ -145,7 +147,7 @@ impl Connection {
     pub(super) async fn next_line(&self) -> Option<Vec<u8>> {
         loop {
             {
-                let mut state = lock(&self.state);
+                let mut state = unpoisoned(self.state.lock());
                 let line = self.pop(&mut state).or_else(|| state.farewell.take());
                 if line.is_some() || state.finishing {
                     return line;
@@ -188,13 +190,13 @@ impl Connection {
 
     /// A call waits, and it may well be at work on it.
     pub(super) fn is_working(&self) -> bool {
-        let state = lock(&self.state);
+        let state = unpoisoned(self.state.lock());
         !state.waiting.is_empty() && !state.silent
     }
 
     /// Fails every request, now and later. The first reason given is kept.
     pub(super) fn close(&self, reason: impl Into<String>) {
-        let mut state = lock(&self.state);
+        let mut state = unpoisoned(self.state.lock());
         state.closed_because.get_or_insert_with(|| reason.into());
         state.waiting.clear();
         state.calls.clear();
@@ -209,11 +211,13 @@ impl Connection {
     }
 
     pub(super) fn closed_because(&self) -> String {
-        lock(&self.state).closed_because.clone().unwrap_or_default()
+        unpoisoned(self.state.lock()).closed_because.clone().unwrap_or_default()
     }
 
     fn queue<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut lock(&self.state));
+        let mut state = unpoisoned(self.state.lock());
+        let result = change(&mut state);
+        drop(state);
         self.queued.notify_one();
         result
     }

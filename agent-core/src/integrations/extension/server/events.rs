@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 
 use super::log;
 use crate::integrations::extension::backlog::{Backlog, Next};
-use crate::integrations::extension::lock;
 use crate::integrations::extension::wire::{self, excerpt};
+use crate::vocabulary::sync::unpoisoned;
 use crate::{Event, EventKind, Payload, TestHost, json};
 
 pub(super) struct Inbox {
@@ -36,8 +36,8 @@ impl Inbox {
         match wire::read::<Event>(params) {
             Ok(event) => match *event.payload() {
                 // As a count, so that it cannot be shed in its turn.
-                Payload::EventsLost { lost, .. } => lock(&self.backlog).add_lost(lost),
-                _ => lock(&self.backlog).push(event, bytes),
+                Payload::EventsLost { lost, .. } => unpoisoned(self.backlog.lock()).add_lost(lost),
+                _ => unpoisoned(self.backlog.lock()).push(event, bytes),
             },
             Err(why) => log(format_args!("an event is skipped: {}", excerpt(&why.to_string()))),
         }
@@ -52,7 +52,7 @@ impl Inbox {
 }
 
 async fn deliver(host: Arc<TestHost>, backlog: Arc<Mutex<Backlog<Event>>>, mut woken: mpsc::Receiver<()>) {
-    let next = || match lock(&backlog).pop()? {
+    let next = || match unpoisoned(backlog.lock()).pop()? {
         Next::Event(event) => Some(event),
         Next::Lost(lost) => wire::read(json!({"event": EventKind::EventsLost, "payload": {"lost": lost}})).ok(),
     };

@@ -7,6 +7,8 @@ pub(super) mod methods;
 use serde::de::{DeserializeOwned, Error};
 use serde_json::{Map, Value};
 
+use crate::vocabulary::text::shortened;
+
 pub(super) const MAX_LINE_BYTES: usize = 32 << 20;
 
 pub(super) type Object = Map<String, Value>;
@@ -18,5 +20,5 @@ pub(super) fn read<T: DeserializeOwned>(value: Value) -> serde_json::Result<T> {
 
 /// The start of the other process's text, for where all of it might be megabytes.
 pub(super) fn excerpt(text: &str) -> String {
-    text.chars().take(1000).collect()
+    shortened(text, 1000)
 }
