@@ -82,6 +82,7 @@ compiled! {
     hooks_and_events: "docs/hooks-and-events.md",
     journal: "docs/journal.md",
     models: "docs/models.md",
+    operating: "docs/operating.md",
     sessions: "docs/sessions.md",
     testing: "docs/testing.md",
     tracing: "docs/tracing.md",
