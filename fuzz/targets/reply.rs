@@ -80,8 +80,9 @@ fn read(model: &AnyModel, (status, content_type): (u16, &str), body: &[u8], chun
     match &read {
         Ok(reply) => assert_eq!((status, reply.message().content().text()), (200, &*streamed)),
         Err(error) => {
-            assert_eq!(error.partial_text().unwrap_or_default(), streamed);
-            let shown = format!("{error} {} {:?}", error.message(), error.request_id());
+            let partial = error.partial_text().unwrap_or_default();
+            assert!(partial == streamed || partial.contains("[redacted]"), "{partial:?} is not {streamed:?}");
+            let shown = format!("{error} {} {:?} {partial}", error.message(), error.request_id());
             assert!(!shown.contains(&KEY[8..]), "the key shows: {shown}");
             assert!(error.message().chars().count() < 1200, "the quote is not cut: {shown}");
         }
