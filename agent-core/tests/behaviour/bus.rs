@@ -81,6 +81,16 @@ async fn a_filtered_subscriber_numbers_only_what_it_asked_for() {
 }
 
 #[tokio::test]
+async fn a_filter_applies_to_what_is_waiting_and_whatever_others_ask_for() {
+    let agent = greeter();
+    let (late, _everything) = (agent.events(), agent.events());
+    agent.run("hi").await.unwrap();
+    let mut late = late.only([EventKind::TurnEnd, EventKind::AgentEnd, EventKind::TurnEnd]);
+    agent.run("hi").await.unwrap();
+    assert_eq!(kinds(&waiting(&mut late)), ["turn_end", "agent_end", "turn_end", "agent_end"]);
+}
+
+#[tokio::test]
 async fn p9_a_subscriber_that_never_reads_holds_1024_events_after_100_000_runs() {
     let agent = greeter();
     let mut events = agent.events();

@@ -163,6 +163,51 @@ async fn a_listener_on_both_an_inner_and_an_outer_agent_hears_each_event_once() 
 }
 
 #[tokio::test]
+async fn a_set_that_is_shared_with_an_outer_agent_counts_there_alone() {
+    let (part, log) = (adding("part", 1, 0), Log::default());
+    let whole = part.clone().named("whole");
+    let named = |name: &'static str| listeners! { clone log; on_event(skill_chosen) |_| log.add(name) };
+    let shared = named("first").attach(named("second"));
+    part.attach(&shared);
+    part.attach(named("inner"));
+    whole.attach(shared.clone().attach(&shared));
+    whole.run(0).await.unwrap();
+    assert_eq!(log.lines(), ["inner", "first", "second", "first", "second"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn p2_an_inner_listeners_failure_is_kept_by_the_outer_run_if_the_inner_has_no_error() {
+    for inner_seconds in [0, 60] {
+        let part = adding("part", 1, inner_seconds);
+        part.on_skill_chosen(|_| Err("inner bug".into()));
+        let whole = agent! {
+            "whole": u32 -> ();
+            /// Give up on the part after a second.
+            skill wait async |number| drop(tokio::time::timeout(secs(1), part.run(number)).await);
+        };
+        let kept = whole.run(0).report().await.suppressed;
+        assert_eq!(kept.iter().map(|kept| kept.fault().to_string()).collect::<Vec<_>>(), ["failed: inner bug"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_runs_stream_ends_with_it_though_a_run_that_it_spawned_goes_on() {
+    for has_async_listener in [false, true] {
+        let slow = adding("slow", 1, 60);
+        let whole =
+            agent! { "whole": u32 -> (); #[doc = "Spawn."] skill spawn |number| drop(tokio::spawn(slow.run(number))) };
+        if has_async_listener {
+            whole.on_event_async(|_| tokio::task::yield_now());
+        }
+        let (run, start) = (whole.run(0), Instant::now());
+        let mut events = run.events();
+        run.await.unwrap();
+        while events.recv().await.is_some() {}
+        assert_eq!(start.elapsed(), secs(0));
+    }
+}
+
+#[tokio::test]
 async fn an_agent_that_calls_itself_stops_32_deep() {
     let itself = Arc::new(OnceLock::<Chat>::new());
     let agent: Chat = agent! {
