@@ -69,7 +69,7 @@ pub use vocabulary::compaction::{Compaction, Overflow};
 pub use vocabulary::error::{
     AgentError, BoxError, Cause, ErrorKind, ErrorRecord, Fault, Stage, Suppressed, SuppressedRecord,
 };
-pub use vocabulary::event::{Event, EventKind, ModelErrorRecord, Outcome, Payload, RecoveryAction};
+pub use vocabulary::event::{Event, EventKind, ModelErrorRecord, Outcome, Payload, RecoveryAction, ToolResults};
 pub use vocabulary::hook_kind::HookKind;
 pub use vocabulary::message::{AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage};
 pub use vocabulary::model::{AnyModel, Failover, Model, ModelError, ModelErrorKind, Reply, Request};

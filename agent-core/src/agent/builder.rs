@@ -13,7 +13,7 @@ use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::compaction::Compaction;
-use crate::vocabulary::model::{AnyModel, Instructions, Model};
+use crate::vocabulary::model::{AnyModel, Model};
 use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::{Knowledge, Tools};
@@ -160,8 +160,8 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         let by_model = |prompt: Content, tools: Tools| {
             let prompting = prompting.clone().ok_or(BuildError::NoModel)?;
             check_tools(&tools)?;
-            let instructions = Instructions::new(prompt, prompting.output.schema.as_ref());
-            Ok(Performer::Model(prompting, Brief { instructions, tools }))
+            let brief = Brief::new(prompt, prompting.output.schema.as_ref(), tools);
+            Ok(Performer::Model(prompting, brief))
         };
 
         let mut built: Vec<Skill<In, Out>> = Vec::new();

@@ -117,7 +117,9 @@ impl Conversation {
     /// Adds the reply, and for each call a result that says it has not run. Returns the reply's place.
     pub(crate) fn push_reply(&mut self, mut reply: AssistantMessage) -> usize {
         self.replied = true;
-        reply.calls.iter_mut().for_each(|call| self.call_ids.claim(&mut call.id));
+        if !reply.calls.is_empty() {
+            Arc::make_mut(&mut reply.calls).iter_mut().for_each(|call| self.call_ids.claim(&mut call.id));
+        }
         let messages = self.messages();
         let (place, calls) = (messages.len(), reply.calls.len());
         messages.push(Message::Assistant(reply));

@@ -12,7 +12,6 @@ use super::scope::{Role, Scope, emit};
 use super::turn::{Brief, Driver, admit_input, ask_aside, converse};
 use crate::slots::notices::SkillChoice;
 use crate::vocabulary::error::{BoxError, ErrorKind, Fault};
-use crate::vocabulary::model::Instructions;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::Tools;
@@ -79,10 +78,7 @@ impl Menu {
         let schema = json!({"type": "object", "properties": {"skill": {"type": "string", "enum": names}}, "required": ["skill"]});
         let list: String = skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description)).collect();
         let prompt = format!("{prompt}\n\nChoose the skill that should handle the user's latest message.{list}");
-        Self {
-            brief: Brief { instructions: Instructions::new(prompt.trim().into(), Some(&schema)), tools: Tools::new() },
-            schema,
-        }
+        Self { brief: Brief::new(prompt.trim().into(), Some(&schema), Tools::new()), schema }
     }
 }
 

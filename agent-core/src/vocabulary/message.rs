@@ -90,8 +90,8 @@ impl UserMessage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AssistantMessage {
     pub(crate) content: Content,
-    #[serde(default, rename = "tool_calls", skip_serializing_if = "Vec::is_empty")]
-    pub(crate) calls: Vec<ToolCall>,
+    #[serde(default, rename = "tool_calls", skip_serializing_if = "<[_]>::is_empty")]
+    pub(crate) calls: Arc<[ToolCall]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) provider_data: Option<Arc<ProviderData>>,
 }

@@ -46,7 +46,7 @@ fn sync_hooks_and_listeners_add_no_allocation() {
         on_tool_use |_| ();
         on_tool_error |_| Recovery::decline();
         on_error |_| ();
-        on_event(agent_start | agent_end | tool_execution_start | tool_execution_end | error) |_| ();
+        on_event |_| ();
     });
     assert_eq!(allocations_of_a_run(&agent), plain);
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::read::Reader;
 use crate::{
@@ -27,7 +28,7 @@ pub(super) struct Turn {
     /// It chose a skill, and joined no history.
     routed: bool,
     pub(super) prompt: Option<Content>,
-    pub(super) tools: Vec<Name>,
+    pub(super) tools: Arc<[Name]>,
     pub(super) input: Option<Content>,
     pub(super) attempts: Vec<Result<Reply, ModelErrorRecord>>,
     pub(super) results: Vec<ToolResult>,
@@ -109,7 +110,7 @@ impl RecordedRun {
                 });
             }
             Payload::TurnEnd { results } => {
-                self.turns.last_mut().into_iter().for_each(|turn| turn.results.clone_from(&results))
+                self.turns.last_mut().into_iter().for_each(|turn| turn.results = results.to_vec())
             }
             Payload::SkillChosen { .. } => {
                 self.turns.last_mut().into_iter().for_each(|turn| turn.routed |= turn.run_id == event.run_id());

@@ -13,7 +13,7 @@ use crate::vocabulary::compaction::{Compaction, Overflow, Strategy};
 use crate::vocabulary::error::Fault;
 use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::message::{Message, check_pairing};
-use crate::vocabulary::model::{AnyModel, Instructions, Reply};
+use crate::vocabulary::model::{AnyModel, Reply};
 use crate::vocabulary::tool::Tools;
 
 /// Bounds a custom compaction that frees a little each time. The built-in one frees a share, and ends far sooner.
@@ -94,7 +94,7 @@ impl Ask<'_> {
         turns: &[Message],
     ) -> Result<Option<Message>, Failure> {
         let driver = Driver { model: model.clone(), retry: self.driver.retry, compaction: Compaction::none() };
-        let brief = Brief { instructions: Instructions::new(SUMMARY_PROMPT.into(), None), tools: Tools::new() };
+        let brief = Brief::new(SUMMARY_PROMPT.into(), None, Tools::new());
         let ask =
             Ask { driver: &driver, brief: &brief, output_schema: None, first_turn: false, repair: false, aside: true };
         match ask.call(scope, &Arc::new(vec![Message::user(transcript(turns))]), 0).await? {

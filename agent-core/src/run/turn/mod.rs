@@ -18,7 +18,8 @@ use super::scope::{Refusal, Scope, emit};
 use crate::slots::hook_inputs::{PendingInput, PendingOutput};
 use crate::vocabulary::compaction::Compaction;
 use crate::vocabulary::error::ErrorKind;
-use crate::vocabulary::message::{AssistantMessage, Message, ToolResult, Usage};
+use crate::vocabulary::event::ToolResults;
+use crate::vocabulary::message::{AssistantMessage, Message, Usage};
 use crate::vocabulary::model::{AnyModel, Instructions, Model, Reply};
 use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::text::{Content, Name};
@@ -33,8 +34,16 @@ pub(crate) struct Driver {
 
 /// What the model is told and may use.
 pub(crate) struct Brief {
-    pub(crate) instructions: Instructions,
-    pub(crate) tools: Tools,
+    instructions: Instructions,
+    tools: Tools,
+    tool_names: Arc<[Name]>,
+}
+
+impl Brief {
+    pub(crate) fn new(prompt: Content, output_schema: Option<&Value>, tools: Tools) -> Self {
+        let tool_names = tools.specs().iter().map(|spec| spec.name.clone()).collect();
+        Self { instructions: Instructions::new(prompt, output_schema), tools, tool_names }
+    }
 }
 
 /// The context value by which `Run::replace_tools` reaches every nested run.
@@ -121,10 +130,13 @@ impl<'a> Turn<'a> {
         scope.charge_turn()?;
         scope.set_turn(conversation.next_turn());
         let new_brief = (ask.first_turn || ask.aside).then_some(ask.brief);
-        let tools = || new_brief.iter().flat_map(|brief| brief.tools.specs()).map(|spec| spec.name.clone()).collect();
         emit!(
             scope,
-            TurnStart { input, prompt: new_brief.map(|brief| brief.instructions.prompt.clone()), tools: tools() }
+            TurnStart {
+                input,
+                prompt: new_brief.map(|brief| brief.instructions.prompt.clone()),
+                tools: new_brief.map(|brief| brief.tool_names.clone()).unwrap_or_default()
+            }
         );
         Ok(Self { scope, conversation, reply_at: None })
     }
@@ -185,13 +197,13 @@ impl<'a> Turn<'a> {
         reply_at
     }
 
-    fn results(&mut self) -> Vec<ToolResult> {
+    fn results(&mut self) -> ToolResults {
         let after_reply = self.reply_at.map_or(usize::MAX, |reply_at| reply_at + 1);
         let results = self.conversation.shared().iter().skip(after_reply).filter_map(|message| match message {
             Message::Tool(result) => Some(result.clone()),
             _ => None,
         });
-        results.collect()
+        ToolResults(results.collect())
     }
 }
 

@@ -1,7 +1,11 @@
 //! The values that events carry.
 
-use serde::{Deserialize, Serialize};
+use std::ops::Deref;
 
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::vocabulary::message::ToolResult;
 use crate::vocabulary::model::{ModelError, ModelErrorKind};
 use crate::vocabulary::name_table::name_table;
 
@@ -30,6 +34,29 @@ name_table! {
         TellModel = "tell_model",
         /// The run ends.
         Fail = "fail",
+    }
+}
+
+/// The results of a turn's calls, in the order asked. It derefs to a slice.
+// Most turns have one call, and then the event allocates nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ToolResults(pub(crate) SmallVec<[ToolResult; 1]>);
+
+impl Deref for ToolResults {
+    type Target = [ToolResult];
+
+    fn deref(&self) -> &[ToolResult] {
+        &self.0
+    }
+}
+
+impl<'a> IntoIterator for &'a ToolResults {
+    type Item = &'a ToolResult;
+    type IntoIter = std::slice::Iter<'a, ToolResult>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
     }
 }
 

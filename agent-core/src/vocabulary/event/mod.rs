@@ -3,7 +3,7 @@
 mod details;
 mod payload;
 
-pub use details::{ModelErrorRecord, Outcome, RecoveryAction};
+pub use details::{ModelErrorRecord, Outcome, RecoveryAction, ToolResults};
 pub use payload::{EventKind, Payload};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Map, Value};

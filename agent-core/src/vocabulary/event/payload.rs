@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::details::{ModelErrorRecord, Outcome, RecoveryAction};
+use super::details::{ModelErrorRecord, Outcome, RecoveryAction, ToolResults};
 use crate::vocabulary::error::ErrorRecord;
 use crate::vocabulary::hook_kind::HookKind;
-use crate::vocabulary::message::{AssistantMessage, ToolResult, Usage};
+use crate::vocabulary::message::{AssistantMessage, Usage};
 use crate::vocabulary::name_table::name_table;
 use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::ToolFailureKind;
@@ -59,14 +59,14 @@ events! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         prompt: Option<Content>,
         /// The names of the tools that go with that prompt.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        tools: Vec<Name>,
+        #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+        tools: Arc<[Name]>,
     }
     /// A turn ended.
     TurnEnd = "turn_end" {
         /// What the model is told of its calls, after the `tool_result` hooks.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        results: Vec<ToolResult>,
+        #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+        results: ToolResults,
     }
     /// A model failed, and its fallback takes over.
     ModelSelect = "model_select" {

@@ -32,7 +32,7 @@ impl Reply {
 
     /// Adds calls as a provider sent them.
     pub fn with_calls(mut self, calls: impl IntoIterator<Item = ToolCall>) -> Self {
-        self.message.calls.extend(calls);
+        self.message.calls = self.message.calls.iter().cloned().chain(calls).collect();
         self
     }
 
