@@ -1,0 +1,94 @@
+//! Whole runs through each library's Chat Completions client, against a server on a thread of its own.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+
+use super::{medians, one_thread};
+use crate::contenders::{ours::Ours, rig::Rig};
+use crate::job::{self, Contender};
+use crate::table::Row;
+
+const AT_ONCE: usize = 64;
+const SAMPLES: usize = 7;
+const SAMPLE_TIME: Duration = Duration::from_secs(1);
+
+pub fn rows() -> Vec<Row> {
+    let (runtime, base_url) = (one_thread(), start_server());
+    let (ours, rig) = (Arc::new(Ours::over_http(&base_url)), Arc::new(Rig::over_http(&base_url)));
+    let [ours, rig] = medians(
+        SAMPLES,
+        [&mut || runtime.block_on(runs_a_second(&ours)), &mut || runtime.block_on(runs_a_second(&rig))],
+    );
+    let goal = format!("ahead of rig (is {:.1}×)", ours / rig);
+    vec![Row::new("One tool turn over HTTP, 64 at once", "runs a second", ours).rig(rig).goal(goal, ours > rig)]
+}
+
+async fn runs_a_second(contender: &Arc<impl Contender>) -> f64 {
+    let start = Instant::now();
+    let client = |contender: Arc<_>| async move {
+        let mut runs = 0;
+        while start.elapsed() < SAMPLE_TIME {
+            assert_eq!(Contender::ask(&*contender).await, job::ANSWER);
+            runs += 1;
+        }
+        runs
+    };
+    let clients: JoinSet<usize> = (0..AT_ONCE).map(|_| client(contender.clone())).collect();
+    let runs: usize = clients.join_all().await.into_iter().sum();
+    job::assert_tool_ran(runs);
+    runs as f64 / start.elapsed().as_secs_f64()
+}
+
+fn start_server() -> String {
+    let runtime = one_thread();
+    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let base_url = format!("http://{}/v1", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        runtime.block_on(async {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(serve(stream));
+            }
+        });
+    });
+    base_url
+}
+
+/// As little HTTP as will do, so that the client is what is measured.
+async fn serve(stream: TcpStream) -> io::Result<()> {
+    let function = json!({"name": "add", "arguments": job::ARGUMENTS});
+    let calls = json!([{"id": "call_0", "type": "function", "function": function}]);
+    let call = response(json!({"role": "assistant", "content": null, "tool_calls": calls}), "tool_calls");
+    let answer = response(json!({"role": "assistant", "content": job::ANSWER}), "stop");
+    stream.set_nodelay(true)?;
+    let (mut stream, mut line, mut body) = (BufReader::new(stream), String::new(), Vec::new());
+    while stream.read_line(&mut line).await? > 0 {
+        if let Some(length) = line.strip_prefix("content-length:") {
+            body.resize(length.trim().parse().unwrap(), 0);
+        } else if line == "\r\n" {
+            stream.read_exact(&mut body).await?;
+            let has_result = str::from_utf8(&body).unwrap().contains("tool_call_id");
+            stream.write_all(if has_result { &answer } else { &call }.as_bytes()).await?;
+        }
+        line.clear();
+    }
+    Ok(())
+}
+
+fn response(message: Value, finish_reason: &str) -> String {
+    let body = json!({
+        "id": "chatcmpl-0",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "bench",
+        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+        "usage": {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25},
+    })
+    .to_string();
+    format!("HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+}
