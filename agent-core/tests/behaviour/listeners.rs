@@ -70,6 +70,20 @@ async fn p4_attach_and_detach_on_other_threads_never_disturb_a_listener_that_sta
     assert_eq!(count.load(Ordering::Relaxed), 4000);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_listeners_time_out_can_be_changed_or_removed() {
+    let agent = doomed();
+    agent.attach(listeners! {
+        #[timeout(secs(1))]
+        on_error async |_| sleep(2).await;
+        #[timeout(none)]
+        on_error async |_| sleep(3600).await;
+    });
+    let error = agent.run("go").await.unwrap_err();
+    assert_eq!(error.suppressed().len(), 1);
+    assert_has(&error.suppressed()[0], "timed out after 1s");
+}
+
 #[tokio::test]
 async fn replacing_keeps_the_place_in_the_order() {
     let (agent, log) = (doomed(), Log::default());
