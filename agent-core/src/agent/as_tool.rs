@@ -32,7 +32,7 @@ impl<In: DeserializeOwned + JsonSchema + Send + 'static, Out: Serialize + Send +
                 Ok(content_of(&agent.run(input).await?)?)
             })
         });
-        let nested = self.profile.tool_names.clone().unwrap_or_default();
+        let nested = self.profile.tool_names().unwrap_or_default();
         Tools { nested, ..Tools::single(ToolSpec::new(self.name(), description, parameters), Arc::new(body)) }
     }
 }

@@ -197,7 +197,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         };
 
         let tool_names = Some(everything.specs.into_iter().map(|spec| spec.name).chain(everything.nested).collect());
-        let profile = Arc::new(Profile { tool_names, ..Profile::new(name, budget) });
+        let profile = Arc::new(Profile::new(name, budget).with_tools(tool_names));
         let agent = Agent { profile, work: Arc::new(Skills { skills: built, routing }) };
         agent.attach(listeners);
         Ok(agent)

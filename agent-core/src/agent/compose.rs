@@ -33,8 +33,8 @@ pub(super) fn composed<P: Send + Sync + 'static, In: Send + 'static, Out: Send +
 
 /// The profile of an agent that has its members' tools.
 pub(super) fn around(name: impl Into<Name>, members: &[&Profile]) -> Profile {
-    let tools: Option<Vec<_>> = members.iter().map(|member| member.tool_names.clone()).collect();
-    Profile { tool_names: tools.map(|tools| tools.concat()), ..Profile::new(name.into(), Budget::new()) }
+    let tools: Option<Vec<_>> = members.iter().map(|member| member.tool_names()).collect();
+    Profile::new(name.into(), Budget::new()).with_tools(tools.map(|tools| tools.concat()))
 }
 
 /// Runs a member. Its error has been observed by it, and passes up as it is.
@@ -75,7 +75,8 @@ impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
         if !self.profile.composed {
             return self.wrapped(around(name, &[&self.profile]));
         }
-        Self { profile: Arc::new(Profile { name: name.into(), ..Profile::clone(&self.profile) }), work: self.work }
+        let renamed = Profile { name: name.into(), ..Profile::clone(&self.profile) };
+        Self { profile: Arc::new(renamed.with_tools(self.profile.tool_names())), work: self.work }
     }
 
     fn wrapped(&self, profile: Profile) -> Self {

@@ -51,9 +51,7 @@ impl<In, Out> Agent<In, Out> {
 
     /// Adds listeners, handlers and hooks after those already there. Runs in progress see them from their next step.
     pub fn attach(&self, listeners: impl Into<Listeners>) -> Attached {
-        let listeners = listeners.into();
-        self.profile.check_filters(&listeners);
-        self.profile.slots.attach(listeners)
+        self.profile.slots.attach(listeners.into(), self.profile.known_tools.clone())
     }
 
     /// Subscribes to the events of all this agent's runs from now on, and of agents nested in them.
@@ -79,10 +77,9 @@ impl<In, Out> Clone for Agent<In, Out> {
 
 impl<In, Out> fmt::Debug for Agent<In, Out> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Profile { name, tool_names, .. } = &*self.profile;
         f.debug_struct("Agent")
-            .field("name", name)
-            .field("tools", &tool_names.as_deref().unwrap_or_default())
+            .field("name", &self.name())
+            .field("tools", &self.profile.tool_names().unwrap_or_default())
             .finish_non_exhaustive()
     }
 }

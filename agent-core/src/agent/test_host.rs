@@ -81,7 +81,7 @@ impl TestHost {
     /// A host for these hooks.
     pub fn new(listeners: impl Into<Listeners>) -> Self {
         let profile = Profile::new("test".into(), Budget::new());
-        profile.slots.attach(listeners.into());
+        profile.slots.attach(listeners.into(), None);
         Self { profile: Arc::new(profile), context: Vec::new(), kept: Mutex::default() }
     }
 

@@ -111,9 +111,8 @@ impl<Out> Run<Out> {
     /// Adds listeners, handlers and hooks for this run alone. They count as attached after the agent's.
     #[track_caller]
     pub fn attach(self, listeners: impl Into<Listeners>) -> Self {
-        let (Waiting { profile, options, .. }, listeners) = (self.waiting(), listeners.into());
-        profile.check_filters(&listeners);
-        options.slots.get_or_init(Arc::default).attach(listeners);
+        let Waiting { profile, options, .. } = self.waiting();
+        options.slots.get_or_init(Arc::default).attach(listeners.into(), profile.known_tools.clone());
         self
     }
 

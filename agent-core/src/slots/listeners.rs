@@ -17,6 +17,12 @@ pub(crate) struct Entry<S: Slot> {
     pub(crate) handler: Arc<Handler<S>>,
 }
 
+/// Every tool that a filter on this agent could match.
+pub(crate) struct KnownTools {
+    pub(crate) agent: Name,
+    pub(crate) tools: Vec<Name>,
+}
+
 /// Where a slot's handlers are kept.
 pub(crate) trait Stored: Slot {
     /// Its bit in an interest mask, above those of the event kinds.
@@ -125,7 +131,7 @@ impl Listeners {
     }
 
     /// A gate with a misspelt filter guards nothing, so say so.
-    pub(crate) fn warn_of_unknown_tools(&self, agent: &str, tools: &[Name]) {
+    pub(crate) fn warn_of_unknown_tools(&self, KnownTools { agent, tools }: &KnownTools) {
         fn check<S: Slot>(entries: &[Entry<S>], agent: &str, tools: &[Name]) {
             for Entry { handler, .. } in entries {
                 for tool in handler.filter.iter().flatten().filter(|tool| !tools.contains(tool)) {

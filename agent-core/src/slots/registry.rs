@@ -6,7 +6,7 @@ use std::sync::{Arc, RwLock, Weak};
 
 use super::bus::Queue;
 use super::handler::Handler;
-use super::listeners::{Listeners, Stored};
+use super::listeners::{KnownTools, Listeners, Stored};
 use crate::vocabulary::event::Event;
 use crate::vocabulary::sync::unpoisoned;
 
@@ -39,13 +39,14 @@ impl Slots {
         result
     }
 
-    pub(crate) fn attach(self: &Arc<Self>, listeners: Listeners) -> Attached {
+    pub(crate) fn attach(self: &Arc<Self>, listeners: Listeners, known: Option<Arc<KnownTools>>) -> Attached {
+        known.iter().for_each(|known| listeners.warn_of_unknown_tools(known));
         let id = self.change(|state| {
             state.attachments += 1;
             state.listeners.insert(state.attachments, listeners);
             state.attachments
         });
-        Attached { slots: Arc::downgrade(self), id }
+        Attached { slots: Arc::downgrade(self), id, known }
     }
 
     /// Shows `found` the slot's handlers that match `key`, as they stand now.
@@ -77,6 +78,7 @@ impl Drop for Slots {
 pub struct Attached {
     slots: Weak<Slots>,
     id: u64,
+    known: Option<Arc<KnownTools>>,
 }
 
 impl Attached {
@@ -89,6 +91,7 @@ impl Attached {
     /// place in the order.
     pub fn replace(&self, listeners: impl Into<Listeners>) {
         let listeners = listeners.into();
+        self.known.iter().for_each(|known| listeners.warn_of_unknown_tools(known));
         if let Some(slots) = self.slots.upgrade() {
             let removed = slots.change(|state| {
                 let removed = state.listeners.remove(self.id);

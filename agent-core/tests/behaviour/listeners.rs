@@ -118,6 +118,19 @@ fn a_filter_that_matches_no_tool_warns_on_attach() {
     assert_has(traced.lines().concat(), r#"tool="ad""#);
 }
 
+#[test]
+fn a_filter_that_matches_no_tool_warns_on_replace_and_on_a_run_too() {
+    let (agent, traced) = (with_tools(script(), Budget::new(), &Log::default()), Log::default());
+    let _tracing = traced.capture_tracing();
+    let gate = |tool: &str| Handler::hook_tool_call(|_| Decision::block("no")).only([tool]);
+    agent.attach(gate("add")).replace(gate("reloaded"));
+    drop(agent.run("go").attach(gate("once")));
+    let warnings = traced.lines();
+    assert_eq!(warnings.len(), 2);
+    assert_has(&warnings[0], "reloaded");
+    assert_has(&warnings[1], "once");
+}
+
 #[tokio::test]
 async fn a_run_started_inside_a_listener_fires_the_others_but_not_that_one() {
     let (agent, log) = (doomed(), Log::default());

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::spans::{MadeIn, Trace};
 use crate::slots::handler::{Handler, Reach};
-use crate::slots::listeners::{Listeners, Stored};
+use crate::slots::listeners::{KnownTools, Stored};
 use crate::slots::registry::Slots;
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::error::Suppressed;
@@ -36,8 +36,8 @@ use crate::vocabulary::text::Name;
 pub(crate) struct Profile {
     pub(crate) name: Name,
     pub(crate) budget: Budget,
-    /// Every tool that a filter on this agent could match, unless that cannot be known, as for a branch.
-    pub(crate) tool_names: Option<Vec<Name>>,
+    /// `None` if they cannot be known, as for a branch.
+    pub(crate) known_tools: Option<Arc<KnownTools>>,
     /// It only runs other agents.
     pub(crate) composed: bool,
     pub(crate) slots: Arc<Slots>,
@@ -48,13 +48,15 @@ pub(crate) struct Profile {
 impl Profile {
     pub(crate) fn new(name: Name, budget: Budget) -> Self {
         let stragglers = watch::Sender::new(());
-        Self { name, budget, tool_names: None, composed: false, slots: Arc::default(), stragglers }
+        Self { name, budget, known_tools: None, composed: false, slots: Arc::default(), stragglers }
     }
 
-    pub(crate) fn check_filters(&self, listeners: &Listeners) {
-        if let Some(tools) = &self.tool_names {
-            listeners.warn_of_unknown_tools(&self.name, tools);
-        }
+    pub(crate) fn with_tools(self, tools: Option<Vec<Name>>) -> Self {
+        Self { known_tools: tools.map(|tools| Arc::new(KnownTools { agent: self.name.clone(), tools })), ..self }
+    }
+
+    pub(crate) fn tool_names(&self) -> Option<Vec<Name>> {
+        self.known_tools.as_ref().map(|known| known.tools.clone())
     }
 }
 
