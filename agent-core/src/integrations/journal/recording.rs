@@ -14,6 +14,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct RecordedRun {
     pub(super) agent: String,
+    pub(super) has_start: bool,
     pub(super) turns: Vec<Turn>,
     /// By call id and attempt.
     pub(super) executions: HashMap<(Name, u32), Execution>,
@@ -93,6 +94,7 @@ impl RecordedRun {
         let mut attempt =
             |attempt| self.turns.last_mut().into_iter().for_each(|turn| turn.attempts.push(Result::clone(&attempt)));
         match event.payload().clone() {
+            Payload::AgentStart {} => self.has_start = true,
             Payload::MessageEnd { message, usage, .. } => attempt(Ok(Reply::from(message).usage(usage))),
             Payload::Retry { error: Some(error), .. } | Payload::Compaction { error, .. } => attempt(Err(error)),
             Payload::Error { error } => {

@@ -72,6 +72,9 @@ impl Replay {
         let refuse = |message: String| ReplayError { path: path.as_ref().to_owned(), message };
         let recording = Recording::read(path.as_ref(), id.trim()).map_err(|error| refuse(error.to_string()))?;
         let recording = recording.ok_or_else(|| refuse(format!("it has no run or error with the id {id:?}")))?;
+        if recording.runs.iter().any(|run| !run.has_start) {
+            return Err(refuse("this run's start is not in the file; if it was rotated, join the parts".to_owned()));
+        }
         if recording.runs.iter().filter_map(|run| run.turns.first()).any(|turn| turn.input.is_none()) {
             return Err(refuse("this run was written without content; use `Journal::with_content`".to_owned()));
         }

@@ -116,3 +116,15 @@ async fn a_restored_session_has_no_routing_turns() {
     let error = chat.run("bye").await.unwrap_err();
     assert_eq!(Replay::load(&scratch.path, error.id()).unwrap().session(&agent).unwrap().messages(), chat.messages());
 }
+
+#[tokio::test]
+async fn a_run_that_a_rotation_split_is_refused_until_the_parts_are_joined() {
+    let (older, newer) = (Scratch::new(), Scratch::new());
+    let agent = with_tools(script().call("add", one_and_two()), Budget::new(), &Log::default());
+    let (attached, rotated) = (agent.attach(older.journal().with_content()), newer.journal().with_content());
+    agent.on_tool_use(move |_| attached.replace(rotated.clone()));
+    let error = agent.run("go").await.unwrap_err();
+    assert_has(Replay::load(&newer.path, error.id()).unwrap_err(), "start is not in the file");
+    older.add(&newer.text());
+    assert_eq!(Replay::load(&older.path, error.id()).unwrap().input(), "go");
+}
