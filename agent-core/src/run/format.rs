@@ -13,6 +13,9 @@ use crate::vocabulary::schema::{read_value, schema_of};
 use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::content_of;
 
+/// It cannot be named outside the crate, so the two traits cannot be implemented there.
+pub struct Sealed;
+
 /// An input that a model can be given: any `Serialize` type.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent to a model",
@@ -21,12 +24,12 @@ use crate::vocabulary::tool::content_of;
 )]
 pub trait ModelInput: Sized + 'static {
     #[doc(hidden)]
-    fn to_content(&self) -> Result<Content, serde_json::Error>;
+    fn to_content(&self, _: Sealed) -> Result<Content, serde_json::Error>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + 'static> ModelInput for T {
-    fn to_content(&self) -> Result<Content, serde_json::Error> {
+    fn to_content(&self, _: Sealed) -> Result<Content, serde_json::Error> {
         content_of(self)
     }
 }
@@ -39,14 +42,14 @@ impl<T: Serialize + 'static> ModelInput for T {
 )]
 pub trait ModelOutput: Sized + 'static {
     #[doc(hidden)]
-    fn schema() -> Value;
+    fn schema(_: Sealed) -> Value;
     #[doc(hidden)]
     fn read(value: &Value) -> Result<Self, String>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + 'static> ModelOutput for T {
-    fn schema() -> Value {
+    fn schema(_: Sealed) -> Value {
         schema_of::<T>()
     }
 
@@ -62,7 +65,7 @@ impl<In> InputFormat<In> {
     where
         In: ModelInput,
     {
-        Self(In::to_content)
+        Self(|input| input.to_content(Sealed))
     }
 
     pub(crate) fn write(&self, input: &In) -> Result<Content, ErrorKind> {
@@ -89,7 +92,7 @@ impl<Out: 'static> OutputFormat<Out> {
         Out: ModelOutput,
     {
         let plain = TypeId::of::<Out>() == TypeId::of::<String>();
-        let (schema, wrapped) = if plain { (None, false) } else { rooted(Out::schema()) };
+        let (schema, wrapped) = if plain { (None, false) } else { rooted(Out::schema(Sealed)) };
         let inner = schema.as_ref().map(|schema| schema["properties"][WRAPPER].to_string()).unwrap_or_default();
         let ambiguous = inner.contains(&format!("\"{WRAPPER}\":")) || inner.contains("\"additionalProperties\":{");
         Self { schema, wrapped, ambiguous, read: Out::read }

@@ -12,7 +12,7 @@ use std::time::Duration;
 /// # use agent_core::prelude::*;
 /// let budget = Budget::new().turns(8).tokens(20_000).time(Duration::from_secs(30));
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Budget {
     pub(crate) turns: Option<u32>,
@@ -81,6 +81,8 @@ impl Budget {
     }
 
     /// Agents within agents, the outermost included, whose setting counts. 32 by default.
+    ///
+    /// Each level takes stack, most of all in a debug build. Past the default, give the runtime's threads more.
     pub const fn depth(self, depth: u32) -> Self {
         Self { depth, ..self }
     }

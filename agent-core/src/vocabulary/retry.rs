@@ -8,7 +8,7 @@ use super::random::random_bits;
 ///
 /// The default follows the providers' own SDKs: 2 retries, waiting 0.5 s doubled up to 8 s, times a random 0.75 to 1.
 /// A delay that the server asks for replaces the backoff.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct RetryPolicy {
     pub(crate) retries: u32,
