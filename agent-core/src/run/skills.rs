@@ -12,7 +12,7 @@ use super::scope::{Role, Scope, emit};
 use super::turn::{Brief, Driver, admit_input, ask_aside, converse};
 use crate::slots::notices::SkillChoice;
 use crate::vocabulary::error::{BoxError, ErrorKind, Fault};
-use crate::vocabulary::sync::BoxFuture;
+use crate::vocabulary::sync::{BoxFuture, boxed};
 use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::Tools;
 
@@ -99,7 +99,7 @@ impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Skills<In, Out> 
         let mut admitted = None;
         let skill = match &self.routing {
             Routing::Plain => &self.skills[0],
-            _ => Box::pin(self.choose(&mut input, &mut admitted, scope, conversation)).await?,
+            _ => boxed(|| self.choose(&mut input, &mut admitted, scope, conversation)).await?,
         };
         match &skill.performer {
             Performer::Model(prompting, brief) => {

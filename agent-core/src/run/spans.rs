@@ -80,7 +80,7 @@ impl Trace {
 
     pub(crate) fn model_call(model: &AnyModel, request: &Request<'_>) -> Self {
         // A failover sends nothing itself, and each of its members gets a span.
-        if model.times_its_members() {
+        if model.is_failover {
             return Self::default();
         }
         let span = operation!(

@@ -228,3 +228,30 @@ async fn p6_a_panic_in_a_branch_or_a_loops_test_is_an_error() {
         assert_eq!(agent.run(0).await.unwrap_err().to_string(), "the router panicked: lost");
     }
 }
+
+#[test]
+fn the_deepest_nesting_leaves_room_on_a_tokio_workers_stack_of_2_mib() {
+    fn stack_address() -> usize {
+        let local = 0u8;
+        std::ptr::from_ref(std::hint::black_box(&local)).addr()
+    }
+    let around = |inner: Chat, _| {
+        agent! {
+            model script().call("missing", json!({})).say("mended");
+            // Of the ways to nest, this takes the most stack.
+            on_tool_error async |_| Ok(Recovery::value(inner.run("go").await?));
+        }
+    };
+    let deepest = Arc::new(OnceLock::new());
+    let innermost = agent! {
+        clone deepest;
+        /// Note where the stack stands.
+        skill note |_: &'static str| deepest.get_or_init(stack_address).to_string();
+    };
+    let outermost: Chat = (1..32).fold(innermost, around);
+    let run = move || (stack_address(), paused_runtime().block_on(outermost.run("go")).unwrap());
+    // Larger, so that a failure here is no overflow, which would end every test.
+    let (top, _) = std::thread::Builder::new().stack_size(16 << 20).spawn(run).unwrap().join().unwrap();
+    let kibibytes = top.abs_diff(*deepest.get().unwrap()) / 1024;
+    assert!(kibibytes < 1600, "{kibibytes} KiB");
+}

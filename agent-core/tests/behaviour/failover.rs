@@ -76,3 +76,24 @@ async fn p3_a_small_fallbacks_overflow_does_not_cost_the_primary_its_retries() {
     let agent: Chat = agent! { model primary.or(failing("small", ModelErrorKind::ContextOverflow)) };
     assert_eq!(agent.run("go").await.unwrap(), "hi");
 }
+
+#[tokio::test(start_paused = true)]
+async fn inside_a_users_own_model_each_member_still_has_its_own_time_out() {
+    struct Wrapper<M>(M, Duration);
+    impl<M: Model> Model for Wrapper<M> {
+        async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+            let reply = self.0.complete(request).await;
+            tokio::time::sleep(self.1).await;
+            reply
+        }
+    }
+    let run_with = async |afterwards: Duration| {
+        let chain = script().stall().or(script().stall()).or(script().say("third").latency(secs(9)));
+        let budget = Budget::new().model_timeout(secs(10));
+        let agent: Chat = agent! { model Wrapper(chain, afterwards); budget budget; retry RetryPolicy::none() };
+        let start = tokio::time::Instant::now();
+        (agent.run("go").await.map_err(|error| error.stage()), start.elapsed())
+    };
+    assert_eq!(run_with(secs(0)).await, (Ok("third".to_owned()), secs(29)));
+    assert_eq!(run_with(secs(3600)).await, (Err(Stage::LlmCallFailed), secs(30)), "the wrapper's own hang is timed");
+}

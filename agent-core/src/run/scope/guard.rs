@@ -105,6 +105,13 @@ pub(crate) struct Guarded<'a, T> {
     timer: Option<Pin<Box<Sleep>>>,
 }
 
+impl<T> Guarded<'_, T> {
+    /// After a time-out, gives the future as long again.
+    pub(crate) fn extend(&mut self) {
+        self.timer = None;
+    }
+}
+
 impl<T> Future for Guarded<'_, T> {
     type Output = Result<T, Fault>;
 

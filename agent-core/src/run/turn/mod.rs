@@ -1,5 +1,6 @@
 //! The one loop: ask the model, run its tools, and go round until its answer parses.
 
+mod attempt;
 mod compact;
 mod model_call;
 mod recover;
@@ -22,6 +23,7 @@ use crate::vocabulary::event::ToolResults;
 use crate::vocabulary::message::{AssistantMessage, Message, Usage};
 use crate::vocabulary::model::{AnyModel, Instructions, Model, Reply};
 use crate::vocabulary::retry::RetryPolicy;
+use crate::vocabulary::sync::boxed;
 use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::Tools;
 
@@ -146,8 +148,7 @@ impl<'a> Turn<'a> {
         let scope = self.scope;
         let Reply { mut message, usage, model } = *match ask.call(scope, self.conversation.shared(), 0).await? {
             Ok(reply) => reply,
-            // Boxed, so that calls that succeed do not carry room for it.
-            Err(unanswered) => Box::pin(ask.compacting(scope, self.conversation, unanswered)).await?,
+            Err(unanswered) => boxed(|| ask.compacting(scope, self.conversation, unanswered)).await?,
         };
         let model = || model.unwrap_or_else(|| ask.driver.model.name().into());
         let within_budget = scope.charge_tokens(usage);

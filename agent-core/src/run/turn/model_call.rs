@@ -1,23 +1,21 @@
-//! One model call: its hooks, its time-out and its retries.
+//! One model call: its hooks and its retries.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::attempt::Attempt;
 use super::{Brief, Driver};
 use crate::run::exit::Failure;
-use crate::run::scope::{Role, Scope, emit};
-use crate::run::spans::Trace;
+use crate::run::scope::{Scope, emit};
 use crate::slots::hook_inputs::PendingRequest;
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
 use crate::vocabulary::event::ModelErrorRecord;
-use crate::vocabulary::message::{Message, Usage};
-use crate::vocabulary::model::{AnyModel, Instructions, Model, ModelError, ModelErrorKind, Progress, Reply, Request};
-use crate::vocabulary::sync::{BoxFuture, unpoisoned};
-use crate::vocabulary::text::Content;
+use crate::vocabulary::message::Message;
+use crate::vocabulary::model::{Instructions, ModelError, ModelErrorKind, Reply, Request};
+use crate::vocabulary::sync::boxed;
 
 #[derive(Clone, Copy)]
 pub(super) struct Ask<'a> {
@@ -68,7 +66,7 @@ impl Ask<'_> {
                 instructions = &patched;
             }
         }
-        let attempt = Attempt { scope, aside: self.aside, streamed: AtomicBool::new(false), resting: Mutex::default() };
+        let attempt = Attempt::new(scope, self.aside);
         let request = Request {
             run: &scope.info(),
             instructions,
@@ -83,7 +81,7 @@ impl Ask<'_> {
         loop {
             scope.flush().await;
             scope.checkpoint()?;
-            let error = match attempt.call(&self.driver.model, &request).await {
+            let error = match attempt.call(&self.driver.model, &request, 0).await {
                 Ok(reply) => return Ok(Ok(reply)),
                 Err(error) => error,
             };
@@ -97,7 +95,7 @@ impl Ask<'_> {
                 Retry { attempt, delay_ms, error: Some(ModelErrorRecord::of(&failed.error)), parse_error: None }
             );
             let cause = Suppressed::new("the model", Fault::error(failed.error));
-            Box::pin(scope.keeping_if_stopped(cause, scope.pause(wait))).await;
+            boxed(|| scope.keeping_if_stopped(cause, scope.pause(wait))).await;
             retries += 1;
         }
     }
@@ -112,80 +110,5 @@ impl Ask<'_> {
         };
         let wait = |error: &ModelError| error.retry_after().map_or(Some(backoff), |delay| Some(delay).filter(in_time));
         failed.error.all().filter(|error| error.is_retryable()).filter_map(wait).min()
-    }
-}
-
-/// Guards the attempts at one call, and passes what the model says of its progress to the bus.
-struct Attempt<'a> {
-    scope: &'a Arc<Scope>,
-    aside: bool,
-    streamed: AtomicBool,
-    resting: Mutex<Vec<Resting>>,
-}
-
-/// A member of a failover that a retry of the chain must leave out.
-struct Resting {
-    address: usize,
-    error: ModelError,
-    /// `None` if it failed for good.
-    until: Option<Instant>,
-}
-
-impl Attempt<'_> {
-    async fn call(&self, model: &AnyModel, request: &Request<'_>) -> Result<Box<Reply>, ModelError> {
-        let timeout = self.scope.budget().model_timeout.filter(|_| !model.times_its_members());
-        let trace = Trace::model_call(model, request);
-        let start = || self.scope.guard(Role::Work, timeout, || model.call(*request));
-        let replied = trace.around(start).await.unwrap_or_else(|fault| {
-            Err(match fault {
-                Fault::Timeout(limit) => ModelError::new(
-                    ModelErrorKind::Timeout,
-                    format!("no whole reply within `Budget::model_timeout` ({limit:?})"),
-                ),
-                fault => ModelError::new(ModelErrorKind::Panicked, format!("the model's code {fault}")),
-            })
-        });
-        trace.replied(replied.as_deref());
-        if replied.is_err() && self.streamed.swap(false, Ordering::Relaxed) {
-            emit!(self.scope, MessageUpdate { delta: Content::default(), discard: true });
-        }
-        replied
-    }
-}
-
-impl Progress for Attempt<'_> {
-    fn text(&self, delta: &str) -> Option<BoxFuture<'_, ()>> {
-        if !delta.is_empty() && !self.aside {
-            self.streamed.store(true, Ordering::Relaxed);
-            emit!(self.scope, MessageUpdate { delta: delta.into(), discard: false });
-        }
-        self.scope.pending_flush()
-    }
-
-    fn guarded<'a>(&'a self, model: &'a AnyModel, request: Request<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        let address = std::ptr::from_ref(model).addr();
-        let rests =
-            |member: &&Resting| member.address == address && member.until.is_none_or(|until| Instant::now() < until);
-        let known = unpoisoned(self.resting.lock()).iter().find(rests).map(|member| member.error.clone());
-        Box::pin(async move {
-            if let Some(error) = known {
-                return Err(error.with_usage(Usage::default()));
-            }
-            self.call(model, &request).await.map(|reply| *reply).inspect_err(|error| {
-                let until =
-                    error.is_retryable().then(|| Instant::now().checked_add(error.retry_after().unwrap_or_default()));
-                if !model.times_its_members() {
-                    unpoisoned(self.resting.lock()).push(Resting {
-                        address,
-                        error: error.clone(),
-                        until: until.flatten(),
-                    });
-                }
-            })
-        })
-    }
-
-    fn failed_over(&self, from: &str, to: &str, error: &ModelError) {
-        emit!(self.scope, ModelSelect { from: from.into(), to: to.into(), error: ModelErrorRecord::of(error) });
     }
 }

@@ -11,6 +11,7 @@ use crate::slots::hook_inputs::PendingResult;
 use crate::slots::recovery::Remedy;
 use crate::vocabulary::error::{Fault, Suppressed};
 use crate::vocabulary::event::RecoveryAction;
+use crate::vocabulary::sync::boxed;
 use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::{ToolFailure, ToolFailureKind};
 
@@ -36,7 +37,8 @@ impl Recovering {
         // The error's text has not passed the `tool_result` hooks.
         let unredacted = scope.handlers::<PendingResult>(failure.tool()).is_empty();
         let fault = if unredacted { failure.error.fault.clone() } else { Fault::error(failure.kind().description()) };
-        Ok(scope.keeping_if_stopped(Suppressed::new(who, fault), self.decide(scope, failure, unredacted)).await)
+        let deciding = boxed(|| self.decide(scope, failure, unredacted));
+        Ok(scope.keeping_if_stopped(Suppressed::new(who, fault), deciding).await)
     }
 
     async fn decide(&mut self, scope: &Arc<Scope>, failure: &ToolFailure, unredacted: bool) -> Step {

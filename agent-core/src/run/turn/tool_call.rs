@@ -14,6 +14,7 @@ use crate::slots::notices::{KnowledgeUse, ToolUse};
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::event::Outcome;
 use crate::vocabulary::message::{Message, ToolCall};
+use crate::vocabulary::sync::boxed;
 use crate::vocabulary::text::{Content, quoted_list};
 use crate::vocabulary::tool::{DynTool, ToolContext, ToolError, ToolFailure, ToolFailureKind, ToolSpec, Tools};
 
@@ -48,8 +49,7 @@ pub(super) async fn run(
                 Err(error) => error,
             },
         };
-        // Boxed, so that calls that succeed do not carry room for it.
-        match Box::pin(state.recover(error, &mut recovering)).await? {
+        match boxed(|| state.recover(error, &mut recovering)).await? {
             Next::Done => return Ok(()),
             Next::Again(None) => {}
             Next::Again(Some(arguments)) => repaired = Some(Arc::new(arguments)),
@@ -223,7 +223,7 @@ impl Call<'_> {
         if self.is_knowledge {
             let knowledge = self.call.tool.clone();
             emit!(self.scope, KnowledgeUsed { knowledge: knowledge.clone() });
-            return Box::pin(self.scope.notify("", || KnowledgeUse { run: self.scope.info(), knowledge, content }))
+            return boxed(|| self.scope.notify("", || KnowledgeUse { run: self.scope.info(), knowledge, content }))
                 .await;
         }
         let used = || ToolUse {

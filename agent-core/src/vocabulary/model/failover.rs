@@ -45,8 +45,4 @@ impl Model for Failover {
     fn provider(&self) -> &str {
         self.primary.provider()
     }
-
-    fn times_its_members(&self) -> bool {
-        true
-    }
 }

@@ -5,6 +5,7 @@ mod failover;
 mod reply;
 mod request;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -58,12 +59,6 @@ pub trait Model: Send + Sync + 'static {
     {
         Failover { primary: AnyModel::new(self), fallback: AnyModel::new(fallback) }
     }
-
-    /// The model time-out applies to each member and not to the whole, or a hung primary would never fail over.
-    #[doc(hidden)]
-    fn times_its_members(&self) -> bool {
-        false
-    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -78,10 +73,6 @@ impl<M: Model> Model for Arc<M> {
 
     fn provider(&self) -> &str {
         M::provider(self)
-    }
-
-    fn times_its_members(&self) -> bool {
-        M::times_its_members(self)
     }
 }
 
@@ -102,14 +93,18 @@ pub struct AnyModel {
     // Read once, so that no user code runs outside a guard.
     name: Name,
     provider: Name,
-    times_its_members: bool,
+    pub(crate) is_failover: bool,
 }
 
 impl AnyModel {
     /// Hides the type of `model`.
     pub fn new(model: impl Model) -> Self {
+        let any: &dyn Any = &model;
+        if let Some(hidden) = any.downcast_ref::<Self>() {
+            return hidden.clone();
+        }
         let (name, provider) = (model.name().into(), model.provider().into());
-        Self { name, provider, times_its_members: model.times_its_members(), model: Arc::new(model) }
+        Self { name, provider, is_failover: any.is::<Failover>(), model: Arc::new(model) }
     }
 
     pub(crate) fn call<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Box<Reply>, ModelError>> {
@@ -129,10 +124,6 @@ impl Model for AnyModel {
 
     fn provider(&self) -> &str {
         &self.provider
-    }
-
-    fn times_its_members(&self) -> bool {
-        self.times_its_members
     }
 }
 
