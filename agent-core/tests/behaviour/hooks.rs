@@ -143,6 +143,24 @@ async fn p7_a_last_gate_sees_later_patches_and_a_patch_cannot_change_the_tool() 
 }
 
 #[tokio::test]
+async fn replaced_arguments_keep_nothing_of_the_old_ones() {
+    let only_query =
+        |call: &PendingCall| [("query".to_owned(), call.arguments()["query"].clone())].into_iter().collect();
+    let host = TestHost::new(listeners! { hook tool_call |call| Decision::replace_arguments(only_query(call)) });
+    let outcome = host.tool_call("search", json!({"query": "x", "as_admin": true})).await;
+    assert_eq!(outcome.allowed(), Some(&json!({"query": "x"})));
+}
+
+#[tokio::test]
+async fn a_result_hook_sees_the_earlier_patch() {
+    let host = TestHost::new(listeners! {
+        hook tool_result |_| Decision::patch("first");
+        hook tool_result |result| Decision::patch(format!("{}, second", result.content()));
+    });
+    assert_eq!(host.tool_result("search", json!({}), "found").await.allowed().unwrap(), "first, second");
+}
+
+#[tokio::test]
 async fn the_test_host_folds_each_hook_without_a_model() {
     let host = TestHost::new(listeners! {
         hook input |input| Decision::patch(format!("{}: {}", input.context::<u8>().unwrap(), input.text()));

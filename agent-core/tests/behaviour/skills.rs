@@ -31,7 +31,7 @@ fn help_desk(model: &ScriptedModel, log: &Log) -> Chat {
         skill greet |input| format!("{input} to you too");
 
         on_skill_chosen |choice| log.add(format!("chose {}", choice.skill()));
-        on_knowledge_used |used| log.add(format!("knows {}", used.content()));
+        on_knowledge_used |used| log.add(format!("knows {}: {}", used.knowledge(), used.content()));
         on_tool_use |used| log.add(format!("used {}", used.tool()));
     }
 }
@@ -86,7 +86,7 @@ async fn knowledge_loads_only_when_asked_for_and_is_no_tool_use() {
     let mut events = agent.events().only([EventKind::SkillChosen, EventKind::KnowledgeUsed]);
     agent.run("one").await.unwrap();
     agent.run("two").await.unwrap();
-    assert_eq!(log.lines(), ["chose billing", "chose billing", "load policy", "knows thirty days"]);
+    assert_eq!(log.lines(), ["chose billing", "chose billing", "load policy", "knows policy: thirty days"]);
     assert_eq!(kinds(&waiting(&mut events)), ["skill_chosen", "skill_chosen", "knowledge_used"]);
 }
 

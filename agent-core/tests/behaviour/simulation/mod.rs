@@ -68,10 +68,10 @@ async fn harass(
 async fn simulate(world: World, traced: Log) -> Vec<String> {
     let outer = world.outer();
     let (mut chat, mut endings) = (outer.session(), Vec::new());
-    for _ in 0..2 {
+    for input in ["first", "second"] {
         let (before, seen, heard) = (chat.messages(), Log::default(), Log::default());
         let (mut all, mut few) = (outer.events().capacity(usize::MAX), outer.events().capacity(3));
-        let run = chat.run("go".to_owned()).context(SECRET).trace_content().attach(listeners! {
+        let run = chat.run(input.to_owned()).context(SECRET).trace_content().attach(listeners! {
             clone seen, heard;
             on_error async |e| { sleep(1).await; seen.add(format!("{} {e}", e.id())) }
             on_event async |event| { tokio::task::yield_now().await; heard.add(format!("{event:?}")) }

@@ -114,7 +114,9 @@ impl World {
                 [again, repaired, Recovery::value(0), Recovery::tell_model("no"), Recovery::fail(), Recovery::decline()][choice].clone()
             }
         };
-        agent.tools(tools).attach(slots).build().unwrap()
+        // Its jitter is less than a tick of the clock, so that a seed repeats exactly.
+        let retry = RetryPolicy::new().backoff(Duration::from_millis(1), Duration::from_millis(1));
+        agent.retry(retry).tools(tools).attach(slots).build().unwrap()
     }
 
     fn gate(&self) -> Listeners {
