@@ -3,9 +3,26 @@
 use std::cell::Cell;
 
 pub const PROMPT: &str = "You add numbers.";
-pub const QUESTION: &str = "What is 1 + 2?";
-pub const ARGUMENTS: &str = r#"{"a":1,"b":2}"#;
-pub const ANSWER: &str = "3";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Texts {
+    pub question: &'static str,
+    pub call_id: &'static str,
+    /// They add up to 3.
+    pub arguments: &'static str,
+    pub answer: &'static str,
+}
+
+pub const SHORT: Texts =
+    Texts { question: "What is 1 + 2?", call_id: "call_", arguments: r#"{"a":1,"b":2}"#, answer: "3" };
+
+/// Too long for agent-core to hold inline, as real texts and ids are.
+pub const LONG: Texts = Texts {
+    question: "I had 1,000,001 tickets and sold 999,998 of them. How many do I have left?",
+    call_id: "call_Ab3dEf6hIj9kLm2nOp5qRs8",
+    arguments: r#"{"a": 1000001, "b": -999998}"#,
+    answer: "After selling those tickets, you have 3 of them left.",
+};
 
 thread_local!(static TOTAL: Cell<i64> = const { Cell::new(0) });
 
@@ -23,17 +40,22 @@ pub fn assert_tool_ran(times: usize) {
 /// What an in-process model does. It reads its place from the history, so it cannot finish unless it is shown one.
 #[derive(Clone)]
 pub struct Script {
+    pub texts: Texts,
     call_ids: Vec<String>,
     stalls: bool,
 }
 
 impl Script {
-    pub fn tool_turns(turns: usize) -> Self {
-        Self { call_ids: (0..turns).map(|turn| format!("call_{turn}")).collect(), stalls: false }
+    pub fn new(tool_turns: usize, texts: Texts) -> Self {
+        Self {
+            texts,
+            call_ids: (0..tool_turns).map(|turn| format!("{}{turn}", texts.call_id)).collect(),
+            stalls: false,
+        }
     }
 
     pub fn stalling() -> Self {
-        Self { call_ids: Vec::new(), stalls: true }
+        Self { stalls: true, ..Self::new(0, SHORT) }
     }
 
     pub fn turns(&self) -> usize {
@@ -51,5 +73,5 @@ impl Script {
 
 /// An agent that is built and ready.
 pub trait Contender: Send + Sync + 'static {
-    fn ask(&self) -> impl Future<Output = String> + Send;
+    fn ask(&self, question: &'static str) -> impl Future<Output = String> + Send;
 }

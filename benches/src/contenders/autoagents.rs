@@ -18,7 +18,7 @@ use autoagents::llm::{FunctionCall, LLMProvider, ToolCall};
 use autoagents_derive::{AgentHooks, ToolInput, agent, tool};
 use serde_json::Value;
 
-use crate::job::{self, Contender, Script};
+use crate::job::{self, Contender, Script, Texts};
 
 pub struct AutoAgents(BaseAgent<ReActAgent<Adder>, DirectAgent>);
 
@@ -33,9 +33,9 @@ impl AutoAgents {
 }
 
 impl Contender for AutoAgents {
-    async fn ask(&self) -> String {
+    async fn ask(&self, question: &'static str) -> String {
         self.0.memory().unwrap().lock().await.clear().await.unwrap();
-        self.0.run(Task::new(job::QUESTION)).await.unwrap()
+        self.0.run(Task::new(question)).await.unwrap()
     }
 }
 
@@ -64,16 +64,16 @@ impl ToolRuntime for Add {
 
 /// The id of a call, or `None` for the answer.
 #[derive(Debug)]
-struct Said(Option<String>);
+struct Said(Option<String>, Texts);
 
 impl ChatResponse for Said {
     fn text(&self) -> Option<String> {
-        self.0.is_none().then(|| job::ANSWER.to_owned())
+        self.0.is_none().then(|| self.1.answer.to_owned())
     }
 
     fn tool_calls(&self) -> Option<Vec<ToolCall>> {
         let id = self.0.clone()?;
-        let function = FunctionCall { name: "add".to_owned(), arguments: job::ARGUMENTS.to_owned() };
+        let function = FunctionCall { name: "add".to_owned(), arguments: self.1.arguments.to_owned() };
         Some(vec![ToolCall { id, call_type: "function".to_owned(), function }])
     }
 }
@@ -92,7 +92,7 @@ impl ChatProvider for Script {
         _: Option<&[Tool]>,
         _: Option<StructuredOutputFormat>,
     ) -> Result<Box<dyn ChatResponse>, LLMError> {
-        Ok(Box::new(Said(self.next_call(messages.len()).await.map(str::to_owned))))
+        Ok(Box::new(Said(self.next_call(messages.len()).await.map(str::to_owned), self.texts)))
     }
 }
 

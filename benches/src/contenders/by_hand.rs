@@ -20,16 +20,16 @@ struct Operands {
 }
 
 impl Contender for ByHand {
-    async fn ask(&self) -> String {
-        let mut history = vec![Message::User(job::QUESTION.to_owned())];
+    async fn ask(&self, question: &'static str) -> String {
+        let mut history = vec![Message::User(question.to_owned())];
         while let Some(id) = self.0.next_call(black_box(&history).len()).await {
-            let (id, tool, arguments) = black_box((id.to_owned(), "add".to_owned(), job::ARGUMENTS.to_owned()));
+            let (id, tool, arguments) = black_box((id.to_owned(), "add".to_owned(), self.0.texts.arguments.to_owned()));
             assert_eq!(tool, "add");
             let Operands { a, b } = serde_json::from_str(&arguments).unwrap();
             let content = serde_json::to_string(&job::add(a, b)).unwrap();
             history.push(Message::Call { id: id.clone(), tool, arguments });
             history.push(Message::Result { id, content });
         }
-        job::ANSWER.to_owned()
+        self.0.texts.answer.to_owned()
     }
 }

@@ -45,8 +45,8 @@ fn serving(script: Script) -> AgentBuilder {
 }
 
 impl Contender for Rig {
-    async fn ask(&self) -> String {
-        self.0.prompt(job::QUESTION).await.unwrap().output()
+    async fn ask(&self, question: &'static str) -> String {
+        self.0.prompt(question).await.unwrap().output()
     }
 }
 
@@ -62,11 +62,11 @@ impl Serve for Script {
         let EffectKind::Completion { request, .. } = effect else { panic!("only completions are served") };
         let said = match self.next_call(request.chat_history.len()).await {
             Some(id) => {
-                let arguments: Value = serde_json::from_str(job::ARGUMENTS).unwrap();
+                let arguments: Value = serde_json::from_str(self.texts.arguments).unwrap();
                 let function = ToolFunction::new(ToolName::new("add").unwrap(), arguments);
                 AssistantContent::ToolCall(ToolCall::from_wire(id, function))
             }
-            None => AssistantContent::text(job::ANSWER),
+            None => AssistantContent::text(self.texts.answer),
         };
         let response = CompletionResponse::new(vec![said], Usage::new(), Origin::new(MODEL, MODEL, MODEL), Value::Null);
         Reply::Outcome(Ok(Answered::Completion(Arc::new(response))))

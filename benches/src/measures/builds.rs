@@ -46,7 +46,7 @@ pub fn rebuild_rows() -> Vec<Row> {
             rebuild();
             rebuild
         });
-        let [with_macro, with_builder] = medians(REBUILDS, [&mut with_macro, &mut with_builder]);
+        let [with_macro, with_builder] = medians((0..REBUILDS).map(|_| [with_macro(), with_builder()]));
         let ratio = with_macro / with_builder;
         let goal = format!("within 1.5× the builder's {with_builder:.2} (is {ratio:.2}×)");
         Row::new(format!("Rebuild of 50 `agent!` blocks, {case}"), "CPU s", with_macro).goal(goal, ratio <= 1.5)

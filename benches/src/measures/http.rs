@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::{medians, one_thread};
 use crate::contenders::{ours::Ours, rig::Rig};
-use crate::job::{self, Contender};
+use crate::job::{self, Contender, LONG};
 use crate::table::Row;
 
 const AT_ONCE: usize = 64;
@@ -21,10 +21,8 @@ const SAMPLE_TIME: Duration = Duration::from_secs(1);
 pub fn rows() -> Vec<Row> {
     let (runtime, base_url) = (one_thread(), start_server());
     let (ours, rig) = (Arc::new(Ours::over_http(&base_url)), Arc::new(Rig::over_http(&base_url)));
-    let [ours, rig] = medians(
-        SAMPLES,
-        [&mut || runtime.block_on(runs_a_second(&ours)), &mut || runtime.block_on(runs_a_second(&rig))],
-    );
+    let round = |_| [runtime.block_on(runs_a_second(&ours)), runtime.block_on(runs_a_second(&rig))];
+    let [ours, rig] = medians((0..SAMPLES).map(round));
     let goal = format!("ahead of rig (is {:.1}×)", ours / rig);
     vec![Row::new("One tool turn over HTTP, 64 at once", "runs a second", ours).rig(rig).goal(goal, ours > rig)]
 }
@@ -34,7 +32,7 @@ async fn runs_a_second(contender: &Arc<impl Contender>) -> f64 {
     let client = |contender: Arc<_>| async move {
         let mut runs = 0;
         while start.elapsed() < SAMPLE_TIME {
-            assert_eq!(Contender::ask(&*contender).await, job::ANSWER);
+            assert_eq!(Contender::ask(&*contender, LONG.question).await, LONG.answer);
             runs += 1;
         }
         runs
@@ -61,10 +59,10 @@ fn start_server() -> String {
 
 /// As little HTTP as will do, so that the client is what is measured.
 async fn serve(stream: TcpStream) -> io::Result<()> {
-    let function = json!({"name": "add", "arguments": job::ARGUMENTS});
-    let calls = json!([{"id": "call_0", "type": "function", "function": function}]);
+    let function = json!({"name": "add", "arguments": LONG.arguments});
+    let calls = json!([{"id": LONG.call_id, "type": "function", "function": function}]);
     let call = response(json!({"role": "assistant", "content": null, "tool_calls": calls}), "tool_calls");
-    let answer = response(json!({"role": "assistant", "content": job::ANSWER}), "stop");
+    let answer = response(json!({"role": "assistant", "content": LONG.answer}), "stop");
     stream.set_nodelay(true)?;
     let (mut stream, mut line, mut body) = (BufReader::new(stream), String::new(), Vec::new());
     while stream.read_line(&mut line).await? > 0 {

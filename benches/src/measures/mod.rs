@@ -12,12 +12,12 @@ fn one_thread() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
 }
 
-/// The median of each contender's samples. They take turns, so that a busy moment falls on all alike.
-fn medians<const N: usize>(samples: usize, mut contenders: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
-    let rounds: Vec<[f64; N]> = (0..samples).map(|_| contenders.each_mut().map(|sample| sample())).collect();
+/// Each round has one sample of everything that is compared, so that a busy moment falls on all alike.
+fn medians<const N: usize>(rounds: impl Iterator<Item = [f64; N]>) -> [f64; N] {
+    let rounds: Vec<_> = rounds.collect();
     std::array::from_fn(|place| {
         let mut figures: Vec<f64> = rounds.iter().map(|round| round[place]).collect();
         figures.sort_by(f64::total_cmp);
-        figures[samples / 2]
+        figures[figures.len() / 2]
     })
 }

@@ -7,77 +7,88 @@ use tokio::runtime::Runtime;
 use super::{medians, one_thread};
 use crate::contenders::{autoagents::AutoAgents, by_hand::ByHand, ours::Ours, rig::Rig};
 use crate::heap;
-use crate::job::{self, Contender, Script};
+use crate::job::{self, Contender, LONG, SHORT, Script};
 use crate::table::Row;
 
-const SAMPLES: usize = 21;
-const SAMPLE_TIME: Duration = Duration::from_millis(50);
+const SAMPLES: usize = 41;
+const SAMPLE_TIME: Duration = Duration::from_millis(25);
 
 pub fn rows() -> Vec<Row> {
-    let runtime = &one_thread();
-    let script = || Script::tool_turns(1);
-    let [one, fifty, five_hundred] = times(runtime);
+    let [one, fifty, five_hundred] = [1, 50, 500].map(|turns| Bench::new(Script::new(turns, SHORT), Ours::scripted));
+    let long = Bench::new(Script::new(1, LONG), Ours::with_time_budget_and_token);
+    let rounds: Vec<_> = (0..SAMPLES).map(|_| [&one, &long, &fifty, &five_hundred].map(Bench::sample_all)).collect();
+    let [times, long_times, fifty, five_hundred] =
+        std::array::from_fn(|job| medians(rounds.iter().map(|round| round[job])));
+    let (plain, long_plain) = (one.allocations_of_all(), long.allocations_of_all());
     let growth = std::array::from_fn(|place| (five_hundred[place] / 500.0) / (fifty[place] / 50.0));
-    let plain = [
-        allocations(runtime, &Ours::scripted(script())),
-        allocations(runtime, &Rig::scripted(script())),
-        allocations(runtime, &runtime.block_on(AutoAgents::scripted(script()))),
-        allocations(runtime, &ByHand(script())),
-    ];
-    let ours_added = allocations(runtime, &Ours::scripted(script()).with_idle_hooks()) - plain[0];
-    let rig_added = allocations(runtime, &Rig::scripted_with_idle_hooks(script())) - plain[1];
-    let events_added = allocations(runtime, &Ours::scripted(script()).with_idle_event_listener()) - plain[0];
-    let over_hand = one[0] / one[3];
+
+    let added = |hooks: fn(Ours) -> Ours| one.allocations(&hooks(Ours::scripted(one.script.clone()))) - plain[0];
+    let rig_added = one.allocations(&Rig::scripted_with_idle_hooks(one.script.clone())) - plain[1];
+    let over_hand = times[0] / times[3];
     vec![
-        Row::of_all("One tool turn and the answer", "µs", one)
+        Row::of_all("One tool turn and the answer", "µs", times)
             .below_peers(5.0)
             .goal(format!("within 4× the loop by hand (is {over_hand:.1}×)"), over_hand <= 4.0),
         Row::of_all("One tool turn and the answer", "allocations", plain).at_most(32.0),
+        Row::of_all("The same, as in production", "µs", long_times),
+        Row::of_all("The same, as in production", "allocations", long_plain),
         Row::of_all("50 tool turns", "µs", fifty).below_peers(10.0),
         Row::of_all("500 tool turns", "µs", five_hundred).below_peers(10.0),
         Row::of_all("A turn at 500 against one at 50", "ratio", growth).at_most(1.3),
-        Row::new("Four idle hooks and listeners add", "allocations", ours_added).rig(rig_added).at_most(0.0),
-        Row::new("An idle `on_event` listener for every kind adds", "allocations", events_added).at_most(0.0),
+        Row::new("Four idle sync hooks and listeners add", "allocations", added(Ours::with_idle_hooks)).at_most(0.0),
+        Row::new("Four idle async ones add", "allocations", added(Ours::with_idle_async_hooks)).rig(rig_added),
     ]
 }
 
-/// Each contender's time for 1, 50 and 500 tool turns.
-fn times(runtime: &Runtime) -> [[f64; 4]; 3] {
-    [1, 50, 500].map(|turns| {
-        let script = || Script::tool_turns(turns);
-        let (ours, rig, by_hand) = (Ours::scripted(script()), Rig::scripted(script()), ByHand(script()));
-        let autoagents = runtime.block_on(AutoAgents::scripted(script()));
-        medians(
-            SAMPLES,
-            [
-                &mut || runtime.block_on(microseconds(&ours, turns)),
-                &mut || runtime.block_on(microseconds(&rig, turns)),
-                &mut || runtime.block_on(microseconds(&autoagents, turns)),
-                &mut || runtime.block_on(microseconds(&by_hand, turns)),
-            ],
-        )
-    })
+/// Every contender, set up for one job.
+struct Bench {
+    runtime: Runtime,
+    script: Script,
+    contenders: (Ours, Rig, AutoAgents, ByHand),
 }
 
-async fn microseconds(contender: &impl Contender, tool_turns: usize) -> f64 {
-    // Reading the clock costs a good part of the shortest run, so it is read once a batch.
-    let batch = (100 / tool_turns).max(1);
-    let (start, mut runs) = (Instant::now(), 0);
-    while start.elapsed() < SAMPLE_TIME {
-        for _ in 0..batch {
-            assert_eq!(contender.ask().await, job::ANSWER);
-        }
-        runs += batch;
+impl Bench {
+    fn new(script: Script, ours: fn(Script) -> Ours) -> Self {
+        let runtime = one_thread();
+        let autoagents = runtime.block_on(AutoAgents::scripted(script.clone()));
+        let contenders = (ours(script.clone()), Rig::scripted(script.clone()), autoagents, ByHand(script.clone()));
+        Self { runtime, script, contenders }
     }
-    let elapsed = start.elapsed();
-    job::assert_tool_ran(runs * tool_turns);
-    elapsed.as_secs_f64() * 1e6 / runs as f64
-}
 
-/// The first run is left out, since it fills caches.
-fn allocations(runtime: &Runtime, contender: &impl Contender) -> f64 {
-    let run = || heap::count(|| assert_eq!(runtime.block_on(contender.ask()), job::ANSWER));
-    let [_, second] = [run(), run()];
-    job::assert_tool_ran(2);
-    second.allocations as f64
+    fn sample_all(&self) -> [f64; 4] {
+        let (ours, rig, autoagents, by_hand) = &self.contenders;
+        [self.microseconds(ours), self.microseconds(rig), self.microseconds(autoagents), self.microseconds(by_hand)]
+    }
+
+    fn allocations_of_all(&self) -> [f64; 4] {
+        let (ours, rig, autoagents, by_hand) = &self.contenders;
+        [self.allocations(ours), self.allocations(rig), self.allocations(autoagents), self.allocations(by_hand)]
+    }
+
+    fn run(&self, contender: &impl Contender, times: usize) {
+        let texts = self.script.texts;
+        self.runtime.block_on(async {
+            for _ in 0..times {
+                assert_eq!(contender.ask(texts.question).await, texts.answer);
+            }
+        });
+        job::assert_tool_ran(times * (self.script.turns() - 1));
+    }
+
+    fn microseconds(&self, contender: &impl Contender) -> f64 {
+        // Reading the clock costs a good part of the shortest run, so it is read once a batch.
+        let batch = (200 / self.script.turns()).max(1);
+        let (start, mut runs) = (Instant::now(), 0);
+        while start.elapsed() < SAMPLE_TIME {
+            self.run(contender, batch);
+            runs += batch;
+        }
+        start.elapsed().as_secs_f64() * 1e6 / runs as f64
+    }
+
+    /// The first run is left out, since it fills caches.
+    fn allocations(&self, contender: &impl Contender) -> f64 {
+        self.run(contender, 1);
+        heap::count(|| self.run(contender, 1)).allocations as f64
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::one_thread;
 use crate::contenders::{by_hand::ByHand, ours::Ours, rig::Rig};
 use crate::heap;
-use crate::job::{Contender, Script};
+use crate::job::{Contender, SHORT, Script};
 use crate::table::Row;
 
 const RUNS: usize = 10_000;
@@ -22,7 +22,7 @@ fn kibibytes(contender: impl Contender) -> f64 {
     let counts = heap::count(|| {
         for _ in 0..RUNS {
             let contender = contender.clone();
-            runtime.spawn(async move { contender.ask().await });
+            runtime.spawn(async move { contender.ask(SHORT.question).await });
         }
         // Tasks are polled in the order spawned, so this one comes after all the runs.
         runtime.block_on(runtime.spawn(async {})).unwrap();
