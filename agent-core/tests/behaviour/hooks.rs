@@ -112,6 +112,21 @@ async fn a_redaction_holds_in_events_errors_and_the_history() {
 }
 
 #[tokio::test]
+async fn a_redaction_holds_for_an_error_from_agents_nested_deeply() {
+    let delegating = |name: &str, inner: Agent<String, String>| -> Agent<String, String> {
+        let model = script().call("agent", json!({"input": "go"}));
+        Agent::builder(name).model(model).tools(inner.as_tool("Delegate.")).build().unwrap()
+    };
+    let innermost = agent! { model script().fail(ModelError::new(ModelErrorKind::Quota, "account 4711 is empty")) };
+    let outer = delegating("outer", delegating("agent", innermost));
+    outer.hook_tool_result(|result| match result.agent() {
+        "outer" => Decision::patch("it failed"),
+        _ => Decision::proceed(),
+    });
+    assert_eq!(format!("{:#}", outer.run("go".to_owned()).await.unwrap_err()), "it failed");
+}
+
+#[tokio::test]
 async fn p7_retries_repairs_and_parallel_calls_all_pass_the_gate() {
     let calls = Reply::call("broken", json!({})).and_call("add", json!({"a": "x"})).and_call("add", json!({"a": "y"}));
     let log = Log::default();
