@@ -106,6 +106,8 @@ pub mod __private {
 
     pub use agent_macros::{agent, listeners, tools};
 
+    // Older compilers refuse `use $crate as …`.
+    pub use crate as root;
     pub use crate::__verbatim as verbatim;
     #[cfg(feature = "cli")]
     pub use crate::integrations::cli::agentctl;

@@ -50,7 +50,8 @@ pub(crate) fn block(dollar_crate: TokenTree, block: &Block, errors: Errors) -> T
     let completions = expander.completions(block);
     // The errors come after the steps, so that an editor's trial edit moves nothing before the cursor.
     let errors = (!errors.is_empty()).then(|| errors.into_statements());
-    let (prelude, value) = (quote!(use #dollar_crate as #core; #completions #(#cloned)*), quote!({ #value }));
+    let (prelude, value) =
+        (quote!(use #dollar_crate::__private::root as #core; #completions #(#cloned)*), quote!({ #value }));
     match errors {
         None => quote!({ #prelude #value }),
         Some(errors) => quote!({ #prelude let #built = #value; #errors #built }),
