@@ -131,9 +131,7 @@ impl Incoming<'_> {
         let is_whole = content_type.contains("json") || content_type.contains("html");
         if content_type.contains("event-stream") || (self.settings.streaming && !is_whole) {
             let streamed = self.stream(&mut reader, request).await;
-            let Draft { text, usage, .. } = reader.draft();
-            streamed
-                .map_err(|error| error.with_partial_text(self.connection.secrets.scrub(text)).with_usage(*usage))?;
+            streamed.map_err(|error| reader.draft().kept_in(error, &self.connection.secrets))?;
         } else {
             let mut body = Vec::new();
             while let Some(chunk) = self.chunk().await? {

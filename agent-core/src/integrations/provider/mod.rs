@@ -85,17 +85,22 @@ impl Stop {
 }
 
 impl Draft {
+    /// Adds what came before the failure, and what it cost.
+    fn kept_in(&self, failure: ModelError, secrets: &Secrets) -> ModelError {
+        failure.with_partial_text(secrets.scrub(&self.text)).with_usage(self.usage)
+    }
+
     fn into_reply(self, origin: &str, secrets: &Secrets) -> Result<Reply, ModelError> {
-        if let Some(Stop::Failed(kind, message)) = self.stop {
-            let message = classify::quote(&message, secrets);
-            return Err(ModelError::new(kind, message)
-                .with_partial_text(secrets.scrub(&self.text))
-                .with_usage(self.usage));
-        }
-        if matches!(self.stop, Some(Stop::Calling)) && self.calls.is_empty() {
-            let lost =
-                ModelError::new(ModelErrorKind::MalformedReply, "the model stopped to call tools, and none came");
-            return Err(lost.with_retryable(true).with_partial_text(secrets.scrub(&self.text)).with_usage(self.usage));
+        let failure = match &self.stop {
+            Some(Stop::Failed(kind, message)) => Some(ModelError::new(*kind, classify::quote(message, secrets))),
+            Some(Stop::Calling) if self.calls.is_empty() => {
+                let lost = "the model stopped to call tools, and none came";
+                Some(ModelError::new(ModelErrorKind::MalformedReply, lost).with_retryable(true))
+            }
+            _ => None,
+        };
+        if let Some(failure) = failure {
+            return Err(self.kept_in(failure, secrets));
         }
         let mut reply = Reply::text(self.text).with_calls(self.calls).usage(self.usage);
         if let Some(model) = self.model.filter(|model| !model.is_empty()) {
