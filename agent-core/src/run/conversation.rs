@@ -117,6 +117,7 @@ impl Conversation {
     /// Adds the reply, and for each call a result that says it has not run. Returns the reply's place.
     pub(crate) fn push_reply(&mut self, mut reply: AssistantMessage) -> usize {
         self.replied = true;
+        // The empty list is shared, so `make_mut` would allocate a copy of it.
         if !reply.calls.is_empty() {
             Arc::make_mut(&mut reply.calls).iter_mut().for_each(|call| self.call_ids.claim(&mut call.id));
         }

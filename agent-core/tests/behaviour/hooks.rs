@@ -251,7 +251,7 @@ proptest! {
         let log = Log::default();
         let (agent, _) = adder(&log);
         chain.iter().enumerate().for_each(|(place, link)| drop(agent.attach(hook(place, *link))));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let runtime = paused_runtime();
         let report = runtime.block_on(agent.run("go").report());
         let refusals = result_texts(&report.messages).into_iter().filter_map(|text| text.strip_prefix("The call was refused: "));
         refusals.for_each(|reason| log.add(reason));

@@ -169,6 +169,7 @@ impl<'a> Turn<'a> {
         let (earlier, results) = self.conversation.messages().split_at_mut(reply_at + 1);
         let calls = earlier[reply_at].tool_calls().iter().zip(results);
         let mut runs = calls.map(|(call, result)| tool_call::run(scope, &ask.brief.tools, call, result));
+        // A lone call is the usual case, and needs no box.
         if runs.len() > 1 {
             join(scope, scope.budget().parallel_tools, runs.map(|run| Box::pin(run) as _)).await?;
         } else if let Some(only) = runs.next() {

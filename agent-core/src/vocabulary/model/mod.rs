@@ -77,6 +77,7 @@ impl<M: Model> Model for Arc<M> {
 }
 
 pub(crate) trait DynModel: Send + Sync {
+    /// The reply passes up through several futures, and a box costs less than copying it in each.
     fn complete_boxed<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Box<Reply>, ModelError>>;
 }
 
