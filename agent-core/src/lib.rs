@@ -75,9 +75,7 @@ pub use vocabulary::event::{
     Event, EventKind, ModelErrorRecord, Outcome, Payload, RecoveryAction, ToolResults,
 };
 pub use vocabulary::hook_kind::HookKind;
-pub use vocabulary::message::{
-    AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage,
-};
+pub use vocabulary::message::{AssistantMessage, Message, ToolCall, ToolResult, UserMessage};
 pub use vocabulary::model::{
     AnyModel, Failover, Model, ModelError, ModelErrorKind, Purpose, Reply, Request,
 };
@@ -87,12 +85,13 @@ pub use vocabulary::text::{Content, Name};
 pub use vocabulary::tool::{
     FnTool, Knowledge, Tool, ToolContext, ToolError, ToolFailure, ToolFailureKind, ToolSpec, Tools,
 };
+pub use vocabulary::usage::Usage;
 
 /// Names the feature in each item's docs, which rustdoc does by itself only on nightly.
 macro_rules! with_feature {
-    ($($feature:literal $(| $other:literal)? => $($module:ident::)+ {$($item:tt)*};)*) => {$(
-        #[cfg(any(feature = $feature $(, feature = $other)?))]
-        #[doc = concat!("**Feature `", $feature, $("` or `", $other,)? "`.**")]
+    ($($feature:literal $(| $other:literal)* => $($module:ident::)+ {$($item:tt)*};)*) => {$(
+        #[cfg(any(feature = $feature $(, feature = $other)*))]
+        #[doc = concat!("**Feature `", $feature, $("` or `", $other,)* "`.**")]
         pub use $($module::)+ {$($item)*};
     )*};
 }
@@ -105,11 +104,17 @@ with_feature! {
         ExtensionError,
         ExtensionServer
     };
+    "gemini" => integrations::gemini::{Gemini};
+    "genai" => integrations::genai::{Genai};
     "hook-file" => integrations::hook_file::{HookFile, HookFileError};
     "journal" => integrations::journal::{Journal, replay::Replay, replay::ReplayError};
     "mcp" => integrations::mcp::{McpError, McpServer};
     "openai" => integrations::openai::{OpenAi};
-    "openai" | "anthropic" => integrations::provider::settings::{Dialect, EnvError, ToolChoice};
+    "openai" | "anthropic" | "gemini" => integrations::provider::wire::settings::{EnvError};
+    "openai" | "anthropic" | "gemini" | "genai" => integrations::provider::options::{
+        Dialect,
+        ToolChoice
+    };
 }
 
 /// For the macros' expansions only. It can change in any release.

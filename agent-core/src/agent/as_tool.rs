@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Agent;
-use crate::vocabulary::schema::{ObjectSchema, read_value, schema_of};
+use crate::vocabulary::json::ArgumentType;
+use crate::vocabulary::schema::{ObjectSchema, accepts, read_value, schema_of};
 use crate::vocabulary::tool::{ToolBody, ToolError, ToolSpec, Tools, content_of};
 
 /// The one argument, when the input is not an object whose fields can be the arguments.
@@ -47,11 +48,18 @@ impl<In: DeserializeOwned + JsonSchema + Send + 'static, Out: Serialize + Send +
                 })
             },
         );
+        let accepts = ArgumentType::new(move |arguments| {
+            accepts::<In>(if wrapped {
+                &arguments[INPUT]
+            } else {
+                arguments
+            })
+        });
         let nested = self.config.tool_names().unwrap_or_default();
         Tools {
             nested,
             ..Tools::single(
-                ToolSpec::new(self.name(), description, parameters),
+                ToolSpec::new(self.name(), description, parameters).typed(accepts),
                 Arc::new(body),
             )
         }

@@ -9,6 +9,10 @@ mod child;
 pub(crate) mod cli;
 #[cfg(feature = "extensions")]
 pub(crate) mod extension;
+#[cfg(feature = "gemini")]
+pub(crate) mod gemini;
+#[cfg(feature = "genai")]
+pub(crate) mod genai;
 #[cfg(feature = "hook-file")]
 pub(crate) mod hook_file;
 #[cfg(feature = "__http")]

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::closures::Shareable;
 use crate::vocabulary::error::BoxError;
-use crate::vocabulary::schema::{ObjectSchema, read_value};
+use crate::vocabulary::json::ArgumentType;
+use crate::vocabulary::schema::{ObjectSchema, accepts, read_value};
 use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::{
     Call, ToolBody, ToolContext, ToolError, ToolSpec, Tools, content_of,
@@ -35,6 +36,7 @@ impl<T: DeserializeOwned + JsonSchema> ToolArgument for T {
                 docs,
                 required,
                 add: ObjectSchema::property::<T>,
+                accepts: accepts::<T>,
             },
             read: read_value,
         }
@@ -47,6 +49,7 @@ pub struct Described {
     docs: &'static str,
     required: bool,
     add: fn(&mut ObjectSchema, &str, &str, bool),
+    accepts: fn(&Value) -> bool,
 }
 
 pub struct Parameter<T> {
@@ -79,16 +82,21 @@ impl<T> Parameter<T> {
 
 pub fn signature(name: &str, docs: &str, parameters: &[Described]) -> ToolSpec {
     let mut schema = ObjectSchema::new();
-    for Described {
-        name,
-        docs,
-        required,
-        add,
-    } in parameters
-    {
-        add(&mut schema, name, docs, *required);
+    for parameter in parameters {
+        (parameter.add)(
+            &mut schema,
+            parameter.name,
+            parameter.docs,
+            parameter.required,
+        );
     }
-    ToolSpec::new(name, docs, schema.finish())
+    let parameters = parameters.to_vec();
+    let accepts = ArgumentType::new(move |arguments| {
+        parameters
+            .iter()
+            .all(|parameter| (parameter.accepts)(&arguments[parameter.name]))
+    });
+    ToolSpec::new(name, docs, schema.finish()).typed(accepts)
 }
 
 pub fn tool<P, F, Arguments, R>(spec: ToolSpec, parameters: P, body: F, call: Call<(P, F)>) -> Tools

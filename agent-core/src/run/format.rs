@@ -3,10 +3,12 @@
 use std::any::{Any, TypeId};
 
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::vocabulary::json;
 use crate::vocabulary::schema::{read_value, schema_of};
 use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::content_of;
@@ -44,6 +46,8 @@ pub trait ModelOutput: Sized + 'static {
     fn schema(_: Sealed) -> Value;
     #[doc(hidden)]
     fn read(value: &Value) -> Result<Self, String>;
+    #[doc(hidden)]
+    fn read_text(json: &str) -> Result<Self, serde_json::Error>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -54,6 +58,10 @@ impl<T: DeserializeOwned + JsonSchema + 'static> ModelOutput for T {
 
     fn read(value: &Value) -> Result<Self, String> {
         read_value(value)
+    }
+
+    fn read_text(json: &str) -> Result<Self, serde_json::Error> {
+        serde_json::from_str(json)
     }
 }
 
@@ -83,6 +91,7 @@ pub(crate) struct OutputFormat<Out> {
     /// The output's own JSON can look like the wrapper.
     ambiguous: bool,
     read: fn(&Value) -> Result<Out, String>,
+    read_text: fn(&str) -> Result<Out, serde_json::Error>,
 }
 
 impl<Out: 'static> OutputFormat<Out> {
@@ -107,6 +116,7 @@ impl<Out: 'static> OutputFormat<Out> {
             wrapped,
             ambiguous,
             read: Out::read,
+            read_text: Out::read_text,
         }
     }
 
@@ -120,15 +130,48 @@ impl<Out: 'static> OutputFormat<Out> {
                 return Ok(output);
             }
         }
-        let value = extract_json(answer)?;
+        let text = json_text(answer);
+        if json::is_too_heavy(text) {
+            return self.read_heavy(text).map_err(|error| error.to_string());
+        }
+        let mut value = extract_json(answer)?;
         let read = self.read;
         let is_wrapper = self.wrapped && value.as_object().is_some_and(|keys| keys.len() == 1);
-        match value.get(WRAPPER).filter(|_| is_wrapper) {
+        let inner = value.get(WRAPPER).filter(|_| is_wrapper);
+        let first = match inner {
             Some(inner) if self.ambiguous => {
                 read(inner).or_else(|reason| read(&value).map_err(|_| reason))
             }
             Some(inner) => read(inner),
             None => read(&value),
+        };
+        let Some(schema) = self.schema.as_ref().filter(|_| first.is_err()) else {
+            return first;
+        };
+        if self.wrapped && inner.is_none() {
+            value = Value::from_iter([(WRAPPER, value)]);
+        }
+        json::coerce(&mut value, schema);
+        read(if self.wrapped {
+            &value[WRAPPER]
+        } else {
+            &value
+        })
+    }
+
+    /// Reads the type straight from the text, since a `Value` would take many times its size.
+    fn read_heavy(&self, text: &str) -> Result<Out, serde_json::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Wrapper<'a> {
+            #[serde(borrow)]
+            value: &'a RawValue,
+        }
+        match serde_json::from_str::<Wrapper>(text) {
+            Ok(Wrapper { value }) if self.wrapped && text.starts_with('{') => {
+                (self.read_text)(value.get())
+            }
+            _ => (self.read_text)(text),
         }
     }
 }
@@ -147,26 +190,28 @@ fn rooted(mut schema: Value) -> (Option<Value>, bool) {
     (Some(root), true)
 }
 
+pub(super) fn extract_json(answer: &str) -> Result<Value, String> {
+    json::parse(json_text(answer)).map_err(|error| format!("it is not JSON ({error})"))
+}
+
 /// The raw text, then without one leading `<think>` block, then without one outer fence. Searching
 /// the text for something that looks like JSON would find the model's drafts.
-pub(super) fn extract_json(answer: &str) -> Result<Value, String> {
-    let answer = answer.trim();
-    let answer = match answer
+fn json_text(answer: &str) -> &str {
+    let mut answer = answer.trim();
+    let thought = answer
         .strip_prefix("<think>")
-        .and_then(|rest| rest.split_once("</think>"))
-    {
-        Some((_thought, rest)) => rest.trim(),
-        None => answer,
-    };
-    let answer = match answer
+        .and_then(|rest| rest.split_once("</think>"));
+    if let Some((_, rest)) = thought {
+        answer = rest.trim();
+    }
+    let Some(fenced) = answer
         .strip_prefix("```")
         .and_then(|rest| rest.strip_suffix("```"))
-    {
-        Some(fenced) => fenced
-            .get(..4)
-            .filter(|tag| tag.eq_ignore_ascii_case("json"))
-            .map_or(fenced, |_| &fenced[4..]),
-        None => answer,
+    else {
+        return answer;
     };
-    serde_json::from_str(answer).map_err(|error| format!("it is not JSON ({error})"))
+    let has_tag = fenced
+        .get(..4)
+        .is_some_and(|tag| tag.eq_ignore_ascii_case("json"));
+    if has_tag { &fenced[4..] } else { fenced }.trim()
 }

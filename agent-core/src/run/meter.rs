@@ -15,9 +15,9 @@ use super::config::{AgentConfig, AgentKind};
 use super::lineage::TooDeep;
 use crate::vocabulary::budget::{Budget, Limit};
 use crate::vocabulary::ids::new_id;
-use crate::vocabulary::message::Usage;
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 use crate::vocabulary::text::Name;
+use crate::vocabulary::usage::Usage;
 
 pub(crate) struct Meter {
     outer: Option<Arc<Meter>>,

@@ -10,10 +10,11 @@ use tracing::span::Entered;
 use tracing::{Span, info_span};
 
 use crate::vocabulary::error::AgentError;
-use crate::vocabulary::message::{Message, ToolCall, Usage};
+use crate::vocabulary::message::{Message, ToolCall};
 use crate::vocabulary::model::{AnyModel, Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::vocabulary::run_info::{Context, RunIds};
 use crate::vocabulary::text::Content;
+use crate::vocabulary::usage::Usage;
 
 /// In a run's context, lets its spans hold content. A target or level would not do as the switch,
 /// since a subscriber with no filter enables them all.
@@ -248,7 +249,9 @@ impl Trace {
                 self.spent(reply.0.usage);
                 open.span
                     .record("gen_ai.response.model", reply.0.model.as_deref());
-                if reply.0.message.calls.is_empty() {
+                if let Some(reason) = &reply.0.stop_reason {
+                    &json!([reason]).to_string()
+                } else if reply.0.message.calls.is_empty() {
                     r#"["stop"]"#
                 } else {
                     r#"["tool_call"]"#

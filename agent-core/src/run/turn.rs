@@ -56,6 +56,11 @@ pub(super) async fn converse<Out: 'static>(
             turn.effect.run_tools(reply).await?;
             continue;
         }
+        if reply.0.message.unfinished {
+            turn.effect.record(reply);
+            run.meter.check_budgets()?;
+            continue;
+        }
 
         let answer = turn.effect.admit_answer(reply).await?;
         let reason = match check(run, format, &answer) {
@@ -242,7 +247,8 @@ impl<'a> Turn<'a> {
                 MessageEnd {
                     message: message.clone(),
                     model: reply.0.model.unwrap_or_else(|| asked.name().into()),
-                    usage: reply.0.usage
+                    usage: reply.0.usage,
+                    stop_reason: reply.0.stop_reason
                 }
             );
         }

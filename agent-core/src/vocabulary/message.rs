@@ -1,7 +1,6 @@
 //! The history of a conversation.
 
 use std::collections::HashSet;
-use std::ops::AddAssign;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -114,6 +113,9 @@ pub struct AssistantMessage {
     pub(crate) calls: Arc<[ToolCall]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) provider_data: Option<Arc<ProviderData>>,
+    /// The model paused. This is no answer, and goes back to it to be continued.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) unfinished: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -228,54 +230,5 @@ impl ToolResult {
     /// Whether the content tells of a failure or a refusal.
     pub fn is_error(&self) -> bool {
         self.is_error
-    }
-}
-
-/// Tokens spent, as the provider counted them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Tokens read, cached ones included.
-    pub input_tokens: u64,
-    /// Tokens written, reasoning included.
-    pub output_tokens: u64,
-    /// The part of the input that came from the provider's cache.
-    pub cached_input_tokens: u64,
-}
-
-impl Usage {
-    /// Usage with nothing cached.
-    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self {
-            input_tokens,
-            output_tokens,
-            cached_input_tokens: 0,
-        }
-    }
-
-    pub(crate) fn saturating_sub(self, other: Self) -> Self {
-        Self {
-            input_tokens: self.input_tokens.saturating_sub(other.input_tokens),
-            output_tokens: self.output_tokens.saturating_sub(other.output_tokens),
-            cached_input_tokens: self
-                .cached_input_tokens
-                .saturating_sub(other.cached_input_tokens),
-        }
-    }
-
-    /// Input and output together.
-    pub fn total_tokens(&self) -> u64 {
-        self.input_tokens.saturating_add(self.output_tokens)
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
-        self.cached_input_tokens = self
-            .cached_input_tokens
-            .saturating_add(other.cached_input_tokens);
     }
 }

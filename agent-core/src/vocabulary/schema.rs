@@ -71,3 +71,7 @@ pub(crate) fn read_value<T: DeserializeOwned>(value: &Value) -> Result<T, String
     T::deserialize(value)
         .or_else(|_| serde_path_to_error::deserialize(value).map_err(|error| error.to_string()))
 }
+
+pub(crate) fn accepts<T: DeserializeOwned>(value: &Value) -> bool {
+    T::deserialize(value).is_ok()
+}

@@ -5,20 +5,35 @@ mod request;
 
 use std::fmt;
 
+use reqwest::Url;
 use serde_json::Value;
 
-use super::provider::settings::{EnvError, Settings, setters};
-use super::provider::{Wire, exchange};
-use crate::{Model, ModelError, Reply, Request};
+use super::provider::request::Outgoing;
+use super::provider::wire::settings::{EnvError, Service, Settings, setters};
+use super::provider::wire::{Wire, append_path, complete};
+use crate::{Dialect, Model, ModelError, Reply, Request};
+
+static SERVICE: Service = Service {
+    official_url: "https://api.anthropic.com",
+    is_official_host: |host| host == "api.anthropic.com",
+    key_variables: &["ANTHROPIC_API_KEY"],
+    url_variables: &["ANTHROPIC_BASE_URL"],
+};
+
+const DEFAULT_MAX_TOKENS: u32 = 16_384;
+/// What the answer gets when thinking has a budget of its own.
+const BESIDE_THINKING: u32 = 8192;
+/// Anthropic reckons that more takes over ten minutes, for which a silent connection may not last.
+const MAX_UNSTREAMED_TOKENS: u32 = 21_333;
 
 /// A model on Anthropic's Messages API, or on a server that speaks it.
 ///
-/// The API needs an output cap, so without [`max_tokens`](Self::max_tokens) it is 8,192 plus any
-/// thinking budget.
+/// The API needs an output cap, so without [`max_tokens`](Self::max_tokens) it is 16,384, or with
+/// a [`thinking`](Self::thinking) budget, that plus 8,192.
 ///
 /// ```
 /// # use agent_core::prelude::*;
-/// let claude = Anthropic::new("claude-sonnet-4-5")
+/// let claude = Anthropic::new("claude-sonnet-5-5")
 ///     .api_key("…")
 ///     .prompt_caching(true)
 ///     .streaming(true);
@@ -41,7 +56,7 @@ impl Anthropic {
     /// The model of this name at Anthropic, with no key yet. It does not read the environment.
     pub fn new(model: impl Into<String>) -> Self {
         Self {
-            settings: Settings::new::<Self>(model.into()),
+            settings: Settings::new(&SERVICE, model.into()),
             thinking: None,
             prompt_caching: false,
         }
@@ -50,14 +65,14 @@ impl Anthropic {
     /// Reads `ANTHROPIC_API_KEY` and `ANTHROPIC_BASE_URL`. At least one must be set.
     pub fn from_env(model: impl Into<String>) -> Result<Self, EnvError> {
         Ok(Self {
-            settings: Settings::from_env::<Self>(model.into())?,
+            settings: Settings::from_env(&SERVICE, model.into())?,
             thinking: None,
             prompt_caching: false,
         })
     }
 
-    /// Lets the model think for up to this many tokens. Its signed thinking blocks are kept and
-    /// sent back.
+    /// Lets an older model think for up to this many tokens, 1,024 at least. Claude 5 models think
+    /// unasked, and refuse this.
     pub fn thinking(self, budget_tokens: u32) -> Self {
         Self {
             thinking: Some(Thinking::Budget(budget_tokens)),
@@ -83,35 +98,65 @@ impl Anthropic {
     }
 
     setters!();
+
+    fn output_cap(&self) -> u32 {
+        self.settings.max_tokens.unwrap_or(match self.thinking {
+            Some(Thinking::Budget(tokens)) => tokens.saturating_add(BESIDE_THINKING),
+            _ => DEFAULT_MAX_TOKENS,
+        })
+    }
+
+    /// The newer version has no sampling parameters, and other servers may not know it.
+    fn version(&self) -> &'static str {
+        let is_set = |field: &&str| {
+            self.settings
+                .extra_body
+                .get(*field)
+                .is_some_and(|set| !set.is_null())
+        };
+        let samples = self.settings.temperature.is_some()
+            || ["temperature", "top_p", "top_k"].iter().any(is_set);
+        if self.settings.has_official_host() && !samples {
+            "2026-10-21"
+        } else {
+            "2023-06-01"
+        }
+    }
 }
 
 impl Wire for Anthropic {
-    const OFFICIAL_URL: &'static str = "https://api.anthropic.com";
-    const KEY_VARIABLE: &'static str = "ANTHROPIC_API_KEY";
-    const URL_VARIABLE: &'static str = "ANTHROPIC_BASE_URL";
-    const PATH: &'static str = "/v1/messages";
-
     type Reader = reply::Blocks;
 
-    fn headers(key: Option<&str>) -> Vec<(String, String)> {
-        let headers = [("anthropic-version", "2023-06-01")]
-            .into_iter()
-            .chain(key.map(|key| ("x-api-key", key)));
-        headers
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect()
+    fn settings(&self) -> &Settings {
+        &self.settings
     }
 
-    fn prepare(&self, origin: &str, request: Request<'_>) -> (Value, Self::Reader) {
-        let (body, context) = request::body(self, origin, request);
+    fn route(&self, url: &mut Url) {
+        append_path(url, "/v1/messages");
+    }
+
+    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
+        let mut headers = vec![("anthropic-version", self.version().to_owned())];
+        headers.extend(key.map(|key| ("x-api-key", key.to_owned())));
+        headers
+    }
+
+    fn prepare(&self, outgoing: &Outgoing<'_>) -> (Value, Self::Reader) {
+        let (body, context) = request::body(self, outgoing);
         (body, reply::Blocks::after(context))
+    }
+
+    fn streams(&self) -> bool {
+        self.settings.streaming
+            || (self.output_cap() > MAX_UNSTREAMED_TOKENS
+                && self.settings.dialect() == Dialect::Official)
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl Model for Anthropic {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
-        exchange::complete(self, &self.settings, request).await
+        complete(self, request).await
     }
 
     fn name(&self) -> &str {

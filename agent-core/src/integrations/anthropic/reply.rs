@@ -4,76 +4,88 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::request::Context;
-use crate::ToolCall;
-use crate::integrations::provider::few::{Few, check_count};
-use crate::integrations::provider::{Draft, Reader, Stop, Unreadable};
+use crate::integrations::provider::reply::{
+    Allowance, Count, Draft, Stop, Unreadable, arguments_text, check_count, for_each, latest,
+    with_total,
+};
+use crate::integrations::provider::request::{Context, object};
+use crate::integrations::provider::wire::Reader;
+use crate::{ToolCall, Usage};
 
 #[derive(Deserialize)]
-struct Whole {
+struct Whole<'a> {
     error: Option<IgnoredAny>,
     model: Option<String>,
-    content: Option<Few<Block>>,
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
     stop_reason: Option<String>,
     usage: Option<Counts>,
 }
 
 #[derive(Deserialize)]
-struct StreamEvent {
+struct StreamEvent<'a> {
     #[serde(rename = "type")]
     kind: Option<String>,
     error: Option<IgnoredAny>,
-    message: Option<Whole>,
+    #[serde(borrow)]
+    message: Option<Whole<'a>>,
     index: Option<u64>,
-    content_block: Option<Block>,
-    delta: Option<Delta>,
+    content_block: Option<&'a RawValue>,
+    delta: Option<Delta<'a>>,
     usage: Option<Counts>,
+    /// The block that ends here was given up, and is no part of the reply.
+    incomplete: Option<bool>,
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Block {
-    Text {
-        #[serde(default)]
-        text: String,
-    },
-    Thinking {
-        #[serde(default)]
-        thinking: String,
-        signature: Option<String>,
-    },
-    RedactedThinking {
-        data: String,
-    },
-    ToolUse {
-        id: Option<String>,
-        name: String,
-        #[serde(default)]
-        input: Value,
-        #[serde(skip)]
-        streamed_input: String,
-    },
-    #[serde(other)]
-    Other,
+struct Head<'a> {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    id: Option<String>,
+    name: Option<String>,
+    #[serde(borrow)]
+    input: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Delta {
+struct Delta<'a> {
     text: Option<String>,
     thinking: Option<String>,
     signature: Option<String>,
     partial_json: Option<String>,
+    #[serde(borrow)]
+    citation: Option<&'a RawValue>,
+    content: Option<&'a RawValue>,
+    encrypted_content: Option<&'a RawValue>,
     stop_reason: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Counts {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
+    input_tokens: Count,
+    cache_creation_input_tokens: Count,
+    cache_read_input_tokens: Count,
+    output_tokens: Count,
+    output_tokens_details: Option<OutputCounts>,
+    /// From gateways only.
+    total_tokens: Count,
+}
+
+#[derive(Deserialize)]
+struct OutputCounts {
+    thinking_tokens: Count,
+}
+
+/// A block as it goes back. Those of the server's own tools do too, so any kind is kept.
+struct Block {
+    /// An object, or null once the block is given up.
+    fields: Value,
+    /// A call's arguments, which stay text.
+    input: String,
+    streamed_input: String,
 }
 
 pub(crate) struct Blocks {
@@ -82,7 +94,8 @@ pub(crate) struct Blocks {
     blocks: Vec<Block>,
     /// The block that each of the stream's indexes stands for.
     places: HashMap<Option<u64>, usize>,
-    counts: Counts,
+    counts: [u64; 6],
+    allowance: Allowance,
 }
 
 impl Blocks {
@@ -92,114 +105,164 @@ impl Blocks {
             draft: Draft::default(),
             blocks: Vec::new(),
             places: HashMap::new(),
-            counts: Counts::default(),
+            counts: [0; 6],
+            allowance: Allowance::default(),
         }
     }
 
-    fn begin(&mut self, message: Whole) {
-        self.draft.model = message.model;
-        for block in message.content.into_iter().flatten() {
-            self.push(block);
-        }
-        self.conclude(message.stop_reason, message.usage);
+    fn begin(&mut self, message: Whole<'_>) -> Result<(), Unreadable> {
+        self.draft.set_model(message.model);
+        self.count(message.usage);
+        for_each(message.content, |block| self.push(block))
     }
 
-    fn push(&mut self, block: Block) {
-        if let Block::Text { text } = &block {
-            self.draft.text.push_str(text);
-        }
-        self.blocks.push(block);
-    }
-
-    fn grow(&mut self, index: Option<u64>, delta: Delta) -> Result<(), Unreadable> {
-        let block = self
-            .places
-            .get(&index)
-            .and_then(|place| self.blocks.get_mut(*place));
-        match block.ok_or_else(|| {
-            Unreadable::Malformed("it adds to a block that never began".to_owned())
-        })? {
-            Block::Text { text } => {
-                text.extend(delta.text.as_deref());
-                self.draft.text.extend(delta.text);
+    fn push(&mut self, raw: &RawValue) -> Result<(), Unreadable> {
+        let head: Head = serde_json::from_str(raw.get())?;
+        let (fields, input) = match head.kind.as_deref() {
+            Some("tool_use") => {
+                let fields = json!({"type": "tool_use", "id": head.id, "name": head.name});
+                (fields, arguments_text(head.input))
             }
-            Block::Thinking {
-                thinking,
-                signature,
-            } => {
-                thinking.extend(delta.thinking);
-                signature.get_or_insert_default().extend(delta.signature);
+            Some(_) if raw.get().starts_with('{') => {
+                (self.allowance.parse(raw.get())?, String::new())
             }
-            Block::ToolUse { streamed_input, .. } => streamed_input.extend(delta.partial_json),
-            Block::RedactedThinking { .. } | Block::Other => {}
+            _ => (Value::Null, String::new()),
+        };
+        self.draft.text.extend(text_of(&fields));
+        self.blocks.push(Block {
+            fields,
+            input,
+            streamed_input: String::new(),
+        });
+        check_count(self.blocks.len())
+    }
+
+    fn grow(&mut self, index: Option<u64>, delta: Delta<'_>) -> Result<(), Unreadable> {
+        let Some(place) = self.places.get(&index) else {
+            return Err(Unreadable::Malformed(
+                "it adds to a block that never began".to_owned(),
+            ));
+        };
+        let block = &mut self.blocks[*place];
+        if block.fields.is_null() {
+            return Ok(());
+        }
+        if block.fields["type"] == "text" {
+            self.draft.text.extend(delta.text.as_deref());
+        }
+        block.streamed_input.extend(delta.partial_json);
+        let texts = [
+            ("text", delta.text),
+            ("thinking", delta.thinking),
+            ("signature", delta.signature),
+        ];
+        for (field, more) in texts {
+            let Some(more) = more else { continue };
+            match &mut block.fields[field] {
+                Value::String(text) => *text += &more,
+                absent => *absent = more.into(),
+            }
+        }
+        let wholes = [
+            ("content", delta.content),
+            ("encrypted_content", delta.encrypted_content),
+        ];
+        for (field, value) in wholes {
+            if let Some(value) = value {
+                block.fields[field] = self.allowance.parse(value.get())?;
+            }
+        }
+        if let Some(citation) = delta.citation {
+            let citation = self.allowance.parse(citation.get())?;
+            match &mut block.fields["citations"] {
+                Value::Array(citations) => citations.push(citation),
+                absent => *absent = vec![citation].into(),
+            }
         }
         Ok(())
     }
 
-    /// A later count replaces an earlier one, and the input is the sum of three.
-    fn conclude(&mut self, stop_reason: Option<String>, counts: Option<Counts>) {
-        if let Some(reason) = stop_reason {
+    fn give_up(&mut self, index: Option<u64>) {
+        if let Some(place) = self.places.get(&index) {
+            self.blocks[*place].fields = Value::Null;
+        }
+    }
+
+    fn count(&mut self, counts: Option<Counts>) {
+        let Some(counts) = counts else { return };
+        let given = [
+            counts.input_tokens,
+            counts.cache_creation_input_tokens,
+            counts.cache_read_input_tokens,
+            counts.output_tokens,
+            counts
+                .output_tokens_details
+                .and_then(|details| details.thinking_tokens),
+            counts.total_tokens,
+        ];
+        let [input, written, cached, output, thinking, total] = latest(&mut self.counts, given);
+        let usage = Usage {
+            cached_input_tokens: cached,
+            cache_write_tokens: written,
+            reasoning_tokens: thinking,
+            ..Usage::new(input.saturating_add(written).saturating_add(cached), output)
+        };
+        self.draft.usage = with_total(usage, total, false);
+    }
+
+    fn stop(&mut self, reason: Option<String>) {
+        if let Some(reason) = reason.filter(|_| !self.draft.has_failed()) {
             self.draft.stop = Some(Stop::from_reason(&reason));
         }
-        let (known, new) = (&mut self.counts, counts.unwrap_or_default());
-        let latest =
-            |known: &mut Option<u64>, new: Option<u64>| *known.insert(new.or(*known).unwrap_or(0));
-        let usage = &mut self.draft.usage;
-        usage.output_tokens = latest(&mut known.output_tokens, new.output_tokens);
-        usage.cached_input_tokens = latest(
-            &mut known.cache_read_input_tokens,
-            new.cache_read_input_tokens,
-        );
-        usage.input_tokens = latest(&mut known.input_tokens, new.input_tokens)
-            .saturating_add(latest(
-                &mut known.cache_creation_input_tokens,
-                new.cache_creation_input_tokens,
-            ))
-            .saturating_add(usage.cached_input_tokens);
     }
+}
+
+fn text_of(block: &Value) -> Option<&str> {
+    block["text"].as_str().filter(|_| block["type"] == "text")
 }
 
 impl Reader for Blocks {
     fn whole(&mut self, body: &str) -> Result<(), Unreadable> {
-        match serde_json::from_str(body)? {
-            Whole { error: Some(_), .. } => return Err(Unreadable::Error),
-            Whole {
-                content: None,
-                stop_reason: None,
-                ..
-            } => {
-                return Err(Unreadable::Malformed("it has no content".to_owned()));
-            }
-            message => self.begin(message),
+        let mut message: Whole = serde_json::from_str(body)?;
+        if message.error.is_some() {
+            return Err(Unreadable::Error);
         }
-        Ok(())
+        if message.content.is_none() && message.stop_reason.is_none() {
+            return Err(Unreadable::Malformed("it has no content".to_owned()));
+        }
+        self.stop(message.stop_reason.take());
+        self.begin(message)
     }
 
     fn event(&mut self, data: &str) -> Result<(), Unreadable> {
         let event: StreamEvent = serde_json::from_str(data)?;
-        match (
-            event.kind.as_deref().unwrap_or_default(),
-            event.message,
-            event.content_block,
-            event.delta,
-        ) {
+        match event.kind.as_deref().unwrap_or_default() {
             _ if event.error.is_some() => return Err(Unreadable::Error),
-            ("message_start", Some(message), ..) => self.begin(Whole {
-                stop_reason: None,
-                ..message
-            }),
-            ("content_block_start", _, Some(block), _) => {
-                self.places.insert(event.index, self.blocks.len());
-                self.push(block);
+            "message_start" => {
+                if let Some(message) = event.message {
+                    self.begin(message)?;
+                }
             }
-            ("content_block_delta", _, _, Some(delta)) => self.grow(event.index, delta)?,
-            ("message_delta", _, _, delta) => {
-                self.conclude(delta.and_then(|delta| delta.stop_reason), event.usage)
+            "content_block_start" => {
+                if let Some(block) = event.content_block {
+                    self.push(block)?;
+                    self.places.insert(event.index, self.blocks.len() - 1);
+                }
             }
-            ("message_stop", ..) => self.draft.closed = true,
+            "content_block_delta" => {
+                if let Some(delta) = event.delta {
+                    self.grow(event.index, delta)?;
+                }
+            }
+            "content_block_stop" if event.incomplete == Some(true) => self.give_up(event.index),
+            "message_delta" => {
+                self.stop(event.delta.and_then(|delta| delta.stop_reason));
+                self.count(event.usage);
+            }
+            "message_stop" => self.draft.closed = true,
             _ => {}
         }
-        check_count(self.blocks.len())
+        Ok(())
     }
 
     fn draft(&self) -> &Draft {
@@ -207,49 +270,43 @@ impl Reader for Blocks {
     }
 
     fn finish(mut self) -> Draft {
-        let thought = |block: &Block| {
-            matches!(
-                block,
-                Block::Thinking { .. } | Block::RedactedThinking { .. }
-            )
-        };
-        if self.blocks.iter().any(thought) {
-            let blocks = self.blocks.iter().filter_map(|block| match block {
-                Block::Text { text } => Some(json!({"type": "text", "text": text})),
-                Block::Thinking {
-                    thinking,
-                    signature,
-                } => Some(json!({
-                    "type": "thinking",
-                    "thinking": thinking,
-                    "signature": signature.as_deref().unwrap_or("")
-                })),
-                Block::RedactedThinking { data } => {
-                    Some(json!({"type": "redacted_thinking", "data": data}))
-                }
-                Block::ToolUse { .. } => Some(json!({"type": "tool_use"})),
-                Block::Other => None,
-            });
-            self.draft.provider_data =
-                Some(json!({"context": self.context.digest(), "blocks": Value::from_iter(blocks)}));
-        }
-        for block in self.blocks {
-            if let Block::ToolUse {
-                id,
-                name,
-                input,
-                streamed_input,
-            } = block
-            {
-                let arguments = if streamed_input.is_empty() {
-                    input.to_string()
-                } else {
-                    streamed_input
-                };
+        let is_paused = matches!(self.draft.stop, Some(Stop::Unfinished));
+        let mut kept = Vec::new();
+        for Block {
+            mut fields,
+            mut input,
+            streamed_input,
+        } in self.blocks
+        {
+            if !streamed_input.is_empty() {
+                input = streamed_input;
+            }
+            if fields["type"] == "tool_use" && !is_paused {
+                let [id, name] = ["id", "name"].map(|key| fields[key].as_str().unwrap_or_default());
                 self.draft
                     .calls
-                    .push(ToolCall::new(name, arguments).with_id(id.unwrap_or_default()));
+                    .push(ToolCall::new(name, input).with_id(id));
+                // The history has the rest of it.
+                fields = json!({"type": "tool_use"});
+            } else if fields.is_null() {
+                continue;
+            } else if !input.is_empty() {
+                fields["input"] = self.allowance.parse(&input).unwrap_or_else(|_| json!({}));
+            } else if fields["type"] == "thinking" && fields["signature"].is_null() {
+                fields["signature"] = "".into();
             }
+            kept.push(fields);
+        }
+        if !self.draft.has_failed() {
+            self.draft.text = kept.iter().filter_map(text_of).collect();
+        }
+        let is_plain = |block: &Value| block["type"] == "text" || block["type"] == "tool_use";
+        if is_paused || !kept.iter().all(is_plain) {
+            let data = [
+                ("context", self.context.digest().into()),
+                ("blocks", kept.into()),
+            ];
+            self.draft.provider_data = Some(object(data));
         }
         self.draft
     }

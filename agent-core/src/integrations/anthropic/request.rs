@@ -3,66 +3,26 @@
 use serde_json::{Value, json};
 
 use super::{Anthropic, Thinking};
-use crate::integrations::provider::strict::{Optional, Rules, strict};
-use crate::integrations::provider::{sendable_arguments, sendable_name};
-use crate::{AssistantMessage, Dialect, Message, Request, ToolCall, ToolChoice, ToolSpec};
-
-const DEFAULT_MAX_TOKENS: u32 = 8192;
-
-const OUTPUT: Rules = Rules {
-    optional: Optional::Keep,
-    recursion: false,
-    refused: &[
-        "minimum",
-        "maximum",
-        "exclusiveMinimum",
-        "exclusiveMaximum",
-        "multipleOf",
-        "minLength",
-        "maxLength",
-        "minItems",
-        "maxItems",
-    ],
+use crate::integrations::provider::request::{
+    Call, CallResult, Context, Entry, IdRule, Outgoing, Said, Tool, object,
 };
+use crate::integrations::provider::schema::{ANTHROPIC, strict_answer};
+use crate::integrations::provider::wire::Wire;
+use crate::{Dialect, ToolChoice};
 
-/// A digest of all that a model has been shown so far.
-///
-/// Thinking blocks are signed over the system prompt, the tools and the earlier messages. Each is
-/// kept with this digest and sent back only while it still matches, so that compaction, a hook's
-/// patch or another skill drops just the blocks that it invalidates. It is stored in saved
-/// sessions, so it is FNV-1a and must never change.
-#[derive(Clone, Copy)]
-pub(super) struct Context(u64);
+type Turn = (&'static str, Vec<Value>);
 
-impl Context {
-    fn add(&mut self, text: &str) {
-        self.0 = text.bytes().chain([0xff]).fold(self.0, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-        });
-    }
-
-    pub(super) fn digest(self) -> String {
-        format!("{:016x}", self.0)
-    }
-}
-
-pub(super) fn body(model: &Anthropic, origin: &str, request: Request<'_>) -> (Value, Context) {
-    let (settings, dialect) = (&model.settings, model.settings.dialect::<Anthropic>());
-    let thinking_budget = if let Some(Thinking::Budget(tokens)) = model.thinking {
-        tokens
-    } else {
-        0
-    };
-    let max_tokens = settings
-        .max_tokens
-        .unwrap_or(DEFAULT_MAX_TOKENS.saturating_add(thinking_budget));
-    let mut body = json!({"model": settings.model, "max_tokens": max_tokens});
+pub(super) fn body(model: &Anthropic, outgoing: &Outgoing<'_>) -> (Value, Context) {
+    let (request, settings, dialect) =
+        (outgoing.request, &model.settings, model.settings.dialect());
+    let mut body = json!({"model": settings.model, "max_tokens": model.output_cap()});
 
     let schema = request
         .output_schema()
-        .filter(|_| dialect != Dialect::Basic)
-        .and_then(|schema| strict(schema, &OUTPUT));
-    let system = if schema.is_some() && dialect == Dialect::Official {
+        .filter(|_| dialect != Dialect::Basic);
+    let schema = schema.and_then(|schema| strict_answer(schema, &ANTHROPIC));
+    let is_enforced = schema.is_some() && dialect == Dialect::Official;
+    let system = if is_enforced {
         request.prompt()
     } else {
         request.system()
@@ -71,15 +31,12 @@ pub(super) fn body(model: &Anthropic, origin: &str, request: Request<'_>) -> (Va
         body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}});
     }
 
-    let mut context = Context(0xcbf2_9ce4_8422_2325);
-    context.add(system);
-    for tool in request.declared_tools() {
-        context.add(tool.name());
-        context.add(tool.description());
-        context.add(&tool.parameters().to_string());
-    }
-    let mut messages = messages(request.messages(), origin, &mut context);
-    let mut tools: Vec<Value> = request.declared_tools().iter().map(tool).collect();
+    // The tools stay declared during a repair, since the history's calls and thinking blocks refer
+    // to them.
+    let tools: Vec<Tool> = outgoing.tools(request.declared_tools()).collect();
+    let (contexts, context) = Context::new(system, &tools).through(request.messages());
+    let mut tools: Vec<Value> = tools.into_iter().map(tool).collect();
+    let mut turns = turns(outgoing.history(IdRule::Word), &contexts);
     let mut system = Some(Value::from(system)).filter(|system| system != "");
     if model.prompt_caching {
         system = system.map(|text| json!([{"type": "text", "text": text}]));
@@ -87,9 +44,9 @@ pub(super) fn body(model: &Anthropic, origin: &str, request: Request<'_>) -> (Va
             .as_mut()
             .and_then(|blocks| blocks.get_mut(0))
             .or(tools.last_mut());
-        let history_end = messages
-            .last_mut()
-            .and_then(|(_, blocks)| blocks.last_mut());
+        // A paused reply goes back unchanged.
+        let last_user = turns.iter_mut().rfind(|(role, _)| *role == "user");
+        let history_end = last_user.and_then(|(_, blocks)| blocks.last_mut());
         for end in fixed_end.into_iter().chain(history_end) {
             end["cache_control"] = json!({"type": "ephemeral"});
         }
@@ -97,18 +54,15 @@ pub(super) fn body(model: &Anthropic, origin: &str, request: Request<'_>) -> (Va
     if let Some(system) = system {
         body["system"] = system;
     }
-    let message = |(role, blocks): (&str, Vec<Value>)| {
-        Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
-    };
-    body["messages"] = messages.into_iter().map(message).collect();
+    let message =
+        |(role, blocks): Turn| object([("role", role.into()), ("content", blocks.into())]);
+    body["messages"] = turns.into_iter().map(message).collect();
 
-    // The tools stay declared during a repair, since the history's calls and thinking blocks refer
-    // to them.
     let withheld = (request.tools().is_empty() && !tools.is_empty()).then_some(&ToolChoice::None);
     if !tools.is_empty() {
         body["tools"] = tools.into();
     }
-    if let Some(choice) = withheld.or(settings.tool_choice_for(request)) {
+    if let Some(choice) = withheld.or(outgoing.tool_choice.as_ref()) {
         body["tool_choice"] = match choice {
             ToolChoice::Auto => json!({"type": "auto"}),
             ToolChoice::None => json!({"type": "none"}),
@@ -118,7 +72,7 @@ pub(super) fn body(model: &Anthropic, origin: &str, request: Request<'_>) -> (Va
     }
     match model.thinking {
         Some(Thinking::Budget(tokens)) => {
-            body["thinking"] = json!({"type": "enabled", "budget_tokens": tokens})
+            body["thinking"] = json!({"type": "enabled", "budget_tokens": tokens});
         }
         Some(Thinking::Adaptive) => body["thinking"] = json!({"type": "adaptive"}),
         None => {}
@@ -126,7 +80,7 @@ pub(super) fn body(model: &Anthropic, origin: &str, request: Request<'_>) -> (Va
     if let Some(temperature) = settings.temperature {
         body["temperature"] = temperature.into();
     }
-    if settings.streaming {
+    if model.streams() {
         body["stream"] = true.into();
     }
     (body, context)
@@ -134,114 +88,83 @@ pub(super) fn body(model: &Anthropic, origin: &str, request: Request<'_>) -> (Va
 
 /// Not strict: the API limits how many strict tools a request has, and a mistake goes back to the
 /// model anyway.
-fn tool(spec: &ToolSpec) -> Value {
-    json!({
-        "name": spec.name(),
-        "description": spec.description(),
-        "input_schema": spec.parameters()
-    })
+fn tool(tool: Tool<'_>) -> Value {
+    object([
+        ("name", tool.name.into()),
+        ("description", tool.description.into()),
+        ("input_schema", tool.parameters.schema),
+    ])
 }
 
 /// Neighbours of one role are joined, which puts all of a turn's results in one user message,
 /// before any text.
-fn messages(
-    history: &[Message],
-    origin: &str,
-    context: &mut Context,
-) -> Vec<(&'static str, Vec<Value>)> {
-    let mut messages: Vec<(&str, Vec<Value>)> = Vec::new();
-    for message in history {
-        let (role, blocks) = match message {
-            Message::User(said) => (
-                "user",
-                vec![text_block(said.content().text()).unwrap_or_else(empty_text)],
-            ),
-            Message::Assistant(reply) => ("assistant", assistant(reply, origin, *context)),
-            Message::Tool(result) => {
-                let (id, content, is_error) = (
-                    safe_id(result.call_id()),
-                    result.content(),
-                    result.is_error(),
-                );
-                let content = if is_error && content.text().is_empty() {
-                    "(no message)"
-                } else {
-                    content.text()
-                };
-                (
-                    "user",
-                    vec![json!({
-                        "type": "tool_result",
-                        "tool_use_id": id,
-                        "content": content,
-                        "is_error": is_error
-                    })],
-                )
+fn turns(history: Vec<Entry<'_>>, contexts: &[Context]) -> Vec<Turn> {
+    let mut turns: Vec<Turn> = Vec::new();
+    for entry in history {
+        let (role, blocks) = match entry {
+            Entry::User(text) => ("user", vec![text_block(&text)]),
+            Entry::Assistant(said) => {
+                let is_last = said.place + 1 == contexts.len();
+                ("assistant", assistant(&said, contexts[said.place], is_last))
             }
+            Entry::Results(results) => ("user", results.iter().map(tool_result).collect()),
         };
-        context.add(message.content().text());
-        for call in message.tool_calls() {
-            context.add(call.arguments());
-        }
-        match messages.last_mut() {
+        match turns.last_mut() {
             Some((last, earlier)) if *last == role => earlier.extend(blocks),
             _ if blocks.is_empty() => {}
-            _ => messages.push((role, blocks)),
+            _ => turns.push((role, blocks)),
         }
     }
-    messages
+    turns
 }
 
-/// The API refuses a blank text block.
-fn text_block(text: &str) -> Option<Value> {
-    (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
+fn text_block(text: &str) -> Value {
+    json!({"type": "text", "text": text})
 }
 
-fn empty_text() -> Value {
-    json!({"type": "text", "text": "(empty)"})
-}
-
-fn assistant(reply: &AssistantMessage, origin: &str, context: Context) -> Vec<Value> {
-    let mut calls = reply.tool_calls().iter().map(tool_use);
-    let kept = reply
-        .provider_data(origin)
-        .filter(|kept| kept["context"] == context.digest());
-    let Some(blocks) = kept.and_then(|kept| kept["blocks"].as_array()) else {
-        return text_block(reply.content().text())
-            .into_iter()
-            .chain(calls)
-            .collect();
-    };
-    // Thinking may stand between calls, and must go back in its place.
-    let block = |block: &Value| match block["type"].as_str() {
-        Some("tool_use") => calls.next(),
-        Some("text") => text_block(block["text"].as_str()?),
-        _ => Some(block.clone()),
-    };
-    let mut blocks: Vec<Value> = blocks.iter().filter_map(block).collect();
+fn assistant(said: &Said<'_>, context: Context, is_last: bool) -> Vec<Value> {
+    let (mut blocks, mut calls) = (Vec::new(), said.calls.iter().map(tool_use));
+    let is_valid = said
+        .kept("context")
+        .is_some_and(|digest| *digest == context.digest());
+    match said.kept("blocks").and_then(Value::as_array) {
+        _ if said.is_empty() => {}
+        // Thinking may stand between calls, and must go back in its place.
+        Some(kept) if is_valid => {
+            for block in kept {
+                match block["type"].as_str() {
+                    // A paused reply's call never runs, so it has no result in a later request.
+                    Some("tool_use") if !(said.is_unfinished && is_last) => {
+                        blocks.extend(calls.next());
+                    }
+                    // The API refuses a blank text block.
+                    Some("text")
+                        if block["text"]
+                            .as_str()
+                            .is_none_or(|text| text.trim().is_empty()) => {}
+                    _ => blocks.push(block.clone()),
+                }
+            }
+        }
+        _ if said.is_unfinished => {}
+        _ => blocks.extend(said.words().map(text_block)),
+    }
     blocks.extend(calls);
     blocks
 }
 
-fn tool_use(call: &ToolCall) -> Value {
-    let input = serde_json::from_str(sendable_arguments(call)).unwrap_or_else(|_| json!({}));
-    json!({
-        "type": "tool_use",
-        "id": safe_id(call.id()),
-        "name": sendable_name(call),
-        "input": input
-    })
+fn tool_use(call: &Call<'_>) -> Value {
+    let mut block = json!({"type": "tool_use", "id": call.id, "name": call.name});
+    block["input"] = call.parsed_arguments();
+    block
 }
 
-/// After a failover the history has other providers' ids, some with dots and colons, which this API
-/// refuses.
-fn safe_id(id: &str) -> String {
-    let safe = |c: char| {
-        if c.is_ascii_alphanumeric() || "_-".contains(c) {
-            c.into()
-        } else {
-            format!("_{:x}", u32::from(c))
-        }
-    };
-    id.chars().map(safe).collect()
+fn tool_result(result: &CallResult<'_>) -> Value {
+    let is_silent = result.is_error && result.text.is_empty();
+    json!({
+        "type": "tool_result",
+        "tool_use_id": result.id,
+        "content": if is_silent { "(no message)" } else { result.text },
+        "is_error": result.is_error
+    })
 }

@@ -40,7 +40,7 @@ impl HttpAction {
             .body(message.body.clone());
         let read = async { self.read(message, request.send().await?).await };
         read.await
-            .unwrap_or_else(|error| Tried::unreachable(self.secrets.scrub(&root_cause(error))))
+            .unwrap_or_else(|error| Tried::unreachable(self.secrets.scrub(&root_cause(&error))))
     }
 
     async fn read(&self, message: &Message, mut response: Response) -> reqwest::Result<Tried> {

@@ -54,3 +54,8 @@ pub(crate) fn client(url: &Url, connect_timeout: Duration) -> Result<Client, Box
     }
     .build()?)
 }
+
+#[cfg(feature = "genai")]
+pub(crate) fn client_for_any_host() -> Result<Client, BoxError> {
+    client(&Url::parse("https://any.invalid")?, CONNECT_TIMEOUT)
+}

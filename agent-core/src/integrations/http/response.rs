@@ -7,10 +7,11 @@ use reqwest::Response;
 use reqwest::header::HeaderMap;
 
 /// The root cause, such as "Connection refused". reqwest's own words would name the URL.
-pub(crate) fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
+pub(crate) fn root_cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(error.source(), |&error| error.source());
+    causes
+        .last()
+        .map_or_else(|| "the request failed".to_owned(), ToString::to_string)
 }
 
 /// The start of an error's body, which is enough to quote however long it goes on.

@@ -1,33 +1,45 @@
-//! The Chat Completions API.
+//! OpenAI's two APIs: Chat Completions and Responses.
 
-mod reply;
-mod request;
+mod chat;
+mod responses;
+mod shared;
 
 use std::fmt;
 
-use serde_json::Value;
-
-use super::provider::settings::{EnvError, Settings, setters};
-use super::provider::{Wire, exchange};
+use self::chat::Chat;
+use self::responses::Responses;
+use self::shared::SERVICE;
+use super::provider::wire::complete;
+use super::provider::wire::settings::{EnvError, Settings, setters};
 use crate::{Model, ModelError, Reply, Request};
 
-/// A model on any Chat Completions server: OpenAI, llama.cpp, Ollama, vLLM, OpenRouter and others.
+/// A model on any Chat Completions server: OpenAI, Azure, llama.cpp, Ollama, vLLM, OpenRouter and
+/// others. With [`responses`](Self::responses), on any Responses server.
 ///
 /// ```
 /// # use agent_core::prelude::*;
 /// let local = OpenAi::new("smollm2").base_url("http://127.0.0.1:8080/v1").temperature(0.0);
+/// let hosted = OpenAi::new("gpt-6-luna").responses().api_key("…");
 /// ```
 #[derive(Clone)]
 #[must_use]
 pub struct OpenAi {
     settings: Settings,
+    api: Api,
+}
+
+#[derive(Clone, Copy)]
+enum Api {
+    Chat,
+    Responses,
 }
 
 impl OpenAi {
     /// The model of this name at OpenAI, with no key yet. It does not read the environment.
     pub fn new(model: impl Into<String>) -> Self {
         Self {
-            settings: Settings::new::<Self>(model.into()),
+            settings: Settings::new(&SERVICE, model.into()),
+            api: Api::Chat,
         }
     }
 
@@ -35,44 +47,30 @@ impl OpenAi {
     /// no key.
     pub fn from_env(model: impl Into<String>) -> Result<Self, EnvError> {
         Ok(Self {
-            settings: Settings::from_env::<Self>(model.into())?,
+            settings: Settings::from_env(&SERVICE, model.into())?,
+            api: Api::Chat,
         })
+    }
+
+    /// Uses the Responses API, which OpenAI's newer models need for tools while they reason.
+    ///
+    /// The server is asked to store nothing. Reasoning comes back encrypted, and stays in the
+    /// history.
+    pub fn responses(mut self) -> Self {
+        self.api = Api::Responses;
+        self.with(|_| {})
     }
 
     setters!();
 }
 
-impl Wire for OpenAi {
-    const OFFICIAL_URL: &'static str = "https://api.openai.com/v1";
-    const KEY_VARIABLE: &'static str = "OPENAI_API_KEY";
-    const URL_VARIABLE: &'static str = "OPENAI_BASE_URL";
-    const PATH: &'static str = "/chat/completions";
-
-    type Reader = reply::Completion;
-
-    fn headers(key: Option<&str>) -> Vec<(String, String)> {
-        key.map(|key| ("authorization".to_owned(), format!("Bearer {key}")))
-            .into_iter()
-            .collect()
-    }
-
-    fn prepare(&self, origin: &str, request: Request<'_>) -> (Value, Self::Reader) {
-        (
-            request::body(
-                &self.settings,
-                self.settings.dialect::<Self>(),
-                origin,
-                request,
-            ),
-            Self::Reader::default(),
-        )
-    }
-}
-
 #[diagnostic::do_not_recommend]
 impl Model for OpenAi {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
-        exchange::complete(self, &self.settings, request).await
+        match self.api {
+            Api::Chat => complete(&Chat(&self.settings), request).await,
+            Api::Responses => complete(&Responses(&self.settings), request).await,
+        }
     }
 
     fn name(&self) -> &str {

@@ -1,14 +1,18 @@
 //! From a status and a body to a typed error.
 
+use std::time::Duration;
+
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::integrations::http::response::{header, retry_after};
+use crate::integrations::http::response::{header, retry_after, root_cause};
 use crate::integrations::http::secrets::Secrets;
+use crate::vocabulary::json;
 use crate::vocabulary::text::shortened;
 use crate::{ModelError, ModelErrorKind};
 
 const QUOTED_CHARS: usize = 500;
+const SEARCHED_CHARS: usize = 64 * 1024;
 
 const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
@@ -21,6 +25,13 @@ const OVERFLOW: &[&str] = &[
     "reduce the length of the messages",
     "input token count",
     "exceeds the available context size",
+    "input is too long",
+    "maximum prompt length is",
+    "greater than the context length",
+    "longer than the model's context length",
+    "request entity too large",
+    "payload too large",
+    "payload size exceeds",
 ];
 
 const QUOTA: &[&str] = &[
@@ -30,6 +41,20 @@ const QUOTA: &[&str] = &[
     "billing_hard_limit",
     "billing_error",
     "credit balance",
+];
+
+/// Gemini and xAI answer a bad key with a 400.
+const BAD_KEY: &[&str] = &[
+    "api_key_invalid",
+    "api key not valid",
+    "api key expired",
+    "incorrect api key",
+    "invalid api key",
+];
+
+const NEEDS_RESPONSES: &[&str] = &[
+    "function tools with reasoning_effort are not supported",
+    "only supported in v1/responses",
 ];
 
 /// The statuses that errors of these types have, for when one arrives inside a 200.
@@ -43,10 +68,12 @@ const STATUS_OF_TYPE: &[(&str, u16)] = &[
     ("timeout", 408),
     ("request_too_large", 413),
     ("invalid_request", 400),
+    ("server_error", 500),
+    ("slow_down", 503),
 ];
 
 /// A server's words, without secrets and cut short.
-pub(super) fn quote(words: &str, secrets: &Secrets) -> String {
+pub(crate) fn quote(words: &str, secrets: &Secrets) -> String {
     // Scrubbed before the final cut, which could otherwise leave the start of a key.
     let words = secrets.scrub(&shortened(words.trim(), 4 * QUOTED_CHARS));
     if words.is_empty() {
@@ -56,47 +83,46 @@ pub(super) fn quote(words: &str, secrets: &Secrets) -> String {
     }
 }
 
-pub(super) fn classify(http_status: u16, body: &str, secrets: &Secrets) -> ModelError {
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
+pub(crate) fn classify(http_status: u16, body: &str, secrets: &Secrets) -> ModelError {
+    let json = json::parse(body).unwrap_or_default();
     let root = json.get(0).unwrap_or(&json);
-    let error = [&root["error"], &root["choices"][0]["error"]]
+    let places = [
+        &root["error"],
+        &root["choices"][0]["error"],
+        &root["response"]["error"],
+    ];
+    let error = places
         .into_iter()
         .find(|error| !error.is_null())
         .unwrap_or(root);
-    let words = [error, &error["message"], &error["detail"]]
-        .into_iter()
-        .find_map(Value::as_str)
-        .unwrap_or(body);
+    let words = [error, &error["message"], &error["detail"]];
+    let words = words.into_iter().find_map(Value::as_str).unwrap_or(body);
+    let mut words = shortened(words, SEARCHED_CHARS);
     // OpenRouter's own words are only "Provider returned error".
-    let words = error["metadata"]["raw"]
-        .as_str()
-        .map_or(words.to_owned(), |raw| format!("{words}: {raw}"));
-    let labels = format!("{} {}", error["code"], error["type"]).to_lowercase();
+    if let Some(raw) = error["metadata"]["raw"].as_str() {
+        words = format!("{words}: {}", shortened(raw, SEARCHED_CHARS));
+    }
+    let detail = |field: &str| {
+        let mut details = error["details"].as_array().into_iter().flatten();
+        details.find_map(|detail| detail[field].as_str())
+    };
+    let reason = detail("reason").unwrap_or_default();
+    let labels = format!("{} {} {reason}", error["code"], error["type"]).to_lowercase();
 
-    let code = error["code"]
-        .as_u64()
-        .or_else(|| error["code"].as_str()?.parse().ok());
-    let code = code
-        .and_then(|code| u16::try_from(code).ok())
-        .filter(|code| (400..600).contains(code));
     let told = if http_status >= 300 {
         Some(http_status)
     } else {
-        code
+        status_in(&error["code"])
     };
-    let by_type = || {
-        STATUS_OF_TYPE
-            .iter()
-            .find(|(label, _)| labels.contains(label))
-            .map(|(_, status)| *status)
-    };
-    let status = told.or_else(by_type).unwrap_or(500);
-
+    let status = told.unwrap_or_else(|| status_of(&labels, is_final(root, error)));
     let everything = format!("{labels} {}", words.to_lowercase());
     let says = |signs: &[&str]| signs.iter().any(|sign| everything.contains(sign));
     let kind = match status {
         401 | 403 => ModelErrorKind::Authentication,
+        400 if says(BAD_KEY) => ModelErrorKind::Authentication,
         402 => ModelErrorKind::Quota,
+        // Whether it counts bytes or a minute's tokens, only a smaller request will do.
+        413 => ModelErrorKind::ContextOverflow,
         _ if says(QUOTA) => ModelErrorKind::Quota,
         429 => ModelErrorKind::RateLimit,
         _ if says(OVERFLOW) => ModelErrorKind::ContextOverflow,
@@ -107,22 +133,84 @@ pub(super) fn classify(http_status: u16, body: &str, secrets: &Secrets) -> Model
         _ => ModelErrorKind::BadRequest,
     };
     let advice = match status {
+        _ if says(NEEDS_RESPONSES) => " (use the Responses API: `OpenAi::new(name).responses()`)",
         300..400 => " (redirects are not followed; use the final URL as the base URL)",
         404 => " (check the model's name and the base URL)",
         _ => "",
     };
+
     let mut error = ModelError::new(kind, quote(&words, secrets) + advice)
         .with_status(told.unwrap_or(http_status));
     if kind == ModelErrorKind::MalformedReply {
         error = error.with_retryable(true);
     }
-    root["request_id"]
-        .as_str()
-        .into_iter()
-        .fold(error, |error, id| error.with_request_id(quote(id, secrets)))
+    if let Some(delay) = detail("retryDelay").and_then(seconds) {
+        error = error.with_retry_after(delay);
+    }
+    if let Some(id) = root["request_id"].as_str() {
+        error = error.with_request_id(quote(id, secrets));
+    }
+    error
 }
 
-pub(super) fn with_headers(
+fn status_in(code: &Value) -> Option<u16> {
+    let code = code.as_u64().or_else(|| code.as_str()?.parse().ok())?;
+    u16::try_from(code)
+        .ok()
+        .filter(|code| (400..600).contains(code))
+}
+
+fn status_of(labels: &str, is_final: bool) -> u16 {
+    match STATUS_OF_TYPE
+        .iter()
+        .find(|(label, _)| labels.contains(label))
+    {
+        Some((_, status)) => *status,
+        None if is_final => 400,
+        None => 500,
+    }
+}
+
+/// The Responses API has a code for each failure that passes, so any other is the request's fault.
+/// On the other wires, a failure that we do not know is worth a retry.
+fn is_final(root: &Value, error: &Value) -> bool {
+    let is_responses = root["status"] == "failed"
+        || matches!(root["type"].as_str(), Some("response.failed" | "error"));
+    is_responses && error["code"].is_string()
+}
+
+/// A protobuf duration, such as `34s`.
+fn seconds(text: &str) -> Option<Duration> {
+    let delay = Duration::try_from_secs_f64(text.strip_suffix('s')?.parse().ok()?).ok();
+    delay.filter(|delay| !delay.is_zero())
+}
+
+/// Mistral's API and its chat templates both name the length that they want.
+pub(crate) fn refuses_call_id(error: &ModelError) -> bool {
+    let words = error.message().to_lowercase();
+    words.contains("tool call id") && (words.contains("length of 9") || words.contains("length 9"))
+}
+
+pub(crate) fn transport_error(
+    error: &reqwest::Error,
+    server: &str,
+    secrets: &Secrets,
+) -> ModelError {
+    let kind = if error.is_timeout() {
+        ModelErrorKind::Timeout
+    } else {
+        ModelErrorKind::Transport
+    };
+    let what = if error.is_connect() {
+        "cannot connect to"
+    } else {
+        "lost the connection to"
+    };
+    let cause = secrets.scrub(&root_cause(error));
+    ModelError::new(kind, format!("{what} {server}: {cause}"))
+}
+
+pub(crate) fn with_headers(
     mut error: ModelError,
     status: u16,
     headers: &HeaderMap,

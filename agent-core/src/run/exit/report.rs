@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::run::meter::Spent;
 use crate::vocabulary::error::{AgentError, Suppressed};
-use crate::vocabulary::message::{Message, Usage};
+use crate::vocabulary::message::Message;
+use crate::vocabulary::usage::Usage;
 
 /// A run's result, with what it spent and said.
 #[derive(Debug)]

@@ -10,13 +10,13 @@ use crate::run::spans::Trace;
 use crate::run::state::RunState;
 use crate::run::step::{Effect, Path, Step, StepKind};
 use crate::vocabulary::error::Fault;
-use crate::vocabulary::message::Usage;
 use crate::vocabulary::model::{
     AnyModel, Failover, Model, ModelError, ModelErrorKind, ModelHost, Reply, Request,
 };
 use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 use crate::vocabulary::text::Name;
+use crate::vocabulary::usage::Usage;
 
 /// What all the attempts at one call share.
 pub(super) struct CallState {

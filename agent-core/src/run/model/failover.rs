@@ -16,9 +16,9 @@ use crate::run::delivery::emit;
 use crate::vocabulary::error::{Fault, Suppressed};
 use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::ids::Id;
-use crate::vocabulary::message::Usage;
 use crate::vocabulary::model::{Member, Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
+use crate::vocabulary::usage::Usage;
 
 pub(super) async fn ask_members(
     outer: &Attempt<'_>,

@@ -118,6 +118,7 @@ impl Step<'_, &mut Execution<'_>> {
         &mut self,
         spec: &ToolSpec,
         tool: &dyn DynTool,
+        asked: &Value,
     ) -> Result<Unjudged<Content>, FailedAttempt> {
         let attempt = &self.effect.attempt;
         let cx = ToolContext {
@@ -128,10 +129,12 @@ impl Step<'_, &mut Execution<'_>> {
         let stand_in = cx
             .context::<StandIns>()
             .and_then(|all| all.0.find(spec.name()));
-        let tool = stand_in.map_or(tool, |(_, stand_in)| stand_in);
-        let returned = self
-            .call(spec.timeout, || tool.call_boxed(&attempt.arguments, &cx))
-            .await;
+        let (checked, tool) = stand_in.unwrap_or((spec, tool));
+        let call = || match checked.check_keys(&attempt.arguments, asked) {
+            Ok(()) => tool.call_boxed(&attempt.arguments, &cx),
+            Err(stray) => Box::pin(std::future::ready(Err(stray))),
+        };
+        let returned = self.call(spec.timeout, call).await;
         match returned.unwrap_or_else(|fault| Err(ToolError::from_fault(fault))) {
             Ok(content) => {
                 self.effect.outcome = Outcome::Success;

@@ -16,6 +16,7 @@ use crate::run::state::RunState;
 use crate::run::step::{Path, Recovering, Refusal, Step};
 use crate::slots::hook_inputs::PendingCall;
 use crate::slots::notices::{KnowledgeUse, ToolUse};
+use crate::vocabulary::json;
 use crate::vocabulary::message::{Message, ToolCall};
 use crate::vocabulary::sync::boxed;
 use crate::vocabulary::text::{Content, quoted_list};
@@ -61,8 +62,16 @@ impl<'a> Call<'a> {
         path: Path,
         result: &'a mut Message,
     ) -> Self {
-        let (asked, not_json) = match serde_json::from_str(call.arguments()) {
-            Ok(arguments) => (Arc::new(arguments), None),
+        let (asked, not_json) = match json::parse(call.arguments()) {
+            Ok(mut arguments) => {
+                // Before the gate, so that it judges what the tool will get (P7).
+                if json::may_need_coercion(&arguments)
+                    && let Some((spec, _)) = offered.find(call.tool())
+                {
+                    json::coerce(&mut arguments, spec.parameters());
+                }
+                (Arc::new(arguments), None)
+            }
             Err(error) => (Arc::new(Value::from(call.arguments())), Some(error)),
         };
         let attempt = Attempt {
@@ -120,7 +129,7 @@ impl<'a> Call<'a> {
         };
         let mut step = step?;
         self.record(ABANDONED, true);
-        let content = match step.execute(spec, tool).await {
+        let content = match step.execute(spec, tool, &self.asked).await {
             Ok(content) => self.deliver(content, false).await?,
             Err(failure) => return Ok(Attempted::Failed(failure)),
         };
@@ -135,6 +144,10 @@ impl<'a> Call<'a> {
             return Err(unknown_tool(self.offered));
         };
         if let Some(error) = self.not_json.take() {
+            if error.is_data() {
+                let reason = "the arguments have too many values; split them over several calls";
+                return Err(ToolError::bad_arguments(reason));
+            }
             let reason = format!("the arguments are not JSON ({error})");
             return Err(ToolError::invalid_call(
                 ToolFailureKind::MalformedJson,

@@ -8,11 +8,12 @@ use serde_json::Value;
 use super::details::{ModelErrorRecord, Outcome, RecoveryAction, ToolResults};
 use crate::vocabulary::error::ErrorRecord;
 use crate::vocabulary::hook_kind::HookKind;
-use crate::vocabulary::message::{AssistantMessage, Usage};
+use crate::vocabulary::message::AssistantMessage;
 use crate::vocabulary::model::Purpose;
 use crate::vocabulary::name_table::name_table;
 use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::ToolFailureKind;
+use crate::vocabulary::usage::Usage;
 
 macro_rules! events {
     ($(#[doc = $doc:literal] $kind:ident = $name:literal { $($fields:tt)* })*) => {
@@ -97,6 +98,9 @@ events! {
         model: Name,
         /// The tokens that it cost.
         usage: Usage,
+        /// Why the model stopped, if the server gave a reason that this library does not know.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stop_reason: Option<Name>,
     }
     /// A tool began to run, having passed the `tool_call` hooks.
     ToolExecutionStart = "tool_execution_start" {

@@ -3,9 +3,9 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::vocabulary::error::{BoxError, Cause};
-use crate::vocabulary::message::Usage;
 use crate::vocabulary::name_table::name_table;
 use crate::vocabulary::text::{Name, one_line};
+use crate::vocabulary::usage::Usage;
 
 name_table! {
     /// The ways in which a model call fails.

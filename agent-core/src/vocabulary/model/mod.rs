@@ -37,7 +37,7 @@ use super::text::Name;
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a model",
-    label = "expected a model, such as `OpenAi::new(\"gpt-4.1-mini\")`",
+    label = "expected a model, such as `OpenAi::new(\"gpt-5.4-mini\")`",
     note = "if this is a `Result`, add `?`; a type of your own needs `impl Model`"
 )]
 pub trait Model: Send + Sync + 'static {

@@ -3,8 +3,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::vocabulary::message::{AssistantMessage, ProviderData, ToolCall, Usage};
+use crate::vocabulary::message::{AssistantMessage, ProviderData, ToolCall};
 use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::usage::Usage;
 
 /// A model's whole reply. One with no tool calls is the answer.
 #[derive(Clone, Default, PartialEq)]
@@ -17,6 +18,8 @@ pub(crate) struct ReplyParts {
     pub(crate) message: AssistantMessage,
     pub(crate) usage: Usage,
     pub(crate) model: Option<Name>,
+    /// Why the model stopped, if the server gave a reason that we do not know.
+    pub(crate) stop_reason: Option<Name>,
 }
 
 impl Reply {

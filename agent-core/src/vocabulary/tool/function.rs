@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::{DynTool, ToolContext, ToolError, ToolSpec, Tools};
 use crate::vocabulary::error::BoxError;
-use crate::vocabulary::schema::{read_value, schema_of};
+use crate::vocabulary::json::ArgumentType;
+use crate::vocabulary::schema::{accepts, read_value, schema_of};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Content;
 
@@ -91,8 +92,10 @@ impl FnTool {
                 Ok(content_of(&result)?)
             })
         });
+        let spec = ToolSpec::new(name, description, schema_of::<Args>());
+        let accepts: fn(&Value) -> bool = accepts::<Args>;
         Self(Tools::single(
-            ToolSpec::new(name, description, schema_of::<Args>()),
+            spec.typed(ArgumentType::new(accepts)),
             Arc::new(body),
         ))
     }

@@ -16,6 +16,7 @@ use serde_json::Value;
 pub(crate) use set::DynTool;
 pub use set::Tools;
 
+use super::json::{ArgumentType, find_stray_key, has_optional_property};
 use super::run_info::{RunInfo, run_accessors};
 use super::text::{Content, Name};
 
@@ -42,6 +43,8 @@ pub struct ToolSpec {
     parameters: Arc<Value>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) is_knowledge: bool,
+    argument_type: Option<ArgumentType>,
+    has_optional_argument: bool,
 }
 
 impl ToolSpec {
@@ -51,6 +54,8 @@ impl ToolSpec {
         Self {
             name: name.into(),
             description: description.into(),
+            argument_type: None,
+            has_optional_argument: has_optional_property(&parameters),
             parameters: Arc::new(parameters),
             timeout,
             is_knowledge: false,
@@ -79,6 +84,31 @@ impl ToolSpec {
     /// The JSON schema of the arguments.
     pub fn parameters(&self) -> &Value {
         &self.parameters
+    }
+
+    /// For a schema that is made from Rust types, with whether arguments parse as those.
+    pub(crate) fn typed(self, accepts: ArgumentType) -> Self {
+        Self {
+            argument_type: Some(accepts),
+            ..self
+        }
+    }
+
+    /// Refuses a key that the model `asked` with and that nothing reads. It runs the user's
+    /// `Deserialize`.
+    pub(crate) fn check_keys(&self, arguments: &Value, asked: &Value) -> Result<(), ToolError> {
+        if !self.has_optional_argument {
+            return Ok(());
+        }
+        match find_stray_key(
+            arguments,
+            asked,
+            &self.parameters,
+            self.argument_type.as_ref(),
+        ) {
+            Some(reason) => Err(ToolError::bad_arguments(reason)),
+            None => Ok(()),
+        }
     }
 }
 

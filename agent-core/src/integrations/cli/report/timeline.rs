@@ -75,6 +75,7 @@ impl Timeline {
                 message,
                 model,
                 usage,
+                ..
             } => {
                 at.end(
                     "model",

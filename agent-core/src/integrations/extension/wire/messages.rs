@@ -88,7 +88,7 @@ impl TryFrom<Vec<Value>> for List {
 
 impl List {
     fn add(&mut self, role: &str, entry: &Value) -> serde_json::Result<()> {
-        let own_keys = ["tool_calls", "call_id", "provider_data"];
+        let own_keys = ["tool_calls", "call_id", "provider_data", "unfinished"];
         if role != "system" && own_keys.iter().any(|key| entry.get(key).is_some()) {
             self.shape.get_or_insert(Shape::Own);
             self.parts.push(Part::Whole(Message::deserialize(entry)?));
@@ -202,7 +202,7 @@ impl List {
             messages.push(Message::Assistant(AssistantMessage {
                 content,
                 calls: (0..results.len()).map(call).collect(),
-                provider_data: None,
+                ..AssistantMessage::default()
             }));
             for (number, content) in results.into_iter().enumerate() {
                 messages.push(Message::Tool(ToolResult {

@@ -6,39 +6,18 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::Wire;
-use super::exchange::Connection;
-use crate::Request;
+use super::connection::Connection;
 use crate::integrations::http;
+use crate::integrations::provider::IDLE_TIMEOUT;
+use crate::{Dialect, ToolChoice};
 
-/// Whether the model must call a tool.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ToolChoice {
-    /// The model decides.
-    Auto,
-    /// It may not call one.
-    None,
-    /// It must call one on every turn, so only a failure or a budget ends the run.
-    Required,
-    /// It must call one on the first turn of each run, and then decides.
-    RequiredFirstTurn,
-    /// It must call this one on the first turn of each run, and then decides.
-    NamedFirstTurn(String),
-}
-
-/// How much of a provider's API a server can be trusted with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Dialect {
-    /// The provider itself, or a proxy for it. It enforces the output's schema even beside tools.
-    /// This is the default for the provider's own host.
-    Official,
-    /// Another server with the same API. The schema is described in the prompt, and also enforced
-    /// where that cannot switch the tools off. This is the default for any other host.
-    Compatible,
-    /// A server that refuses schemas. The schema is only described in the prompt.
-    Basic,
+/// Where a provider is found.
+pub(crate) struct Service {
+    pub(crate) official_url: &'static str,
+    pub(crate) is_official_host: fn(&str) -> bool,
+    /// Of each list, the first that is set counts.
+    pub(crate) key_variables: &'static [&'static str],
+    pub(crate) url_variables: &'static [&'static str],
 }
 
 /// The environment does not say how to reach a model.
@@ -61,6 +40,7 @@ pub enum EnvError {
 
 #[derive(Clone)]
 pub(crate) struct Settings {
+    service: &'static Service,
     pub(crate) model: String,
     pub(crate) base_url: String,
     pub(crate) api_key: Option<String>,
@@ -79,10 +59,11 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn new<W: Wire>(model: String) -> Self {
+    pub(crate) fn new(service: &'static Service, model: String) -> Self {
         Self {
+            service,
             model,
-            base_url: W::OFFICIAL_URL.to_owned(),
+            base_url: service.official_url.to_owned(),
             api_key: None,
             headers: Vec::new(),
             extra_body: Map::new(),
@@ -92,55 +73,54 @@ impl Settings {
             dialect: None,
             streaming: false,
             connect_timeout: http::CONNECT_TIMEOUT,
-            idle_timeout: Duration::from_secs(300),
+            idle_timeout: IDLE_TIMEOUT,
             max_reply_bytes: 32 << 20,
             connection: Arc::default(),
         }
     }
 
-    pub(crate) fn from_env<W: Wire>(model: String) -> Result<Self, EnvError> {
-        let variable = |name| {
-            std::env::var(name)
-                .ok()
-                .filter(|value| !value.trim().is_empty())
+    pub(crate) fn from_env(service: &'static Service, model: String) -> Result<Self, EnvError> {
+        let first_set = |names: &[&'static str]| {
+            let mut set = names
+                .iter()
+                .filter_map(|name| Some((*name, std::env::var(name).ok()?)));
+            set.find(|(_, value)| !value.trim().is_empty())
         };
-        let (api_key, base_url) = (variable(W::KEY_VARIABLE), variable(W::URL_VARIABLE));
-        if api_key.is_none() && base_url.is_none() {
-            return Err(EnvError::Missing {
-                key: W::KEY_VARIABLE,
-                url: W::URL_VARIABLE,
-            });
-        }
-        let base_url = base_url.unwrap_or_else(|| W::OFFICIAL_URL.to_owned());
-        http::parse_url(&base_url).map_err(|_| EnvError::InvalidUrl(W::URL_VARIABLE))?;
-        Ok(Self {
-            api_key,
-            base_url,
-            ..Self::new::<W>(model)
-        })
-    }
-
-    pub(crate) fn dialect<W: Wire>(&self) -> Dialect {
-        let host = |url| str::split(url, '/').nth(2);
-        let is_official = host(&self.base_url) == host(W::OFFICIAL_URL);
-        self.dialect.unwrap_or(if is_official {
-            Dialect::Official
-        } else {
-            Dialect::Compatible
-        })
-    }
-
-    /// The choice for this request. After the first turn, and for a skill without the named tool,
-    /// there is none.
-    pub(crate) fn tool_choice_for(&self, request: Request<'_>) -> Option<&ToolChoice> {
-        self.tool_choice.as_ref().filter(|choice| match choice {
-            _ if request.tools().is_empty() => false,
-            ToolChoice::RequiredFirstTurn => request.is_first_turn(),
-            ToolChoice::NamedFirstTurn(name) => {
-                request.is_first_turn() && request.tools().iter().any(|tool| tool.name() == name)
+        let mut settings = Self::new(service, model);
+        settings.api_key = first_set(service.key_variables).map(|(_, key)| key);
+        match first_set(service.url_variables) {
+            Some((name, url)) => {
+                http::parse_url(&url).map_err(|_| EnvError::InvalidUrl(name))?;
+                settings.base_url = url;
             }
-            _ => true,
-        })
+            None if settings.api_key.is_none() => {
+                return Err(EnvError::Missing {
+                    key: service.key_variables[0],
+                    url: service.url_variables[0],
+                });
+            }
+            None => {}
+        }
+        Ok(settings)
+    }
+
+    /// In lower case, and empty if the base URL is unusable.
+    pub(crate) fn host(&self) -> String {
+        let url = http::parse_url(&self.base_url).ok();
+        let host = url.as_ref().and_then(|url| url.host_str());
+        host.unwrap_or_default().to_owned()
+    }
+
+    pub(crate) fn has_official_host(&self) -> bool {
+        (self.service.is_official_host)(&self.host())
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        match self.dialect {
+            Some(dialect) => dialect,
+            None if self.has_official_host() => Dialect::Official,
+            None => Dialect::Compatible,
+        }
     }
 
     /// Leaves out the key, the headers, the extra body and all of the URL but its origin.
@@ -159,7 +139,7 @@ macro_rules! setters {
     () => {
         fn with(
             mut self,
-            change: impl FnOnce(&mut $crate::integrations::provider::settings::Settings),
+            change: impl FnOnce(&mut $crate::integrations::provider::wire::settings::Settings),
         ) -> Self {
             change(&mut self.settings);
             self.settings.connection = std::sync::Arc::default();
@@ -183,7 +163,8 @@ macro_rules! setters {
         }
 
         /// Sets a field in every request's body. An object is merged into ours of that name, and
-        /// null removes ours.
+        /// null removes ours. A field that is about tools, such as `parallel_tool_calls`, goes only
+        /// beside tools.
         pub fn extra_body(
             self,
             field: impl Into<String>,

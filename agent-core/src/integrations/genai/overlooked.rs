@@ -1,0 +1,71 @@
+//! Failures in a 200 that genai takes for an empty answer, or whose cause it drops. They are read
+//! from the server's own JSON.
+
+use serde_json::Value;
+
+use crate::integrations::http::secrets::Secrets;
+use crate::integrations::provider::classify::classify;
+use crate::integrations::provider::reply::Stop;
+use crate::{ModelError, ModelErrorKind};
+
+#[derive(Default)]
+pub(super) struct Overlooked {
+    error: Option<String>,
+    refusal: String,
+    stop: Option<Stop>,
+    /// The stream said `[DONE]`, which is enough without a stop reason.
+    pub(super) is_done: bool,
+}
+
+impl Overlooked {
+    /// Reads a whole body, or one event of a stream.
+    pub(super) fn read(&mut self, json: &Value) {
+        let response = json
+            .get("response")
+            .filter(|inner| inner.is_object())
+            .unwrap_or(json);
+        let choice = &json["choices"][0];
+        if !response["error"].is_null() || !choice["error"].is_null() || json["type"] == "error" {
+            self.error = Some(json.to_string());
+        }
+
+        let items = response["output"].as_array().into_iter().flatten();
+        let parts = items
+            .filter_map(|item| item["content"].as_array())
+            .flatten();
+        for said in parts.chain([&choice["message"], &choice["delta"]]) {
+            self.refusal.extend(said["refusal"].as_str());
+        }
+
+        if let Some(reason) = json["promptFeedback"]["blockReason"].as_str() {
+            self.stop = Some(Stop::refused(reason));
+        } else if let Some(status @ ("incomplete" | "cancelled")) = response["status"].as_str() {
+            let reason = response["incomplete_details"]["reason"].as_str();
+            self.stop = Some(Stop::from_status(status, reason));
+        } else if json["choices"].as_array().is_some_and(Vec::is_empty)
+            && json["object"] == "chat.completion"
+        {
+            let message = "the reply has no choices".to_owned();
+            self.stop = Some(Stop::Failed(ModelErrorKind::MalformedReply, message));
+        }
+    }
+
+    /// For a body that genai could not read, as it cannot one whose call was cut off.
+    pub(super) fn read_cut(&mut self, json: &Value) {
+        let stop = json["choices"][0]["finish_reason"]
+            .as_str()
+            .map(Stop::from_reason);
+        self.stop = self.stop.take().or(stop.filter(Stop::is_failure));
+    }
+
+    pub(super) fn take_stop(&mut self, secrets: &Secrets) -> Result<Option<Stop>, ModelError> {
+        if let Some(error) = &self.error {
+            return Err(classify(200, error, secrets));
+        }
+        if !self.refusal.is_empty() {
+            let refusal = std::mem::take(&mut self.refusal);
+            return Ok(Some(Stop::Failed(ModelErrorKind::Refused, refusal)));
+        }
+        Ok(self.stop.take())
+    }
+}

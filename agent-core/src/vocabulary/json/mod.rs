@@ -1,0 +1,12 @@
+//! The JSON that a model writes: its size, and the mistakes that its schema shows.
+
+mod coerce;
+mod shape;
+mod stray;
+mod weight;
+
+pub(crate) use coerce::{coerce, may_need_coercion};
+pub(crate) use stray::{ArgumentType, find_stray_key, has_optional_property};
+#[cfg(feature = "__provider")]
+pub(crate) use weight::{MAX_WEIGHT, weight};
+pub(crate) use weight::{is_too_heavy, parse};

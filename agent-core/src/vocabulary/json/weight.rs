@@ -1,0 +1,45 @@
+//! Parsing a model's JSON within a bound on memory. Eight bytes of `{"a":1},` take 700 in a `Value`.
+
+use serde::de::Error;
+use serde_json::Value;
+
+/// More than a model can write in one reply.
+pub(crate) const MAX_WEIGHT: usize = 16 << 20;
+/// No byte of JSON weighs more than this.
+const MAX_BYTE_WEIGHT: usize = 700;
+
+/// About the bytes that `text` takes as a `Value`, beside those of its strings.
+pub(crate) fn weight(text: &str) -> usize {
+    let (mut weight, mut in_string, mut is_escaped) = (0_usize, false, false);
+    let mut previous = b' ';
+    for byte in text.bytes() {
+        if in_string {
+            in_string = is_escaped || byte != b'"';
+            is_escaped = !is_escaped && byte == b'\\';
+        } else if !byte.is_ascii_whitespace() {
+            in_string = byte == b'"';
+            weight = weight.saturating_add(match (previous, byte) {
+                (b'{', b'}') | (b'[', b']') => 0,
+                (b'{', _) => MAX_BYTE_WEIGHT,
+                (b'[', _) => 300,
+                (b',', _) => 100,
+                _ => 0,
+            });
+            previous = byte;
+        }
+    }
+    weight
+}
+
+pub(crate) fn is_too_heavy(text: &str) -> bool {
+    text.len() > MAX_WEIGHT / MAX_BYTE_WEIGHT
+        && weight(text) > MAX_WEIGHT.max(text.len().saturating_mul(4))
+}
+
+/// Text that is too heavy gives an error that `is_data`, which no other text does.
+pub(crate) fn parse(text: &str) -> Result<Value, serde_json::Error> {
+    if is_too_heavy(text) {
+        return Err(Error::custom("too many values"));
+    }
+    serde_json::from_str(text)
+}
