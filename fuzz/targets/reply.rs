@@ -6,6 +6,7 @@
 use std::io;
 use std::sync::{LazyLock, Mutex};
 
+use agent_core::Gemini;
 use agent_core::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -20,7 +21,7 @@ static RESPONSE: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 static READ: Mutex<Option<Result<Reply, ModelError>>> = Mutex::new(None);
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
-static MODELS: LazyLock<[AnyModel; 2]> = LazyLock::new(|| {
+static MODELS: LazyLock<[AnyModel; 4]> = LazyLock::new(|| {
     let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     RUNTIME.spawn(async move {
@@ -28,15 +29,14 @@ static MODELS: LazyLock<[AnyModel; 2]> = LazyLock::new(|| {
             tokio::spawn(serve(listener.accept().await.unwrap().0));
         }
     });
+    let openai = OpenAi::new("m").base_url(&url).api_key(KEY).streaming(true);
+    let claude = Anthropic::new("m").base_url(&url).api_key(KEY);
+    let gemini = Gemini::new("m").base_url(&url).api_key(KEY);
     [
-        AnyModel::new(Tap(OpenAi::new("m")
-            .base_url(&url)
-            .api_key(KEY)
-            .streaming(true))),
-        AnyModel::new(Tap(Anthropic::new("m")
-            .base_url(&url)
-            .api_key(KEY)
-            .streaming(true))),
+        AnyModel::new(Tap(openai.clone())),
+        AnyModel::new(Tap(claude.streaming(true))),
+        AnyModel::new(Tap(openai.responses())),
+        AnyModel::new(Tap(gemini.streaming(true))),
     ]
 });
 
@@ -70,12 +70,7 @@ impl<M: Model> Model for Tap<M> {
 }
 
 /// Checks what holds of any reply, and returns all that was read of it.
-fn read(
-    model: &AnyModel,
-    (status, content_type): (u16, &str),
-    body: &[u8],
-    chunk: usize,
-) -> String {
+fn read(wire: usize, (status, content_type): (u16, &str), body: &[u8], chunk: usize) -> String {
     let head = format!(
         "HTTP/1.1 {status} X\r\ncontent-type: {content_type}\r\ntransfer-encoding: chunked\r\n\r\n"
     );
@@ -84,7 +79,7 @@ fn read(
     let chunks: Vec<_> = body.chunks(chunk).chain([&[][..]]).map(frame).collect();
     *RESPONSE.lock().unwrap() = [head.into_bytes(), chunks.concat()].concat();
 
-    let agent: Agent<&str, String> = agent! { model model.clone() };
+    let agent: Agent<&str, String> = agent! { model MODELS[wire].clone() };
     let mut events = agent
         .events()
         .only([EventKind::MessageUpdate])
@@ -98,15 +93,17 @@ fn read(
     }
 
     let read = READ.lock().unwrap().take().unwrap();
+    // On the other wires, a whole item or an abandoned block can differ from its deltas.
+    let shows_its_answer = matches!(wire, 0 | 3);
     match &read {
-        Ok(reply) => assert_eq!(
-            (status, reply.message().content().text()),
-            (200, &*streamed)
-        ),
+        Ok(reply) => {
+            assert_eq!(status, 200);
+            assert!(!shows_its_answer || reply.message().content().text() == streamed);
+        }
         Err(error) => {
             let partial = error.partial_text().unwrap_or_default();
             assert!(
-                partial == streamed || partial.contains("[redacted]"),
+                !shows_its_answer || partial == streamed || partial.contains("[redacted]"),
                 "{partial:?} is not {streamed:?}"
             );
             let shown = format!(
@@ -128,15 +125,12 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [choice, size, body @ ..] = data else {
         return;
     };
-    let (model, head) = (
-        &MODELS[usize::from(choice % 2)],
-        HEADS[usize::from(choice / 2 % 4)],
-    );
-    let plain = read(model, head, body, usize::MAX);
+    let (wire, head) = (usize::from(choice % 4), HEADS[usize::from(choice / 4 % 4)]);
+    let plain = read(wire, head, body, usize::MAX);
     // A few dozen chunks at most, which keeps long bodies quick.
     let chunk = usize::from(*size).max(body.len() / 32).max(1);
     assert_eq!(
-        read(model, head, body, chunk),
+        read(wire, head, body, chunk),
         plain,
         "chunks of {chunk} bytes"
     );
@@ -144,7 +138,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let ending = ["\r\n", "\r", "\n: comment\n"][usize::from(size % 3)];
         let lines: Vec<_> = agent_core_fuzz::lines(body).collect();
         assert_eq!(
-            read(model, head, &lines.join(ending.as_bytes()), chunk),
+            read(wire, head, &lines.join(ending.as_bytes()), chunk),
             plain,
             "lines that end in {ending:?}"
         );

@@ -13,6 +13,7 @@ use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::compaction::Compaction;
+use crate::vocabulary::json::describes_object;
 use crate::vocabulary::model::{AnyModel, Model};
 use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::text::{Content, Name};
@@ -282,7 +283,7 @@ fn check_tools(tools: &Tools) -> Result<(), BuildError> {
         if !(1..=64).contains(&name.len()) || !name.bytes().all(allowed) {
             return Err(BuildError::InvalidName(name));
         }
-        if spec.parameters()["type"] != "object" {
+        if !describes_object(spec.parameters()) {
             return Err(BuildError::ArgumentsNotAnObject(name));
         }
         if tools.specs[..place]

@@ -1,6 +1,7 @@
 //! The library's behaviour, through its public API. Tests named `p1_…` to `p11_…` hold the
 //! promises.
 
+mod arguments;
 mod budgets;
 mod bus;
 mod compaction;
@@ -22,7 +23,7 @@ mod memory;
 mod output;
 mod panics;
 mod prelude;
-#[cfg(all(feature = "openai", feature = "anthropic"))]
+#[cfg(all(feature = "openai", feature = "anthropic", feature = "gemini"))]
 mod providers;
 mod recovery;
 mod redaction;

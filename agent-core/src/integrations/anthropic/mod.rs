@@ -173,3 +173,29 @@ impl fmt::Debug for Anthropic {
         self.settings.debug("Anthropic", f)
     }
 }
+
+/// These depend on Anthropic's own host, whose name cannot be given to a loopback server.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newer_version_is_only_for_anthropics_host_with_no_sampling_parameter() {
+        let claude = || Anthropic::new("m");
+        assert_eq!(claude().version(), "2026-10-21");
+        for older in [
+            claude().temperature(0.0),
+            claude().extra_body("top_k", 5),
+            claude().base_url("http://127.0.0.1"),
+        ] {
+            assert_eq!(older.version(), "2023-06-01");
+        }
+    }
+
+    #[test]
+    fn a_reply_that_may_take_over_ten_minutes_is_streamed() {
+        let claude = || Anthropic::new("m");
+        assert_eq!((claude().output_cap(), claude().streams()), (16_384, false));
+        assert!(claude().max_tokens(21_334).streams() && claude().thinking(20_000).streams());
+    }
+}

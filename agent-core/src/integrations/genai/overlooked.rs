@@ -50,10 +50,17 @@ impl Overlooked {
         }
     }
 
-    /// For a body that genai could not read, as it cannot one whose call was cut off.
+    /// For a body that genai could not read, as it cannot one with a cut call or no content.
     pub(super) fn read_cut(&mut self, json: &Value) {
-        let stop = json["choices"][0]["finish_reason"]
-            .as_str()
+        let places = [
+            &json["choices"][0]["finish_reason"],
+            &json["candidates"][0]["finishReason"],
+            &json["stop_reason"],
+            &json["stopReason"],
+        ];
+        let stop = places
+            .into_iter()
+            .find_map(Value::as_str)
             .map(Stop::from_reason);
         self.stop = self.stop.take().or(stop.filter(Stop::is_failure));
     }

@@ -97,7 +97,10 @@ pub(super) fn prepare(model: &Genai, outgoing: &Outgoing<'_>, to: &Destination) 
 /// genai closes every object in a schema, so it gets only one that has a strict form.
 fn response_format(schema: &Value, to: &Destination) -> Option<ChatResponseFormat> {
     let schema = match to.kind {
-        AdapterKind::DeepSeek => return Some(ChatResponseFormat::JsonMode),
+        // DeepSeek refuses a schema, and genai passes none on to Ollama.
+        AdapterKind::DeepSeek | AdapterKind::Ollama | AdapterKind::OllamaCloud => {
+            return Some(ChatResponseFormat::JsonMode);
+        }
         _ if to.family == Family::Gemini => for_gemini(loose_answer(schema, Dialect::Compatible)),
         _ if to.is_claude => strict_answer(schema, &ANTHROPIC)?,
         _ => strict_answer(schema, &OPENAI)?,

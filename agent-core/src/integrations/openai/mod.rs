@@ -1,6 +1,8 @@
 //! OpenAI's two APIs: Chat Completions and Responses.
 
 mod chat;
+#[cfg(test)]
+mod hosts;
 mod responses;
 mod shared;
 

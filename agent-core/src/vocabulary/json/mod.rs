@@ -6,6 +6,7 @@ mod stray;
 mod weight;
 
 pub(crate) use coerce::{coerce, may_need_coercion};
+pub(crate) use shape::describes_object;
 pub(crate) use stray::{ArgumentType, find_stray_key, has_optional_property};
 #[cfg(feature = "__provider")]
 pub(crate) use weight::{MAX_WEIGHT, weight};

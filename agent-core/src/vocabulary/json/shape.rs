@@ -101,6 +101,14 @@ impl<'a> Shape<'a> {
     }
 }
 
+/// Whether the schema, or one of its variants, is that of an object.
+pub(crate) fn describes_object(schema: &Value) -> bool {
+    let variants = Shape::of(schema).variants;
+    variants
+        .iter()
+        .any(|node| allows_type_of(node, &Map::new().into()))
+}
+
 pub(super) fn list<'a>(node: &'a Node, keyword: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
     node.get(keyword)
         .and_then(Value::as_array)

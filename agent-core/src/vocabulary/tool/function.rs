@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use smallvec::SmallVec;
 
 use super::{DynTool, ToolContext, ToolError, ToolSpec, Tools};
 use crate::vocabulary::error::BoxError;
@@ -28,7 +29,14 @@ pub(crate) fn content_of<T: Serialize + 'static>(value: &T) -> Result<Content, s
         .or(any.downcast_ref::<&str>().copied())
     {
         Some(text) => Ok(text.into()),
-        None => serde_json::to_string(value).map(Content::from),
+        None => {
+            // A short result then needs no allocation.
+            let mut json = SmallVec::<[u8; 128]>::new();
+            serde_json::to_writer(&mut json, value)?;
+            str::from_utf8(&json)
+                .map(Content::from)
+                .map_err(serde::ser::Error::custom)
+        }
     }
 }
 

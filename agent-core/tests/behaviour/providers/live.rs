@@ -51,15 +51,19 @@ async fn llama_calls_a_tool_and_gives_a_typed_answer() {
 
 #[tokio::test]
 #[ignore = "needs Ollama"]
-async fn ollama_gives_typed_output() {
+async fn ollama_gives_typed_output_in_both_formats() {
+    routes_a_ticket(live("LIVE_OLLAMA_URL")).await;
+    routes_a_ticket(live("LIVE_OLLAMA_URL").responses()).await;
+}
+
+async fn routes_a_ticket(model: impl Model) {
     #[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
     #[serde(rename_all = "lowercase")]
     enum Team {
         Billing,
         Shipping,
     }
-    let agent: Agent<&str, Team> =
-        agent! { model live("LIVE_OLLAMA_URL"); prompt "Route the ticket to a team." };
+    let agent: Agent<&str, Team> = agent! { model model; prompt "Route the ticket to a team." };
     let report = agent.run("My card was charged twice.").report().await;
     assert!(report.result.is_ok() && report.turns == 1, "{report:#?}");
 }
@@ -96,22 +100,25 @@ impl Model for CallThenAnswer {
     }
 }
 
-/// Both wire formats, whole and streamed.
+/// Three wire formats, whole and streamed.
 fn every_way(with_tools: bool) -> impl Iterator<Item = AnyModel> {
     [false, true].into_iter().flat_map(move |streaming| {
-        let (chat, messages) = (
+        let (chat, responses) = (
             llama().streaming(streaming),
-            llama_messages().streaming(streaming),
+            llama().responses().streaming(streaming),
         );
+        let messages = llama_messages().streaming(streaming);
         if with_tools {
             [
                 AnyModel::new(chat.tool_choice(ToolChoice::Required)),
+                AnyModel::new(responses.tool_choice(ToolChoice::Required)),
                 AnyModel::new(messages.tool_choice(ToolChoice::Required)),
             ]
         } else {
             // llama.cpp's Messages API ignores a `tool_choice` of none.
             [
                 AnyModel::new(chat.extra_body("tools", ())),
+                AnyModel::new(responses.extra_body("tools", ())),
                 AnyModel::new(messages.extra_body("tools", ())),
             ]
         }
@@ -120,22 +127,129 @@ fn every_way(with_tools: bool) -> impl Iterator<Item = AnyModel> {
 
 #[tokio::test]
 #[ignore = "needs llama.cpp"]
-async fn llama_runs_a_tool_in_both_formats_streamed_and_whole() {
+async fn llama_runs_a_tool_in_every_format_streamed_and_whole() {
     for (calling, answering) in every_way(true).zip(every_way(false)) {
-        let model = CallThenAnswer(calling, answering);
-        let log = Log::default();
+        runs_a_tool(CallThenAnswer(calling, answering)).await;
+    }
+}
+
+async fn runs_a_tool(model: impl Model) {
+    let log = Log::default();
+    let agent: Chat = agent! {
+        model model;
+        clone log;
+        /// Add two numbers.
+        tool add(a: i64, b: i64) -> i64 { log.add(a + b); a + b }
+    };
+    let report = agent.run("Add 17 and 25.").report().await;
+    assert!(
+        report.result.is_ok() && log.lines().first().is_some_and(|sum| sum == "42"),
+        "{report:#?}"
+    );
+    assert!(report.usage.input_tokens > 0 && report.usage.output_tokens > 0);
+}
+
+#[cfg(feature = "genai")]
+#[tokio::test]
+#[ignore = "needs llama.cpp and Ollama"]
+async fn the_genai_adapter_runs_a_tool_on_llama_and_gives_typed_output_on_ollama() {
+    use genai::adapter::AdapterKind;
+    let on = |url: String, kind| {
+        super::adapter::pointed_at(&url, kind, &variable("LIVE_MODEL"))
+            .temperature(0.0)
+            .max_tokens(300)
+    };
+    for streaming in [false, true] {
+        let calling = on(variable("LIVE_LLAMA_URL") + "/v1", AdapterKind::OpenAI);
+        let calling = calling
+            .tool_choice(ToolChoice::Required)
+            .streaming(streaming);
+        let answering = llama().extra_body("tools", ());
+        runs_a_tool(CallThenAnswer(
+            AnyModel::new(calling),
+            AnyModel::new(answering),
+        ))
+        .await;
+        routes_a_ticket(
+            on(variable("LIVE_OLLAMA_URL") + "/v1", AdapterKind::OpenAI).streaming(streaming),
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama.cpp and Ollama"]
+async fn responses_keeps_a_conversation_and_knows_a_cut_reply_on_both_servers() {
+    for server in ["LIVE_LLAMA_URL", "LIVE_OLLAMA_URL"] {
+        for streaming in [false, true] {
+            let model = live(server).responses().streaming(streaming);
+            let agent: Chat = agent! { model model.clone() };
+            // The first reply is another model's, so it goes back as plain text.
+            let messages = [Message::user("Hello."), Message::assistant("Hello!")];
+            let mut chat = agent.resume(saved(&messages)).unwrap();
+            assert_has(
+                chat.run("What is the capital of France?").await.unwrap(),
+                "Paris",
+            );
+            assert_has(
+                chat.run("What is the capital of Italy?").await.unwrap(),
+                "Rome",
+            );
+
+            let agent: Chat = agent! { model model.max_tokens(5) };
+            let error = agent.run("Tell a long story.").await.unwrap_err();
+            assert_eq!(model_failure(&error).kind(), ModelErrorKind::Truncated);
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs llama.cpp"]
+async fn llamas_cache_serves_nearly_all_of_the_request_before() {
+    let (field, steady) = ("chat_template_kwargs", json!({"steady": true}));
+    let chat = llama()
+        .tool_choice(ToolChoice::Required)
+        .extra_body(field, steady.clone());
+    let messages = llama_messages()
+        .tool_choice(ToolChoice::Required)
+        .extra_body(field, steady);
+    for model in [
+        AnyModel::new(chat.clone()),
+        AnyModel::new(chat.responses()),
+        AnyModel::new(messages),
+    ] {
         let agent: Chat = agent! {
             model model;
-            clone log;
+            budget Budget::new().turns(2);
             /// Add two numbers.
-            tool add(a: i64, b: i64) -> i64 { log.add(a + b); a + b }
+            tool add(a: i64, b: i64) -> i64 { a + b }
         };
-        let report = agent.run("Add 17 and 25.").report().await;
-        assert!(
-            report.result.is_ok() && log.lines().first().is_some_and(|sum| sum == "42"),
-            "{report:#?}"
-        );
+        let (mut chat, mut billed) = (agent.session(), agent.events().only([EventKind::Usage]));
+        for input in ["Add 17 and 25.", "Add 3 and 4."] {
+            assert_eq!(
+                chat.run(input).await.unwrap_err().stage(),
+                Stage::BudgetExceeded
+            );
+        }
+        let usages: Vec<_> = waiting(&mut billed)
+            .iter()
+            .map(|e| payload(e)["usage"].take())
+            .collect();
+        assert_eq!(usages.len(), 4);
+        for pair in usages.windows(2) {
+            let [read, cached] = [&pair[0]["input_tokens"], &pair[1]["cached_input_tokens"]];
+            println!("{cached} cached of the {read} before");
+            assert!(
+                cached.as_f64().unwrap() >= 0.9 * read.as_f64().unwrap(),
+                "{usages:?}"
+            );
+        }
     }
+}
+
+fn saved(messages: &[Message]) -> String {
+    let turns = messages.len() / 2;
+    json!({"format": "agent-core session", "version": 1, "id": "s", "turns": turns, "messages": messages}).to_string()
 }
 
 #[tokio::test]
@@ -145,21 +259,14 @@ async fn a_real_overflow_is_mended_unless_the_input_alone_is_too_large() {
         Message::user("I walked the dog today. ".repeat(40)),
         Message::assistant("Noted."),
     ];
-    let messages: Vec<_> = old_turn.iter().cycle().take(12).collect();
-    let saved = json!({
-        "format": "agent-core session",
-        "version": 1,
-        "id": "s",
-        "turns": 6,
-        "messages": messages
-    });
+    let messages: Vec<_> = old_turn.iter().cycle().take(12).cloned().collect();
     for model in every_way(false) {
         let agent: Agent<String, String> = agent! { model model };
         let (seen, mut compactions) = (
             observed(&agent),
             agent.events().only([EventKind::Compaction]),
         );
-        let mut chat = agent.resume(saved.to_string()).unwrap();
+        let mut chat = agent.resume(saved(&messages)).unwrap();
         chat.run("What is the capital of France?".to_owned())
             .await
             .unwrap();

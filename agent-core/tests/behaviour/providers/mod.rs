@@ -1,12 +1,23 @@
 //! Providers, against loopback servers.
 
+#[cfg(feature = "genai")]
+mod adapter;
 mod anthropic;
+mod every_wire;
 mod failures;
+mod foreign_schemas;
+mod gemini;
+mod histories;
+mod hosted;
 mod live;
 mod openai;
+mod quirks;
 mod recorded;
+mod responses;
 mod schemas;
+mod stop_reasons;
 mod streams;
+mod wires;
 
 use agent_core::prelude::*;
 use agent_core::{ErrorKind, Report, Value};

@@ -1,8 +1,9 @@
-//! Replies that real providers sent. `RECORDED_REPLIES` names a folder with a `cases.jsonl`, which
-//! is not ours to ship.
+//! Replies that real providers sent. `RECORDED_REPLIES` names a folder of `.jsonl` files, which
+//! are not ours to ship.
 
 use std::sync::{Arc, Mutex};
 
+use super::wires::Wire;
 use super::*;
 
 /// Keeps what the model inside it gave, before the loop acts on it.
@@ -16,7 +17,8 @@ impl Model for Tap {
                 "arguments": serde_json::from_str::<Value>(call.arguments()).ok()
             })
         };
-        let read = match self.0.complete(request).await.as_ref().map(Reply::message) {
+        let replied = self.0.complete(request).await;
+        let read = match replied.as_ref().map(Reply::message) {
             Ok(said) if said.tool_calls().is_empty() => {
                 json!({"outcome": "text", "text": said.content()})
             }
@@ -36,7 +38,7 @@ impl Model for Tap {
             }
         };
         *self.1.lock().unwrap() = read;
-        Ok(Reply::text("done"))
+        replied
     }
 }
 
@@ -45,10 +47,9 @@ impl Model for Tap {
 async fn every_recording_is_read_as_the_official_sdk_reads_it() {
     let folder = std::env::var("RECORDED_REPLIES").expect("RECORDED_REPLIES");
     let (mut checked, mut wrong) = (0, Vec::new());
-    for line in std::fs::read_to_string(format!("{folder}/cases.jsonl"))
-        .unwrap()
-        .lines()
-    {
+    let files = ["cases", "responses", "gemini"]
+        .map(|name| std::fs::read_to_string(format!("{folder}/{name}.jsonl")).unwrap());
+    for line in files.iter().flat_map(|file| file.lines()) {
         let mut case: Value = serde_json::from_str(line).unwrap();
         // The SDK passes null arguments on, and we read them as none.
         let calls = case["expect"]
@@ -74,15 +75,26 @@ async fn every_recording_is_read_as_the_official_sdk_reads_it() {
             .chain([reply])
         {
             let (server, read) = (Server::start([reply]).await, Arc::<Mutex<Value>>::default());
-            let model = match case["wire"].as_str() {
-                Some("openai") => AnyModel::new(openai(&server).streaming(streaming)),
-                _ => AnyModel::new(claude(&server).streaming(streaming)),
+            let wire = match case["wire"].as_str().unwrap() {
+                "openai" => Wire::Chat,
+                "responses" => Wire::Responses,
+                "gemini" => Wire::Gemini,
+                _ => Wire::Messages,
             };
-            run_on(Tap(model, read.clone()), &Log::default())
-                .await
-                .result
-                .unwrap();
-            let read = read.lock().unwrap();
+            let model = if streaming {
+                wire.streamed()
+            } else {
+                wire.whole()
+            }
+            .model(&server);
+            let agent: Chat = agent! {
+                model Tap(model, read.clone());
+                retry RetryPolicy::none();
+                budget Budget::new().turns(1);
+            };
+            let usage = agent.run("go").report().await.usage;
+            let mut read = read.lock().unwrap();
+            read["usage"] = json!({"input": usage.input_tokens, "output": usage.output_tokens, "reasoning": usage.reasoning_tokens, "cache_read": usage.cached_input_tokens});
             if case["expect"]
                 .as_object()
                 .unwrap()
