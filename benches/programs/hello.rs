@@ -4,7 +4,7 @@ use agent_core::prelude::*;
 async fn main() -> Result<(), BoxError> {
     let greeter = agent! {
         "greeter": &str -> String;
-        model OpenAi::from_env("gpt-4.1-mini")?;
+        model OpenAi::from_env("gpt-5.4-mini")?;
         prompt "Be brief."
     };
     println!("{}", greeter.run("Hello!").await?);

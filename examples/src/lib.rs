@@ -105,6 +105,7 @@ compiled! {
     journal: "docs/journal.md",
     models: "docs/models.md",
     operating: "docs/operating.md",
+    providers: "docs/providers.md",
     sessions: "docs/sessions.md",
     testing: "docs/testing.md",
     tracing: "docs/tracing.md",

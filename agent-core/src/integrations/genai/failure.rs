@@ -51,7 +51,8 @@ pub(super) fn translate(error: &Error, to: &Destination) -> ModelError {
             }
         }
         Error::ChatResponse { body, .. } => classify(200, &body.to_string(), secrets),
-        // Most often these are arguments that the model wrote badly, and another sample may be fine.
+        // Most often these are arguments that the model wrote badly, and another sample may be
+        // fine.
         Error::ChatResponseGeneration { cause, .. } => botched(cause, secrets),
         Error::StreamParse { serde_error, .. } | Error::SerdeJson(serde_error) => {
             botched(&serde_error.to_string(), secrets)

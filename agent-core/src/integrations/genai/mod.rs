@@ -61,8 +61,8 @@ impl Genai {
         Ok(Client::builder().with_reqwest(http::client_for_any_host()?))
     }
 
-    /// Sets genai's own options, such as the reasoning effort, in place of any that were set before.
-    /// The response format, the raw frame sink and what to capture are the adapter's.
+    /// Sets genai's own options, such as the reasoning effort, in place of any that were set
+    /// before. The response format, the raw frame sink and what to capture are the adapter's.
     pub fn options(self, options: ChatOptions) -> Self {
         Self { options, ..self }
     }

@@ -234,7 +234,7 @@ fn is_unlike_a_word(text: &str) -> bool {
     text.len() >= 2 * TELLING || looks_generated(text)
 }
 
-/// `x7Kq2Zp` does, and `v1beta`, `Messages` and `gpt-4o` do not.
+/// `x7Kq2Zp` does, and `v1beta`, `Messages` and `gpt-6` do not.
 pub(crate) fn looks_generated(text: &str) -> bool {
     let is_version = |run: &str| {
         run.len() <= TELLING && matches!(run.as_bytes(), [b'v', b'0'..=b'9', b'a' | b'b', ..])

@@ -46,7 +46,7 @@ pub struct McpError {
 /// let server = McpServer::spawn(std::process::Command::new("mcp-server-time")).await?;
 /// let clock = agent! {
 ///     "clock": String -> String;
-///     model OpenAi::from_env("gpt-4.1-mini")?;
+///     model OpenAi::from_env("gpt-5.4-mini")?;
 ///     tools server.tools();
 /// };
 /// # Ok(()) }

@@ -1,4 +1,5 @@
-//! Parsing a model's JSON within a bound on memory. Eight bytes of `{"a":1},` take 700 in a `Value`.
+//! Parsing a model's JSON within a bound on memory. Eight bytes of `{"a":1},` take 700 in a
+//! `Value`.
 
 use serde::de::Error;
 use serde_json::Value;

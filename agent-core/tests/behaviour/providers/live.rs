@@ -218,18 +218,19 @@ async fn llamas_cache_serves_nearly_all_of_the_request_before() {
         AnyModel::new(chat.responses()),
         AnyModel::new(messages),
     ] {
-        let agent: Chat = agent! {
+        let agent: Agent<String, String> = agent! {
             model model;
             budget Budget::new().turns(2);
             /// Add two numbers.
             tool add(a: i64, b: i64) -> i64 { a + b }
         };
         let (mut chat, mut billed) = (agent.session(), agent.events().only([EventKind::Usage]));
-        for input in ["Add 17 and 25.", "Add 3 and 4."] {
-            assert_eq!(
-                chat.run(input).await.unwrap_err().stage(),
-                Stage::BudgetExceeded
-            );
+        for sum in ["17 and 25", "3 and 4"] {
+            let report = chat
+                .run(format!("Add {sum}. Reply with a <tool_call>."))
+                .report()
+                .await;
+            assert_eq!(report.turns, 2, "{report:#?}");
         }
         let usages: Vec<_> = waiting(&mut billed)
             .iter()

@@ -1,7 +1,7 @@
 //! What several topics share.
 
 #[cfg_attr(
-    not(feature = "anthropic"),
+    not(all(feature = "anthropic", feature = "gemini")),
     allow(dead_code, reason = "the providers' tests use all of it")
 )]
 pub mod server;

@@ -17,7 +17,8 @@ pub(crate) fn latest<const N: usize>(known: &mut [u64; N], new: [Count; N]) -> [
 }
 
 /// Charges what the total has beyond the input and the output. From Gemini that is thinking, as it
-/// is where the server counts reasoning apart from the output. Otherwise it is input, such as audio.
+/// is where the server counts reasoning apart from the output. Otherwise it is input, such as
+/// audio.
 pub(crate) fn with_total(mut usage: Usage, total: u64, is_gemini: bool) -> Usage {
     let rest = total.saturating_sub(usage.total_tokens());
     if is_gemini || rest == usage.reasoning_tokens || usage.reasoning_tokens > usage.output_tokens {

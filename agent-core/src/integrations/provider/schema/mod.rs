@@ -1,6 +1,7 @@
 //! Schemas that providers accept, from whatever a type or a tool's server gave.
 //!
-//! What goes out may allow more than the original. The tool or the type still checks what comes back.
+//! What goes out may allow more than the original. The tool or the type still checks what comes
+//! back.
 
 mod gemini;
 mod order;
