@@ -32,6 +32,28 @@ impl ProcessGroup {
         })
     }
 
+    /// For a child whose input has been closed. It has `grace` to exit, and then the group has as
+    /// long between SIGTERM and SIGKILL.
+    #[cfg(feature = "mcp")]
+    pub(crate) async fn end_gently(mut self, grace: std::time::Duration) {
+        use tokio::time::timeout;
+        let _ = timeout(grace, self.child.wait()).await;
+        #[cfg(unix)]
+        if let Some(group) = self.group {
+            use rustix::process::{Signal, kill_process_group, test_kill_process_group};
+            let _ = kill_process_group(group, Signal::TERM);
+            let emptied = async {
+                let _ = self.child.wait().await;
+                // The others are not our children, so there is nothing to wait on.
+                while test_kill_process_group(group).is_ok() {
+                    tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                }
+            };
+            let _ = timeout(grace, emptied).await;
+        }
+        self.end().await;
+    }
+
     /// Kills the group and waits until the child is gone.
     pub(crate) async fn end(mut self) {
         self.kill();

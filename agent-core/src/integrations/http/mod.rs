@@ -1,6 +1,9 @@
 //! The HTTP client that model providers and pagers share.
 
-#[cfg(any(feature = "__provider", feature = "hook-file"))]
+#[cfg_attr(
+    not(any(feature = "__provider", feature = "hook-file")),
+    allow(dead_code, reason = "MCP needs only `root_cause`")
+)]
 pub(crate) mod response;
 pub(crate) mod secrets;
 mod unescaped;
@@ -8,7 +11,7 @@ mod unescaped;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Client, Url};
+use reqwest::{Client, ClientBuilder, Url};
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
@@ -25,7 +28,15 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, &'static str> {
     url.ok_or("it is not a URL that begins with http:// or https://")
 }
 
+#[cfg(any(feature = "__provider", feature = "hook-file"))]
 pub(crate) fn client(url: &Url, connect_timeout: Duration) -> Result<Client, BoxError> {
+    Ok(client_builder(url, connect_timeout)?.build()?)
+}
+
+pub(crate) fn client_builder(
+    url: &Url,
+    connect_timeout: Duration,
+) -> Result<ClientBuilder, BoxError> {
     #[allow(
         deprecated,
         reason = "ring has no post-quantum key exchange; a program that needs it installs a \
@@ -51,8 +62,7 @@ pub(crate) fn client(url: &Url, connect_timeout: Duration) -> Result<Client, Box
         builder.no_proxy()
     } else {
         builder
-    }
-    .build()?)
+    })
 }
 
 #[cfg(feature = "genai")]

@@ -1,38 +1,38 @@
 //! Tools from Model Context Protocol servers.
 
+mod envelope;
+mod error;
+mod handshake;
+mod in_flight;
+mod output;
+mod stdio;
+mod streamable_http;
 mod tool;
+mod unreadable;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use error::Label;
+pub use error::McpError;
+use handshake::{Greeted, Service, greet};
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::RoleClient;
-use rmcp::model::ProtocolVersion;
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, Peer, RunningService};
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::common::client_side_sse::ExponentialBackoff;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
+use rmcp::service::Peer;
+use stdio::Process;
+use streamable_http::{Endpoint, Headers};
 use tool::McpTool;
 
-use super::child::ProcessGroup;
-use super::http::{self, secrets::Secrets};
+use super::http;
 use super::tool_names::provider_names;
 use crate::Tools;
 use crate::vocabulary::sync::unpoisoned;
 
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
-/// Long, since `npx` and `uvx` may download the server first.
-const START_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// An MCP server could not be reached, or failed a call.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("MCP server `{server}`: {message}")]
-pub struct McpError {
-    server: String,
-    message: String,
-}
+/// For telling a server over HTTP that the session is over.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+const CLOSED: &str = "the connection is closed";
 
 /// A connection to an MCP server, of the current protocol revision or an older one.
 ///
@@ -54,50 +54,31 @@ pub struct McpError {
 #[derive(Clone)]
 pub struct McpServer(Arc<Connection>);
 
-type Open = (RunningService<RoleClient, ()>, Option<ProcessGroup>);
-
 struct Connection {
     label: Label,
     peer: Peer<RoleClient>,
     listed: Vec<rmcp::model::Tool>,
-    open: Mutex<Option<Open>>,
-}
-
-/// How errors name the server, and what they must not repeat.
-struct Label {
-    server: String,
-    secrets: Secrets,
-}
-
-impl Label {
-    fn error(&self, message: impl fmt::Display) -> McpError {
-        McpError {
-            server: self.server.clone(),
-            message: self.secrets.scrub(&message.to_string()),
-        }
-    }
+    service: Mutex<Option<Service>>,
+    process: Option<Process>,
 }
 
 impl McpServer {
     /// Starts a server that speaks over standard input and output, and reads its list of tools. Its
-    /// standard error goes to `tracing`.
+    /// standard error goes to `tracing`. If the handshake fails, the command is run again for
+    /// another revision's, three times at most.
     pub async fn spawn(command: std::process::Command) -> Result<Self, McpError> {
-        let label = Label {
-            server: command.get_program().to_string_lossy().into_owned(),
-            secrets: Secrets::default(),
+        let label = Label::new(command.get_program().to_string_lossy());
+        let mut command = command.into();
+        let start = || match Process::start(&mut command, &label.server) {
+            Ok((process, pipes)) => Ok((pipes, Some(process))),
+            Err(error) => Err(label.error(format_args!("cannot start: {error}"))),
         };
-        let started = ProcessGroup::spawn(&mut command.into());
-        let mut process =
-            started.map_err(|error| label.error(format_args!("cannot start: {error}")))?;
-        process.log_stderr(label.server.clone());
-        let pipes = process.child.stdout.take().zip(process.child.stdin.take());
-        let (output, input) = pipes.ok_or_else(|| label.error("it has no pipes"))?;
-        let transport =
-            AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
-        Self::open(label, transport, Some(process)).await
+        let greeted = greet(&label, start).await?;
+        Ok(Self::new(label, greeted))
     }
 
-    /// Connects to a server over streamable HTTP, and reads its list of tools.
+    /// Connects to a server over streamable HTTP, and reads its list of tools. A redirect is
+    /// followed if it is a 307 or 308 within the same origin.
     pub async fn connect(url: &str) -> Result<Self, McpError> {
         Self::connect_with_headers(url, &[]).await
     }
@@ -108,20 +89,11 @@ impl McpServer {
         url: &str,
         headers: &[(&str, &str)],
     ) -> Result<Self, McpError> {
-        let mut label = Label {
-            server: "(invalid URL)".to_owned(),
-            secrets: Secrets::default(),
-        };
+        let mut label = Label::new("(invalid URL)");
         let url = http::parse_url(url).map_err(|why| label.error(why))?;
         label.server = url.origin().ascii_serialization();
         label.secrets.add_from_url(&url);
-        let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-            .max_sse_event_size(MAX_MESSAGE_BYTES)
-            .max_json_response_size(MAX_MESSAGE_BYTES);
-        // By default a broken stream is resumed for ever, so a call to a dead server would hang.
-        let mut resumption = ExponentialBackoff::default();
-        (resumption.max_times, resumption.base_duration) = (Some(3), Duration::from_millis(250));
-        config.retry_config = Arc::new(resumption);
+        let mut checked = Headers::new();
         for (name, value) in headers {
             label.secrets.add_header(name, value);
             let header = HeaderName::try_from(*name)
@@ -130,46 +102,21 @@ impl McpServer {
             let (name, mut value) = header
                 .ok_or_else(|| label.error(format_args!("the header {name:?} is not valid")))?;
             value.set_sensitive(true);
-            config.custom_headers.insert(name, value);
+            checked.insert(name, value);
         }
-        let client = http::client(&url, http::CONNECT_TIMEOUT).map_err(|why| label.error(why))?;
-        Self::open(
-            label,
-            StreamableHttpClientTransport::with_client(client, config),
-            None,
-        )
-        .await
+        let endpoint = Endpoint::new(&url, checked).map_err(|why| label.error(why))?;
+        let greeted = greet(&label, || Ok((endpoint.transport(), None))).await?;
+        Ok(Self::new(label, greeted))
     }
 
-    async fn open<E: std::error::Error + Send + Sync + 'static, A>(
-        label: Label,
-        transport: impl IntoTransport<RoleClient, E, A>,
-        process: Option<ProcessGroup>,
-    ) -> Result<Self, McpError> {
-        let lifecycle = ClientLifecycleMode::Auto {
-            preferred_versions: vec![ProtocolVersion::LATEST],
-            legacy_version: None,
-        };
-        let greeting = async {
-            let service = ().serve_with_lifecycle(transport, lifecycle).await;
-            let service =
-                service.map_err(|error| label.error(format_args!("no handshake: {error}")))?;
-            let listed = service.peer().list_all_tools().await;
-            Ok((
-                service,
-                listed.map_err(|error| label.error(format_args!("no list of tools: {error}")))?,
-            ))
-        };
-        let greeted = tokio::time::timeout(START_TIMEOUT, greeting).await;
-        let (service, listed) =
-            greeted.map_err(|_| label.error(format_args!("no answer in {START_TIMEOUT:?}")))??;
-        let peer = service.peer().clone();
-        Ok(Self(Arc::new(Connection {
+    fn new(label: Label, greeted: Greeted) -> Self {
+        Self(Arc::new(Connection {
             label,
-            peer,
-            listed,
-            open: Mutex::new(Some((service, process))),
-        })))
+            peer: greeted.service.peer().clone(),
+            listed: greeted.tools,
+            service: Mutex::new(Some(greeted.service)),
+            process: greeted.process,
+        }))
     }
 
     /// The server's tools, as it listed them at the start. Characters that providers refuse become
@@ -202,16 +149,16 @@ impl McpServer {
 
     /// Closes the connection now, and waits until a child process is gone. Later calls of its tools
     /// fail.
+    ///
+    /// The child's input is closed. Its process group gets SIGTERM when it has exited or after 2 s,
+    /// and SIGKILL 2 s after that. This goes on if the future is dropped.
     pub async fn shutdown(&self) {
-        let open = unpoisoned(self.0.open.lock()).take();
-        let Some((mut service, process)) = open else {
-            return;
-        };
-        let grace = Duration::from_secs(2);
-        let _ = service.close_with_timeout(grace).await;
-        if let Some(mut process) = process {
-            let _ = tokio::time::timeout(grace, process.child.wait()).await;
-            process.end().await;
+        let service = unpoisoned(self.0.service.lock()).take();
+        if let Some(process) = &self.0.process {
+            drop(service);
+            process.stop().await;
+        } else if let Some(mut service) = service {
+            let _ = service.close_with_timeout(CLOSE_TIMEOUT).await;
         }
     }
 }

@@ -9,6 +9,7 @@ use rmcp::model::{
 use serde_json::Value;
 
 use super::Connection;
+use super::error::describe;
 use crate::{Content, Tool, ToolContext, ToolError, ToolSpec};
 
 pub(super) struct McpTool {
@@ -46,7 +47,7 @@ impl Tool for McpTool {
             Err(ServiceError::McpError(error)) if error.code == ErrorCode::INVALID_PARAMS => Err(
                 ToolError::bad_arguments(label.secrets.scrub(&error.message)),
             ),
-            Err(error) => Err(label.error(error).into()),
+            Err(error) => Err(label.error(describe(&error)).into()),
         }
     }
 }

@@ -1,4 +1,11 @@
-//! MCP tools. The ignored tests need `eval "$(scripts/mcp-servers)"`.
+//! MCP tools.
+
+mod connecting;
+mod http;
+mod real_servers;
+mod scripted;
+mod stopping;
+mod unreadable;
 
 use std::process::Command;
 
@@ -19,6 +26,11 @@ async fn sample_server() -> McpServer {
 async fn call(tools: Tools, tool: &str, arguments: Value, policy: Listeners) -> Report<String> {
     let agent: Chat = agent! { model script().call(tool, arguments).say("done"); tools tools };
     agent.run("go").attach(policy).report().await
+}
+
+/// A call that hangs fails here, with "timed out".
+async fn act(server: &McpServer, arguments: Value) -> Result<String, AgentError> {
+    result_of(server.tools().timeout(secs(10)), "act", arguments).await
 }
 
 async fn result_of(tools: Tools, tool: &str, arguments: Value) -> Result<String, AgentError> {
@@ -125,101 +137,4 @@ async fn a_server_that_cannot_start_or_is_none_says_so() {
         McpServer::spawn(Command::new("true")).await.unwrap_err(),
         "no handshake",
     );
-}
-
-fn variable(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; see the top of {}", file!()))
-}
-
-#[tokio::test]
-#[ignore = "needs mcp-server-time"]
-async fn the_python_time_server_works_over_stdio() {
-    let tools = McpServer::spawn(Command::new(variable("MCP_TIME_SERVER")))
-        .await
-        .unwrap()
-        .tools();
-    let noon = json!({"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"});
-    assert_has(
-        result_of(tools.clone(), "convert_time", noon)
-            .await
-            .unwrap(),
-        "T21:00:00+09:00",
-    );
-    let error = result_of(
-        tools,
-        "get_current_time",
-        json!({"timezone": "Mars/Olympus"}),
-    )
-    .await
-    .unwrap_err();
-    assert_has(error, "Mars/Olympus");
-}
-
-#[tokio::test]
-#[ignore = "needs server-everything"]
-async fn the_node_everything_server_works_over_stdio_and_http_until_it_is_killed() {
-    let mut command = Command::new("node");
-    command.args([&variable("MCP_EVERYTHING"), "stdio"]);
-    let over_stdio = McpServer::spawn(command).await.unwrap();
-
-    // The server has no setting for its address, and would listen on all of them.
-    let on_loopback = "data:text/javascript,import net from 'node:net'; const listen = net.Server.prototype.listen; \
-        net.Server.prototype.listen = function (port, ready) { return listen.call(this, port, '127.0.0.1', ready) }";
-    let port = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port();
-    let mut command = tokio::process::Command::new("node");
-    command
-        .args([
-            "--import",
-            on_loopback,
-            &variable("MCP_EVERYTHING"),
-            "streamableHttp",
-        ])
-        .env("PORT", port.to_string());
-    let mut node = command
-        .stdout(std::process::Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap();
-    while tokio::net::TcpStream::connect(("127.0.0.1", port))
-        .await
-        .is_err()
-    {
-        assert!(node.try_wait().unwrap().is_none(), "the server exited");
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    let over_http = McpServer::connect(&format!("http://127.0.0.1:{port}/mcp?key=S3cr3tT0ken"))
-        .await
-        .unwrap();
-
-    for server in [&over_stdio, &over_http] {
-        assert_has(
-            result_of(server.tools(), "echo", json!({"message": "grüß dich"}))
-                .await
-                .unwrap(),
-            "grüß dich",
-        );
-        assert_has(
-            result_of(server.tools(), "get-tiny-image", json!({}))
-                .await
-                .unwrap(),
-            "image/png is left out",
-        );
-    }
-    let slow = result_of(
-        over_http.tools().timeout(secs(20)),
-        "trigger-long-running-operation",
-        json!({"duration": 50}),
-    );
-    let (result, _) = tokio::join!(slow, async { (sleep(1).await, node.kill().await) });
-    let after = result_of(over_http.tools(), "echo", json!({"message": "anyone?"})).await;
-    for error in [result, after].map(|result| format!("{:?}", result.unwrap_err())) {
-        assert!(
-            error.contains("failed: MCP server") && !error.contains("S3cr3t"),
-            "{error}"
-        );
-    }
 }
