@@ -53,6 +53,7 @@ pub(crate) const EVENTS: &[&str] = &[
     "events_lost",
     "usage",
     "extension_down",
+    "tool_execution_update",
 ];
 
 /// What other libraries call things.

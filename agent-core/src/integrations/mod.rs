@@ -23,6 +23,8 @@ pub(crate) mod journal;
 pub(crate) mod mcp;
 #[cfg(feature = "openai")]
 pub(crate) mod openai;
+#[cfg(any(feature = "mcp", feature = "extensions"))]
+mod progress;
 #[cfg(feature = "__provider")]
 pub(crate) mod provider;
 #[cfg(any(feature = "mcp", feature = "extensions"))]

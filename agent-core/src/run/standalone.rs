@@ -91,6 +91,7 @@ mod served {
                 run: run.lineage.info(),
                 call_id,
                 attempt: 1,
+                progress: None,
             };
             let path = Path::current_turn(&run);
             let Ok(step) = Step::begin(&run, path, StepKind::ToolExecution).await else {

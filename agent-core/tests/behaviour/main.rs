@@ -23,6 +23,7 @@ mod memory;
 mod output;
 mod panics;
 mod prelude;
+mod progress;
 #[cfg(all(feature = "openai", feature = "anthropic", feature = "gemini"))]
 mod providers;
 mod recovery;

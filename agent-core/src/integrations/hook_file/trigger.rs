@@ -88,13 +88,20 @@ pub(crate) fn catalog() -> impl Iterator<Item = Entry> + Clone {
 
 impl Trigger {
     pub(crate) fn has_tool(self) -> bool {
-        use EventKind::{PermissionDenied, ToolExecutionEnd, ToolExecutionStart, ToolRecovery};
+        use EventKind::{
+            PermissionDenied, ToolExecutionEnd, ToolExecutionStart, ToolExecutionUpdate,
+            ToolRecovery,
+        };
         matches!(
             self,
             Self::ToolUse
                 | Self::Gate(HookKind::ToolCall | HookKind::ToolResult)
                 | Self::Event(
-                    ToolExecutionStart | ToolExecutionEnd | ToolRecovery | PermissionDenied
+                    ToolExecutionStart
+                        | ToolExecutionUpdate
+                        | ToolExecutionEnd
+                        | ToolRecovery
+                        | PermissionDenied
                 )
         )
     }

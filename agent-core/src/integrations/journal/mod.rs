@@ -63,11 +63,11 @@ impl Journal {
 
     fn new(writer: Arc<Writer>, with_content: bool) -> Self {
         let shared = writer.clone();
-        // No hook has seen streamed text.
+        // No hook has seen the text of an update.
         let kinds = EventKind::ALL
             .iter()
             .copied()
-            .filter(|kind| *kind != EventKind::MessageUpdate);
+            .filter(|kind| !kind.as_str().ends_with("_update"));
         let handler =
             Handler::on_event_async(move |event| write(shared.clone(), event, with_content));
         Self {

@@ -10,14 +10,14 @@ use rmcp::model::{
     ProgressNotificationParam, ProgressToken, RequestId, ServerJsonRpcMessage, ServerNotification,
 };
 use rmcp::transport::Transport;
-use tokio::sync::mpsc;
 
 use super::unreadable::{GARBLED, INVALID, stand_in};
+use crate::integrations::progress::Updates;
 use crate::vocabulary::sync::unpoisoned;
 
 /// Among a request's extensions, it gets that request's progress. rmcp's own handler runs in a task
 /// for each notification, so it would get them out of order, or after the result.
-pub(super) type ProgressSender = mpsc::Sender<ProgressNotificationParam>;
+pub(super) type ProgressSender = Updates<ProgressNotificationParam>;
 
 pub(super) struct InFlight<T> {
     transport: T,
@@ -87,9 +87,8 @@ impl<T> InFlight<T> {
                 let ServerNotification::ProgressNotification(update) = &sent.notification else {
                     return Some(message);
                 };
-                // A run that has fallen behind loses updates, and holds up no other.
                 let sender = self.progress.get(&update.params.progress_token)?;
-                let _ = sender.try_send(update.params.clone());
+                let _ = sender.send(update.params.clone());
                 return None;
             }
             ServerJsonRpcMessage::Request(_) => return Some(message),

@@ -1,5 +1,6 @@
 //! Tools from Model Context Protocol servers.
 
+mod call;
 mod envelope;
 mod error;
 mod handshake;

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use rmcp::ServiceError;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ContentBlock, ErrorCode, ResourceContents,
+    CallToolRequestParams, CallToolResult, ContentBlock, ErrorCode, ResourceContents, ServerResult,
 };
 use serde_json::Value;
 
 use super::Connection;
+use super::call::{progress_text, send};
 use super::error::describe;
+use crate::integrations::progress::relay;
 use crate::{Content, Tool, ToolContext, ToolError, ToolSpec};
 
 pub(super) struct McpTool {
@@ -32,7 +34,7 @@ impl Tool for McpTool {
         )
     }
 
-    async fn call(&self, arguments: &Value, _: &ToolContext) -> Result<Content, ToolError> {
+    async fn call(&self, arguments: &Value, cx: &ToolContext) -> Result<Content, ToolError> {
         let Connection {
             label,
             peer,
@@ -41,7 +43,9 @@ impl Tool for McpTool {
         } = &*self.connection;
         let mut call = CallToolRequestParams::new(listed[self.place].name.clone());
         call.arguments = arguments.as_object().cloned();
-        match peer.call_tool(call).await {
+        let text_of_update = |update| label.secrets.scrub(&progress_text(update));
+        let answer = relay(cx, text_of_update, |updates| send(peer, call, updates)).await;
+        match answer.and_then(result_in) {
             Ok(result) if result.is_error == Some(true) => Err(label.error(text_of(result)).into()),
             Ok(result) => Ok(text_of(result).into()),
             Err(ServiceError::McpError(error)) if error.code == ErrorCode::INVALID_PARAMS => Err(
@@ -49,6 +53,14 @@ impl Tool for McpTool {
             ),
             Err(error) => Err(label.error(describe(&error)).into()),
         }
+    }
+}
+
+fn result_in(answer: ServerResult) -> Result<CallToolResult, ServiceError> {
+    match answer {
+        ServerResult::CallToolResult(result) => Ok(result),
+        ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => Ok(Default::default()),
+        _ => Err(ServiceError::UnexpectedResponse),
     }
 }
 

@@ -9,6 +9,7 @@ mod deadline;
 mod drain;
 mod events;
 mod listeners;
+mod progress;
 mod queues;
 mod stream;
 mod suppressed;
@@ -22,6 +23,7 @@ use deadline::NestedFailure;
 pub(crate) use drain::Drain;
 use events::EventQueues;
 pub(crate) use events::emit;
+use progress::Executions;
 
 use stream::Stream;
 pub(super) use stream::StreamHolds;
@@ -46,6 +48,7 @@ pub(crate) struct Delivery {
     /// Of the run whose code started this one, in a listener or a hook too.
     caller: Option<Arc<Delivery>>,
     events: EventQueues,
+    executions: Executions,
     stream: Stream,
     tasks: Tasks,
     nested_failure: NestedFailure,
@@ -72,6 +75,7 @@ impl Delivery {
         let stream = streamed.map(|slots| holds.open(slots));
         let delivery = Self {
             events: EventQueues::default(),
+            executions: Executions::default(),
             stream: stream.unwrap_or_default(),
             tasks: Tasks::new(trace),
             nested_failure: NestedFailure::default(),

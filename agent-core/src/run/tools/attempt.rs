@@ -121,10 +121,12 @@ impl Step<'_, &mut Execution<'_>> {
         asked: &Value,
     ) -> Result<Unjudged<Content>, FailedAttempt> {
         let attempt = &self.effect.attempt;
+        let reporting = attempt.run.delivery.open_progress();
         let cx = ToolContext {
             run: attempt.run.lineage.info(),
             call_id: attempt.call.id.clone(),
             attempt: attempt.path.attempt,
+            progress: reporting.as_ref().map(|open| open.for_tool(&spec.name)),
         };
         let stand_in = cx
             .context::<StandIns>()

@@ -230,4 +230,19 @@ events! {
         /// A sentence that names it and says how it last failed.
         message: String,
     }
+    /// A tool that is running told of its progress.
+    ToolExecutionUpdate = "tool_execution_update" {
+        /// The tool's name.
+        tool: Name,
+        /// The id of the call.
+        #[serde(default)]
+        call_id: Name,
+        /// Which attempt at the call this is, from 1.
+        #[serde(default)]
+        attempt: u32,
+        /// What it said. It is left out if a `tool_result` hook covers the tool, since it has not
+        /// passed the hook.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        text: Option<Content>,
+    }
 }

@@ -3,6 +3,7 @@
 mod failure;
 mod function;
 mod knowledge;
+mod progress;
 mod set;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ pub use failure::{ToolError, ToolFailure, ToolFailureKind};
 pub use function::FnTool;
 pub(crate) use function::{Call, ToolBody, content_of};
 pub use knowledge::Knowledge;
+pub(crate) use progress::{Progress, ProgressSink};
 use serde_json::Value;
 pub(crate) use set::DynTool;
 pub use set::Tools;
@@ -118,6 +120,8 @@ pub struct ToolContext {
     pub(crate) run: RunInfo,
     pub(crate) call_id: Name,
     pub(crate) attempt: u32,
+    /// `None` if nobody wants it.
+    pub(crate) progress: Option<Progress>,
 }
 
 impl ToolContext {
@@ -130,6 +134,25 @@ impl ToolContext {
     /// Which attempt at the call this is, from 1.
     pub fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// Says how the work is going, as a `tool_execution_update` event. The model is not told, and
+    /// the tool's time-out runs on.
+    ///
+    /// It makes no event once this attempt has ended, or if nobody listened for the event when the
+    /// attempt began. It waits for no async listener.
+    pub async fn progress(&self, text: impl AsRef<str>) {
+        self.report_progress(text.as_ref());
+        // A loop that awaits only this must still let its time-out and the listeners run.
+        tokio::task::coop::consume_budget().await;
+    }
+
+    pub(crate) fn report_progress(&self, text: &str) {
+        if let Some(progress) = &self.progress
+            && let Some(sink) = progress.sink.upgrade()
+        {
+            sink.report(progress, self, text);
+        }
     }
 
     run_accessors!();

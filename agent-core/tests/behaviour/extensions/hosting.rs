@@ -220,3 +220,24 @@ async fn it_lives_as_long_as_an_agent_uses_it_and_no_longer() {
     sample.assert_all_ended().await;
     assert_eq!(sample.heard("shutdown").len(), 1);
 }
+
+#[tokio::test]
+async fn a_tool_update_becomes_an_event_of_its_own_call() {
+    let on_tool = r#"call=${line#*'"call_id":'}; call=${call%%,*}
+        update() { echo '{"jsonrpc":"2.0","method":"tool/update","params":{"call_id":'"$1}}"; }
+        update "$call"',"message":"copying"'; update '"another","message":"stray"'
+        update "$call"',"progress":0.5'; answer '{"content":"said"}'"#;
+    let sample = Sample::new(json!({"tools": [say()]})).set("ON_TOOL", on_tool);
+    let agent: Chat = agent! {
+        model script().call("sample_say", json!({})).say("done");
+        tools sample.spawn().await.tools()
+    };
+    let mut events = agent.events().only([EventKind::ToolExecutionUpdate]);
+    agent.run("go").await.unwrap();
+    let text = |event| payload(event)["text"].take();
+    let events = waiting(&mut events);
+    assert_eq!(
+        events.iter().map(text).collect::<Vec<_>>(),
+        ["copying", "50%"]
+    );
+}

@@ -1,5 +1,6 @@
 //! Servers over streamable HTTP.
 
+use super::progress::updates_of;
 use super::unreadable::BROKEN_ANSWERS;
 use super::*;
 use crate::support::server::{Canned, Ending, Received, Server};
@@ -137,4 +138,17 @@ async fn an_answer_that_cannot_be_read_fails_its_call_at_once() {
         () = broken => {}
     }
     assert_eq!(act(&mcp, json!({})).await.unwrap(), "hi");
+}
+
+#[tokio::test]
+async fn p11_progress_does_not_repeat_a_key() {
+    let server = Server::answering(serve).await;
+    let params = json!({"progressToken": "?", "progress": 1, "message": format!("using {KEY}")});
+    let update = json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params});
+    let answer = as_events(&[
+        &update.to_string().replace(r#""?""#, "TOKEN"),
+        r#"{"jsonrpc":"2.0","id":ID,"result":{"content":[]}}"#,
+    ]);
+    let tools = connect(&server).await.unwrap().tools();
+    assert_eq!(updates_of(tools, "act", answer).await, ["using [redacted]"]);
 }

@@ -2,6 +2,7 @@
 
 mod connecting;
 mod http;
+mod progress;
 mod real_servers;
 mod scripted;
 mod stopping;

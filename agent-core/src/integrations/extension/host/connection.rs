@@ -1,7 +1,7 @@
 //! What waits to be written to one process, and who waits for its answers. Nothing here waits for
 //! the pipe.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -18,6 +18,7 @@ use crate::integrations::extension::backlog::{Backlog, Next};
 use crate::integrations::extension::wire::frame::{self, Id, RpcError};
 use crate::integrations::extension::wire::methods::{BUS_EVENT, Context, EventParams, Tier};
 use crate::integrations::extension::wire::{self, Object};
+use crate::integrations::progress::Updates;
 use crate::vocabulary::sync::unpoisoned;
 use crate::{CancellationToken, EventKind};
 
@@ -46,6 +47,8 @@ struct State {
     finishing: bool,
     farewell: Option<Vec<u8>>,
     calls: Calls,
+    /// By the `call_id` that the process was given.
+    running_tools: HashMap<String, Updates<String>>,
     replies: Vec<u8>,
     subscriptions: HashSet<&'static str>,
     events: Backlog<Vec<u8>>,
@@ -99,6 +102,23 @@ impl Connection {
             .await
             .map_err(|_| CallError::Down(self.closed_because()))??;
         wire::read(result).map_err(|why| CallError::BadAnswer(why.to_string()))
+    }
+
+    /// Until the guard is dropped, the process's updates on this call go to `updates`.
+    pub(super) fn follow_tool(&self, call_id: String, updates: Updates<String>) -> Following<'_> {
+        let mut state = unpoisoned(self.state.lock());
+        state.running_tools.insert(call_id.clone(), updates);
+        Following {
+            connection: self,
+            call_id,
+        }
+    }
+
+    pub(super) fn report_progress(&self, call_id: &str, text: String) {
+        let state = unpoisoned(self.state.lock());
+        if let Some(updates) = state.running_tools.get(call_id) {
+            let _ = updates.send(text);
+        }
     }
 
     /// Applies the requests' limits, for ever.
@@ -284,5 +304,17 @@ struct CancelOnDrop<'a> {
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         self.connection.queue(|state| state.calls.cancel(self.id));
+    }
+}
+
+pub(super) struct Following<'a> {
+    connection: &'a Connection,
+    call_id: String,
+}
+
+impl Drop for Following<'_> {
+    fn drop(&mut self) {
+        let mut state = unpoisoned(self.connection.state.lock());
+        state.running_tools.remove(&self.call_id);
     }
 }

@@ -150,6 +150,8 @@ fn notified(
                 return Err(Error::custom("`progress` is not between 0 and 1"));
             }
             tracing::info!(program, call_id, text, progress, "a tool's progress");
+            let percent = progress.map(|part| format!("{:.0}%", part * 100.0));
+            connection.report_progress(&call_id, text.or(percent).unwrap_or_default());
         }
         "registry/update" => {
             let Registrations {

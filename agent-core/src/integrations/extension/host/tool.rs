@@ -8,6 +8,7 @@ use crate::integrations::extension::wire::frame::RpcError;
 use crate::integrations::extension::wire::methods::{
     Tier, ToolExecute, ToolExecuted, ToolRegistration,
 };
+use crate::integrations::progress::relay;
 use crate::integrations::tool_names::provider_names;
 use crate::{Content, Tool, ToolContext, ToolError, ToolSpec};
 
@@ -72,10 +73,14 @@ impl Tool for ExtensionTool {
             arguments,
             context: connection.context(Tier::Command),
         };
-        match connection
-            .request::<ToolExecuted>("tool/execute", call, None)
-            .await
-        {
+        let execute = |updates: Option<_>| async {
+            let follow = |updates| connection.follow_tool(call.call_id.clone(), updates);
+            let _following = updates.map(follow);
+            connection
+                .request::<ToolExecuted>("tool/execute", call, None)
+                .await
+        };
+        match relay(cx, std::convert::identity, execute).await {
             Ok(result) if result.blames_the_arguments() => {
                 Err(ToolError::bad_arguments(result.content))
             }

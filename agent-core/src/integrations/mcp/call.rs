@@ -1,0 +1,64 @@
+//! One `tools/call` request. rmcp's own has no way to hear its progress.
+
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest,
+    ProgressNotificationParam, RequestId, ServerResult,
+};
+use rmcp::service::{Peer, PeerRequestOptions};
+use rmcp::{RoleClient, ServiceError};
+use tokio::runtime::Handle;
+
+use super::in_flight::ProgressSender;
+
+/// If the future is dropped, the server is told to cancel.
+pub(super) async fn send(
+    peer: &Peer<RoleClient>,
+    params: CallToolRequestParams,
+    progress: Option<ProgressSender>,
+) -> Result<ServerResult, ServiceError> {
+    let mut request = CallToolRequest::new(params);
+    if let Some(progress) = progress {
+        request.extensions.insert(progress);
+    }
+    let request = ClientRequest::CallToolRequest(request);
+    let sent = peer
+        .send_cancellable_request(request, PeerRequestOptions::no_options())
+        .await?;
+    let mut guard = CancelOnDrop {
+        peer,
+        runtime: Handle::current(),
+        unanswered: Some(sent.id.clone()),
+    };
+    let answer = sent.await_response().await;
+    guard.unanswered = None;
+    answer
+}
+
+struct CancelOnDrop<'a> {
+    peer: &'a Peer<RoleClient>,
+    /// A run may be dropped outside it.
+    runtime: Handle,
+    unanswered: Option<RequestId>,
+}
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.unanswered.take() {
+            let cancel = CancelledNotificationParam::new(Some(id), None);
+            let peer = self.peer.clone();
+            self.runtime
+                .spawn(async move { peer.notify_cancelled(cancel).await });
+        }
+    }
+}
+
+/// `3/10`, `3/10: copying`, or the server's words alone if it has no total.
+pub(super) fn progress_text(update: ProgressNotificationParam) -> String {
+    let done = update.progress;
+    match (update.total, update.message) {
+        (Some(total), Some(message)) => format!("{done}/{total}: {message}"),
+        (Some(total), None) => format!("{done}/{total}"),
+        (None, Some(message)) => message,
+        (None, None) => done.to_string(),
+    }
+}
