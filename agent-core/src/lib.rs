@@ -83,7 +83,8 @@ pub use vocabulary::name_table::UnknownName;
 pub use vocabulary::retry::RetryPolicy;
 pub use vocabulary::text::{Content, Name};
 pub use vocabulary::tool::{
-    FnTool, Knowledge, Tool, ToolContext, ToolError, ToolFailure, ToolFailureKind, ToolSpec, Tools,
+    FnTool, Knowledge, Tool, ToolAnnotations, ToolContext, ToolError, ToolFailure, ToolFailureKind,
+    ToolSpec, Tools,
 };
 pub use vocabulary::usage::Usage;
 

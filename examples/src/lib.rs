@@ -103,6 +103,7 @@ compiled! {
     hook_files: "docs/hook-files.md",
     hooks_and_events: "docs/hooks-and-events.md",
     journal: "docs/journal.md",
+    mcp: "docs/mcp.md",
     models: "docs/models.md",
     operating: "docs/operating.md",
     providers: "docs/providers.md",

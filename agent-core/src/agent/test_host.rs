@@ -132,6 +132,7 @@ impl TestHost {
             call_id,
             arguments,
             attempt: 1,
+            annotations: Default::default(),
         };
         self.fold(call, |call| Arc::unwrap_or_clone(call.arguments))
             .await
@@ -189,6 +190,7 @@ impl TestHost {
                 call_id,
                 arguments,
                 content,
+                structured: None,
                 is_error,
             },
             |r| r.content,

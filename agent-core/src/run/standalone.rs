@@ -92,6 +92,7 @@ mod served {
                 call_id,
                 attempt: 1,
                 progress: None,
+                structured: Default::default(),
             };
             let path = Path::current_turn(&run);
             let Ok(step) = Step::begin(&run, path, StepKind::ToolExecution).await else {

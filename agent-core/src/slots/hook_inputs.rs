@@ -11,6 +11,7 @@ use crate::vocabulary::message::{Message, check_pairing};
 use crate::vocabulary::model::Purpose;
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::tool::ToolAnnotations;
 
 /// Something that hooks judge.
 pub trait Pending: Slot<Output = Decision<Self::Patch>> {
@@ -153,12 +154,19 @@ pub struct PendingCall {
     pub(crate) call_id: Name,
     pub(crate) arguments: Arc<Value>,
     pub(crate) attempt: u32,
+    pub(crate) annotations: ToolAnnotations,
 }
 
 impl PendingCall {
     /// Which attempt at the call this is, from 1.
     pub fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// What the tool claims about its effects. For an MCP tool these are its server's words, which
+    /// nothing has checked.
+    pub fn annotations(&self) -> ToolAnnotations {
+        self.annotations
     }
 
     call_accessors!();
@@ -194,6 +202,7 @@ pub struct PendingResult {
     pub(crate) call_id: Name,
     pub(crate) arguments: Arc<Value>,
     pub(crate) content: Content,
+    pub(crate) structured: Option<Arc<Value>>,
     pub(crate) is_error: bool,
 }
 
@@ -206,6 +215,11 @@ impl PendingResult {
     /// The content's text.
     pub fn text(&self) -> &str {
         self.content.text()
+    }
+
+    /// An MCP tool's `structuredContent`, until a hook changes the text.
+    pub fn structured(&self) -> Option<&Value> {
+        self.structured.as_deref()
     }
 
     /// Whether the content tells of a failure.
@@ -221,6 +235,10 @@ impl Pending for PendingResult {
     const KIND: HookKind = HookKind::ToolResult;
 
     fn apply(&mut self, patch: Content) -> Result<(), String> {
+        if patch != self.content {
+            // It would still hold what the patch takes out.
+            self.structured = None;
+        }
         self.content = patch;
         Ok(())
     }

@@ -16,6 +16,7 @@ pub struct ToolUse {
     pub(crate) call_id: Name,
     pub(crate) arguments: Arc<Value>,
     pub(crate) content: Content,
+    pub(crate) structured: Option<Arc<Value>>,
 }
 
 impl ToolUse {
@@ -23,6 +24,12 @@ impl ToolUse {
     /// instead.
     pub fn content(&self) -> &Content {
         &self.content
+    }
+
+    /// An MCP tool's `structuredContent`. If a `tool_result` hook covers the tool, it is given only
+    /// when the text that the hooks let through is the same JSON.
+    pub fn structured(&self) -> Option<&Value> {
+        self.structured.as_deref()
     }
 
     call_accessors!();

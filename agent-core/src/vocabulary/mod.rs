@@ -18,3 +18,5 @@ pub(crate) mod sync;
 pub(crate) mod text;
 pub(crate) mod tool;
 pub(crate) mod usage;
+#[cfg(feature = "__validate")]
+pub(crate) mod validator;

@@ -65,6 +65,7 @@ pub(crate) fn client_builder(
     })
 }
 
+/// genai chooses the host for each request, so the client must be ready for any remote one.
 #[cfg(feature = "genai")]
 pub(crate) fn client_for_any_host() -> Result<Client, BoxError> {
     client(&Url::parse("https://any.invalid")?, CONNECT_TIMEOUT)

@@ -394,6 +394,10 @@ impl Tool for RecordedTool {
                     ToolFailureKind::InvalidArguments => Err(ToolError::bad_arguments(words)),
                     ToolFailureKind::Panicked => std::panic::resume_unwind(Box::new(words)),
                     ToolFailureKind::TimedOut => std::future::pending().await,
+                    ToolFailureKind::Reported => Err(ToolError {
+                        kind: *kind,
+                        ..words.into()
+                    }),
                     _ => Err(words.into()),
                 }
             }

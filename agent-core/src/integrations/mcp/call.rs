@@ -1,8 +1,8 @@
 //! One `tools/call` request. rmcp's own has no way to hear its progress.
 
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest,
-    ProgressNotificationParam, RequestId, ServerResult,
+    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam,
+    ClientRequest, ProgressNotificationParam, RequestId, ServerResult,
 };
 use rmcp::service::{Peer, PeerRequestOptions};
 use rmcp::{RoleClient, ServiceError};
@@ -10,12 +10,17 @@ use tokio::runtime::Handle;
 
 use super::in_flight::ProgressSender;
 
+pub(super) enum Answer {
+    Result(CallToolResult),
+    InputRequired,
+}
+
 /// If the future is dropped, the server is told to cancel.
 pub(super) async fn send(
     peer: &Peer<RoleClient>,
     params: CallToolRequestParams,
     progress: Option<ProgressSender>,
-) -> Result<ServerResult, ServiceError> {
+) -> Result<Answer, ServiceError> {
     let mut request = CallToolRequest::new(params);
     if let Some(progress) = progress {
         request.extensions.insert(progress);
@@ -31,7 +36,28 @@ pub(super) async fn send(
     };
     let answer = sent.await_response().await;
     guard.unanswered = None;
-    answer
+    read(answer?).ok_or(ServiceError::UnexpectedResponse)
+}
+
+fn read(answer: ServerResult) -> Option<Answer> {
+    let empty = || Some(Answer::Result(CallToolResult::default()));
+    match answer {
+        ServerResult::CallToolResult(result) => Some(Answer::Result(result)),
+        ServerResult::InputRequiredResult(_) => Some(Answer::InputRequired),
+        // These are what rmcp makes of a result that has no `content`.
+        ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => empty(),
+        ServerResult::CustomResult(other) => {
+            let fields = other.0.as_object()?;
+            if other.0["resultType"] == "input_required" {
+                Some(Answer::InputRequired)
+            } else if fields.keys().all(|key| key == "_meta") {
+                empty()
+            } else {
+                None
+            }
+        }
+        _ => None,
+    }
 }
 
 struct CancelOnDrop<'a> {

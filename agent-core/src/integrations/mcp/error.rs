@@ -1,18 +1,38 @@
 //! How a server's failures are worded.
 
 use std::fmt;
+use std::sync::Arc;
 
 use rmcp::ServiceError;
+use serde_json::Value;
 
 use super::unreadable::is_from_server;
 use crate::integrations::http::secrets::Secrets;
 
 /// An MCP server could not be reached, or failed a call.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("MCP server `{server}`: {message}")]
 pub struct McpError {
     server: String,
     message: String,
+    structured: Option<Arc<Value>>,
+}
+
+impl McpError {
+    /// The `structuredContent` of a result with `isError`. No `tool_result` hook has seen it, so it
+    /// is never printed.
+    pub fn structured(&self) -> Option<&Value> {
+        self.structured.as_deref()
+    }
+}
+
+impl fmt::Debug for McpError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpError")
+            .field("server", &self.server)
+            .field("message", &self.message)
+            .finish_non_exhaustive()
+    }
 }
 
 /// How errors name the server, and what they must not repeat.
@@ -33,6 +53,16 @@ impl Label {
         McpError {
             server: self.server.clone(),
             message: self.secrets.scrub(&message.to_string()),
+            structured: None,
+        }
+    }
+
+    /// The JSON is left out if hiding a secret in it breaks it.
+    pub(super) fn error_with(&self, message: String, structured: Option<&Value>) -> McpError {
+        let scrubbed = structured.map(|json| self.secrets.scrub(&json.to_string()));
+        McpError {
+            structured: scrubbed.and_then(|text| serde_json::from_str(&text).ok()),
+            ..self.error(message)
         }
     }
 }

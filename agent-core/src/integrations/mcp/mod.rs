@@ -1,6 +1,7 @@
 //! Tools from Model Context Protocol servers.
 
 mod call;
+mod content;
 mod envelope;
 mod error;
 mod handshake;
@@ -12,7 +13,7 @@ mod tool;
 mod unreadable;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use error::Label;
@@ -53,7 +54,10 @@ const CLOSED: &str = "the connection is closed";
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct McpServer(Arc<Connection>);
+pub struct McpServer {
+    connection: Arc<Connection>,
+    tells_model: bool,
+}
 
 struct Connection {
     label: Label,
@@ -111,13 +115,32 @@ impl McpServer {
     }
 
     fn new(label: Label, greeted: Greeted) -> Self {
-        Self(Arc::new(Connection {
+        let connection = Arc::new(Connection {
             label,
             peer: greeted.service.peer().clone(),
             listed: greeted.tools,
             service: Mutex::new(Some(greeted.service)),
             process: greeted.process,
-        }))
+        });
+        Self {
+            connection,
+            tells_model: false,
+        }
+    }
+
+    /// Tells the model of every failure that the server answers a call with, where by default only
+    /// wrong arguments go back to it and the rest end the run. It holds for the tools that are
+    /// taken from the handle that it returns.
+    ///
+    /// Such a failure is of the kind [`Reported`](crate::ToolFailureKind::Reported), and
+    /// `on_tool_error` is still asked first. A time-out, a lost connection and an answer that
+    /// cannot be read still end the run, since the model can do nothing about them.
+    #[must_use]
+    pub fn tell_model_of_errors(self) -> Self {
+        Self {
+            tells_model: true,
+            ..self
+        }
     }
 
     /// The server's tools, as it listed them at the start. Characters that providers refuse become
@@ -131,15 +154,17 @@ impl McpServer {
     /// names.
     pub fn tools_with_prefix(&self, prefix: &str) -> Tools {
         let names: Vec<_> = self
-            .0
+            .connection
             .listed
             .iter()
             .map(|tool| format!("{prefix}{}", tool.name))
             .collect();
         let tool = |(place, name)| McpTool {
-            connection: self.0.clone(),
+            connection: self.connection.clone(),
             place,
             name,
+            tells_model: self.tells_model,
+            validator: OnceLock::new(),
         };
         provider_names(&names)
             .into_iter()
@@ -154,8 +179,8 @@ impl McpServer {
     /// The child's input is closed. Its process group gets SIGTERM when it has exited or after 2 s,
     /// and SIGKILL 2 s after that. This goes on if the future is dropped.
     pub async fn shutdown(&self) {
-        let service = unpoisoned(self.0.service.lock()).take();
-        if let Some(process) = &self.0.process {
+        let service = unpoisoned(self.connection.service.lock()).take();
+        if let Some(process) = &self.connection.process {
             drop(service);
             process.stop().await;
         } else if let Some(mut service) = service {
@@ -167,7 +192,7 @@ impl McpServer {
 impl fmt::Debug for McpServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("McpServer")
-            .field("server", &self.0.label.server)
+            .field("server", &self.connection.label.server)
             .finish_non_exhaustive()
     }
 }

@@ -167,7 +167,7 @@ impl StreamableHttpClient for Client {
 /// reqwest's own words name the URL, and not what went wrong.
 fn with_root_cause(error: HttpError) -> HttpError {
     match error {
-        HttpError::Client(error) => io::Error::other(root_cause(error)).into(),
+        HttpError::Client(error) => io::Error::other(root_cause(&error)).into(),
         other => other,
     }
 }

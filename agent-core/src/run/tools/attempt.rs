@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::StandIns;
-use super::unjudged::{FailedAttempt, Unjudged};
+use super::unjudged::{FailedAttempt, Output, Unjudged};
 use crate::run::delivery::emit;
 use crate::run::spans::Trace;
 use crate::run::state::RunState;
@@ -27,13 +27,14 @@ pub(super) struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     /// Asks the `tool_call` hooks, and takes on their patches.
-    pub(super) async fn pass_gate(&mut self) -> Result<(), Refusal> {
+    pub(super) async fn pass_gate(&mut self, spec: &ToolSpec) -> Result<(), Refusal> {
         let mut pending = PendingCall {
             run: self.run.lineage.info(),
             tool: self.call.tool.clone(),
             call_id: self.call.id.clone(),
             arguments: self.arguments.clone(),
             attempt: self.path.attempt,
+            annotations: spec.annotations(),
         };
         run_hooks(self.run, self.path, &mut pending).await?;
         self.arguments = pending.arguments;
@@ -119,7 +120,7 @@ impl Step<'_, &mut Execution<'_>> {
         spec: &ToolSpec,
         tool: &dyn DynTool,
         asked: &Value,
-    ) -> Result<Unjudged<Content>, FailedAttempt> {
+    ) -> Result<Unjudged<Output>, FailedAttempt> {
         let attempt = &self.effect.attempt;
         let reporting = attempt.run.delivery.open_progress();
         let cx = ToolContext {
@@ -127,6 +128,7 @@ impl Step<'_, &mut Execution<'_>> {
             call_id: attempt.call.id.clone(),
             attempt: attempt.path.attempt,
             progress: reporting.as_ref().map(|open| open.for_tool(&spec.name)),
+            structured: Default::default(),
         };
         let stand_in = cx
             .context::<StandIns>()
@@ -141,7 +143,11 @@ impl Step<'_, &mut Execution<'_>> {
             Ok(content) => {
                 self.effect.outcome = Outcome::Success;
                 self.trace.succeeded();
-                Ok(Unjudged::new(content))
+                let structured = cx.structured.into_inner();
+                Ok(Unjudged::new(Output {
+                    content,
+                    structured,
+                }))
             }
             Err(error) => {
                 self.effect.outcome = Outcome::Error;

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::attempt::Attempt;
 use super::recovery::{Plan, decide};
-use super::unjudged::{FailedAttempt, Unjudged};
+use super::unjudged::{FailedAttempt, Judged, Output, Unjudged};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
 use crate::run::join::Siblings;
@@ -109,7 +109,7 @@ impl<'a> Call<'a> {
             let failed_before = self.siblings.has_failed();
             let passed = self
                 .siblings
-                .unless_one_fails(pin!(self.attempt.pass_gate()))
+                .unless_one_fails(pin!(self.attempt.pass_gate(spec)))
                 .await;
             match passed {
                 Some(Ok(())) if failed_before || !self.siblings.has_failed() => {}
@@ -129,12 +129,12 @@ impl<'a> Call<'a> {
         };
         let mut step = step?;
         self.record(ABANDONED, true);
-        let content = match step.execute(spec, tool, &self.asked).await {
+        let judged = match step.execute(spec, tool, &self.asked).await {
             Ok(content) => self.deliver(content, false).await?,
             Err(failure) => return Ok(Attempted::Failed(failure)),
         };
-        step.finish(&content);
-        self.announce(content).await;
+        step.finish(&judged.content);
+        self.announce(judged).await;
         Ok(Attempted::Done)
     }
 
@@ -211,13 +211,13 @@ impl<'a> Call<'a> {
         let next = match decide(&step, &self.attempt, failure, retries, self.siblings).await {
             Plan::Value(value) => {
                 step.effect.settle();
-                let content = self.deliver(value, false).await?;
-                self.announce(content).await;
+                let judged = self.deliver(value.into(), false).await?;
+                self.announce(judged).await;
                 Next::Done
             }
             Plan::TellModel(text) => {
                 step.effect.settle();
-                self.deliver(text, true).await?;
+                self.deliver(text.into(), true).await?;
                 Next::Done
             }
             Plan::Fail { note } => Next::Fail { note },
@@ -263,13 +263,13 @@ impl<'a> Call<'a> {
     /// Passes a result through the hooks and into the history. Returns what the hooks made of it.
     async fn deliver(
         &mut self,
-        content: Unjudged<Content>,
+        content: Unjudged<Output>,
         is_error: bool,
-    ) -> Result<Content, Failure> {
+    ) -> Result<Judged, Failure> {
         match content.judge(&self.attempt, is_error).await {
             Ok(judged) => {
                 self.record_result(judged.content.clone(), judged.is_error);
-                Ok(judged.content)
+                Ok(judged)
             }
             Err(broken) => {
                 self.record(HOOK_BROKE, true);
@@ -297,7 +297,7 @@ impl<'a> Call<'a> {
 
     /// Tells the listeners of a result. A run that is about to fail pages first, and waits for
     /// them after.
-    async fn announce(&self, content: Content) {
+    async fn announce(&self, judged: Judged) {
         let Attempt { run, call, .. } = self.attempt;
         let found = self.offered.find(call.tool());
         let mut listeners = if found.is_some_and(|(spec, _)| spec.is_knowledge) {
@@ -310,7 +310,7 @@ impl<'a> Call<'a> {
             run.delivery.notify("", || KnowledgeUse {
                 run: run.lineage.info(),
                 knowledge: call.tool.clone(),
-                content,
+                content: judged.content,
             })
         } else {
             run.delivery.notify(call.tool(), || ToolUse {
@@ -318,7 +318,8 @@ impl<'a> Call<'a> {
                 tool: call.tool.clone(),
                 call_id: call.id.clone(),
                 arguments: self.attempt.arguments.clone(),
-                content,
+                content: judged.content,
+                structured: judged.structured,
             })
         };
         if listeners.is_finished() {

@@ -44,6 +44,9 @@ pub(super) async fn decide(
         .await;
     let plan = match asked.unwrap_or(Some(Action::Fail)) {
         None if failure.kind().is_model_slip() => Plan::TellModel(failure.text(attempt)),
+        None if failure.kind() == ToolFailureKind::Reported => {
+            Plan::TellModel(failure.text(attempt))
+        }
         None | Some(Action::Fail) => Plan::Fail {
             note: String::new(),
         },

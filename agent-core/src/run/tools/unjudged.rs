@@ -3,6 +3,10 @@
 //! Only this file can look inside, and text leaves it only through those hooks. So no path, a stop
 //! included, can put unredacted text in a history, an event or an error's message.
 
+use std::sync::Arc;
+
+use serde_json::Value;
+
 use super::attempt::Attempt;
 use crate::run::exit::Failure;
 use crate::run::meter::Stop;
@@ -22,22 +26,56 @@ impl<T> Unjudged<T> {
     }
 }
 
+/// A result for the model, and perhaps the same for code.
+pub(super) struct Output {
+    pub(super) content: Content,
+    pub(super) structured: Option<Arc<Value>>,
+}
+
+impl From<Unjudged<Content>> for Unjudged<Output> {
+    fn from(Unjudged(content): Unjudged<Content>) -> Self {
+        Self(Output {
+            content,
+            structured: None,
+        })
+    }
+}
+
 /// What the hooks let through, or the reason that they gave in its place.
 pub(super) struct Judged {
     pub(super) content: Content,
+    pub(super) structured: Option<Arc<Value>>,
     pub(super) is_error: bool,
 }
 
 impl Unjudged<Content> {
+    async fn judge(self, attempt: &Attempt<'_>, is_error: bool) -> Result<Judged, Failure> {
+        Unjudged::<Output>::from(self)
+            .judge(attempt, is_error)
+            .await
+    }
+}
+
+impl Unjudged<Output> {
     /// Fails if a hook is broken.
     pub(super) async fn judge(
         self,
         attempt: &Attempt<'_>,
         is_error: bool,
     ) -> Result<Judged, Failure> {
-        let (run, content) = (attempt.run, self.0);
+        let (
+            run,
+            Output {
+                content,
+                structured,
+            },
+        ) = (attempt.run, self.0);
         if !run.lineage.may_have::<PendingResult>() {
-            return Ok(Judged { content, is_error });
+            return Ok(Judged {
+                content,
+                structured,
+                is_error,
+            });
         }
         let mut result = PendingResult {
             run: run.lineage.info(),
@@ -45,20 +83,31 @@ impl Unjudged<Content> {
             call_id: attempt.call.id.clone(),
             arguments: attempt.arguments.clone(),
             content,
+            structured,
             is_error,
         };
         match run_hooks(run, attempt.path, &mut result).await {
             Ok(()) => Ok(Judged {
+                structured: result
+                    .structured
+                    .filter(|json| was_judged(json, &result.content, attempt)),
                 content: result.content,
                 is_error: result.is_error,
             }),
             Err(Refusal::Blocked { reason, .. }) => Ok(Judged {
                 content: format!("The result was withheld: {reason}").into(),
+                structured: None,
                 is_error: true,
             }),
             Err(broken) => Err(broken.into()),
         }
     }
+}
+
+/// A hook may read only the text, so JSON that says anything else has not passed it.
+fn was_judged(json: &Value, text: &Content, attempt: &Attempt<'_>) -> bool {
+    !is_covered_by_hook(attempt)
+        || serde_json::from_str::<Value>(text.text()).is_ok_and(|said| said == *json)
 }
 
 impl Unjudged<Fault> {

@@ -27,6 +27,8 @@ name_table! {
         Panicked = "panicked",
         /// The tool did not finish in time.
         TimedOut = "timed_out",
+        /// The tool reported an error that is meant for the model.
+        Reported = "reported",
     }
 }
 

@@ -1,14 +1,16 @@
 //! What the loop asks of a tool.
 
+mod annotations;
 mod failure;
 mod function;
 mod knowledge;
 mod progress;
 mod set;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub use annotations::ToolAnnotations;
 pub use failure::{ToolError, ToolFailure, ToolFailureKind};
 pub use function::FnTool;
 pub(crate) use function::{Call, ToolBody, content_of};
@@ -43,6 +45,7 @@ pub struct ToolSpec {
     pub(crate) name: Name,
     description: Content,
     parameters: Arc<Value>,
+    annotations: ToolAnnotations,
     pub(crate) timeout: Option<Duration>,
     pub(crate) is_knowledge: bool,
     argument_type: Option<ArgumentType>,
@@ -59,6 +62,7 @@ impl ToolSpec {
             argument_type: None,
             has_optional_argument: has_optional_property(&parameters),
             parameters: Arc::new(parameters),
+            annotations: ToolAnnotations::default(),
             timeout,
             is_knowledge: false,
         }
@@ -71,6 +75,20 @@ impl ToolSpec {
             timeout: timeout.into(),
             ..self
         }
+    }
+
+    /// Sets what the tool claims about its effects. Hooks see it, and the model does not.
+    #[must_use]
+    pub fn with_annotations(self, annotations: ToolAnnotations) -> Self {
+        Self {
+            annotations,
+            ..self
+        }
+    }
+
+    /// What the tool claims about its effects.
+    pub fn annotations(&self) -> ToolAnnotations {
+        self.annotations
     }
 
     /// The name that the model calls.
@@ -122,6 +140,8 @@ pub struct ToolContext {
     pub(crate) attempt: u32,
     /// `None` if nobody wants it.
     pub(crate) progress: Option<Progress>,
+    /// Where an MCP tool leaves its `structuredContent`.
+    pub(crate) structured: OnceLock<Arc<Value>>,
 }
 
 impl ToolContext {

@@ -1,6 +1,7 @@
 //! Servers over streamable HTTP.
 
 use super::progress::updates_of;
+use super::results::structured_of;
 use super::unreadable::BROKEN_ANSWERS;
 use super::*;
 use crate::support::server::{Canned, Ending, Received, Server};
@@ -151,4 +152,14 @@ async fn p11_progress_does_not_repeat_a_key() {
     ]);
     let tools = connect(&server).await.unwrap().tools();
     assert_eq!(updates_of(tools, "act", answer).await, ["using [redacted]"]);
+}
+
+#[tokio::test]
+async fn p11_the_structured_content_of_an_error_does_not_repeat_a_key() {
+    let server = Server::answering(serve).await;
+    let result = json!({"isError": true, "structuredContent": {"sent": KEY}});
+    let body = format!(r#"{{"jsonrpc":"2.0","id":ID,"result":{result}}}"#);
+    let mcp = connect(&server).await.unwrap();
+    let error = act(&mcp, as_json(200, &body)).await.unwrap_err();
+    assert_eq!(structured_of(&error), Some(&json!({"sent": "[redacted]"})));
 }

@@ -1,9 +1,13 @@
 //! MCP tools.
 
+mod annotations;
+mod busy;
 mod connecting;
+mod failures;
 mod http;
 mod progress;
 mod real_servers;
+mod results;
 mod scripted;
 mod stopping;
 mod unreadable;

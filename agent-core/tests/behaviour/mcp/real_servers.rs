@@ -20,6 +20,8 @@ async fn the_python_time_server_works_over_stdio() {
             .unwrap(),
         "T21:00:00+09:00",
     );
+    let slip = result_of(tools.clone(), "get_current_time", json!({"timezone": {}})).await;
+    assert_has(slip.unwrap(), "at /timezone: want string");
     let error = result_of(
         tools,
         "get_current_time",
@@ -38,8 +40,10 @@ async fn the_node_everything_server_works_over_stdio_and_http_until_it_is_killed
     let over_stdio = McpServer::spawn(command).await.unwrap();
 
     // The server has no setting for its address, and would listen on all of them.
-    let on_loopback = "data:text/javascript,import net from 'node:net'; const listen = net.Server.prototype.listen; \
-        net.Server.prototype.listen = function (port, ready) { return listen.call(this, port, '127.0.0.1', ready) }";
+    let on_loopback = "data:text/javascript,import net from 'node:net'; \
+        const listen = net.Server.prototype.listen; \
+        net.Server.prototype.listen = function (port, ready) { \
+        return listen.call(this, port, '127.0.0.1', ready) }";
     let port = std::net::TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
@@ -83,6 +87,15 @@ async fn the_node_everything_server_works_over_stdio_and_http_until_it_is_killed
                 .unwrap(),
             "image/png is left out",
         );
+        let (tool, brief) = (
+            "trigger-long-running-operation",
+            json!({"duration": 1, "steps": 2}),
+        );
+        let updates = progress::updates_of(server.tools(), tool, brief).await;
+        assert_eq!(updates[0], "1/2");
+        let (tool, city) = ("get-structured-content", json!({"location": "Chicago"}));
+        let weather = results::structured_use(server.tools(), tool, city, Listeners::new()).await;
+        assert!(weather["temperature"].is_number(), "{weather}");
     }
     let slow = result_of(
         over_http.tools().timeout(secs(20)),

@@ -50,13 +50,18 @@ impl Scripted {
     }
 
     pub async fn await_line(&self, file: &str, part: &str) {
+        self.await_count(file, part, 1).await;
+    }
+
+    pub async fn await_count(&self, file: &str, part: &str, count: usize) {
         for _ in 0..1000 {
-            if self.lines(file).iter().any(|line| line.contains(part)) {
+            let lines = self.lines(file);
+            if lines.iter().filter(|line| line.contains(part)).count() >= count {
                 return;
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        panic!("{file} has no {part}: {:?}", self.lines(file));
+        panic!("{file} has too few of {part}: {:?}", self.lines(file));
     }
 }
 
@@ -69,4 +74,9 @@ pub fn doing(code: &str) -> Value {
 pub fn printing(line: &str) -> String {
     let quoted = line.replace('\'', r"'\''").replace("ID", r#"'"$id"'"#);
     format!(r"printf '%s\n' '{quoted}'")
+}
+
+/// The arguments of a call that is answered with this result.
+pub fn giving(result: Value) -> Value {
+    doing(&format!("result '{result}'"))
 }

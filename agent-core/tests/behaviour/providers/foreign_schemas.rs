@@ -91,7 +91,9 @@ async fn older_drafts_and_boolean_schemas_go_out_in_a_plain_form() {
         ),
         (
             json!({"type": "array", "items": [{"type": "string"}]}),
-            json!({"type": "array", "prefixItems": [{"type": "string"}], "items": {"type": "string"}}),
+            json!({
+                "type": "array", "prefixItems": [{"type": "string"}], "items": {"type": "string"}
+            }),
         ),
     ] {
         let schema = json!({"$schema": "old", "type": "object", "properties": {"x": written}});

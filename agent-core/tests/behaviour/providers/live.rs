@@ -250,7 +250,11 @@ async fn llamas_cache_serves_nearly_all_of_the_request_before() {
 
 fn saved(messages: &[Message]) -> String {
     let turns = messages.len() / 2;
-    json!({"format": "agent-core session", "version": 1, "id": "s", "turns": turns, "messages": messages}).to_string()
+    json!({
+        "format": "agent-core session", "version": 1, "id": "s", "turns": turns,
+        "messages": messages
+    })
+    .to_string()
 }
 
 #[tokio::test]

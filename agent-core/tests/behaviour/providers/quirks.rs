@@ -4,7 +4,10 @@ use super::wires::*;
 use super::*;
 
 fn chat_call(pieces: &[&str]) -> Vec<Value> {
-    let part = |piece| json!({"index": 0, "id": "c1", "function": {"name": "weather", "arguments": piece}});
+    let part = |piece| {
+        let function = json!({"name": "weather", "arguments": piece});
+        json!({"index": 0, "id": "c1", "function": function})
+    };
     let chunk = |piece| json!({"choices": [{"delta": {"tool_calls": [part(piece)]}}]});
     pieces.iter().map(chunk).chain([json!("[DONE]")]).collect()
 }

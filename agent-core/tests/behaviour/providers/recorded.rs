@@ -94,7 +94,12 @@ async fn every_recording_is_read_as_the_official_sdk_reads_it() {
             };
             let usage = agent.run("go").report().await.usage;
             let mut read = read.lock().unwrap();
-            read["usage"] = json!({"input": usage.input_tokens, "output": usage.output_tokens, "reasoning": usage.reasoning_tokens, "cache_read": usage.cached_input_tokens});
+            read["usage"] = json!({
+                "input": usage.input_tokens,
+                "output": usage.output_tokens,
+                "reasoning": usage.reasoning_tokens,
+                "cache_read": usage.cached_input_tokens,
+            });
             if case["expect"]
                 .as_object()
                 .unwrap()

@@ -12,7 +12,9 @@ fn completed(output: Value) -> Value {
 
 fn message(phase: &str, text: &str) -> Value {
     let part = json!({"type": "output_text", "text": text, "annotations": []});
-    json!({"type": "message", "role": "assistant", "id": "msg_1", "phase": phase, "content": [part]})
+    json!({
+        "type": "message", "role": "assistant", "id": "msg_1", "phase": phase, "content": [part]
+    })
 }
 
 fn reasoning(id: &str, encrypted: Option<&str>) -> Value {
@@ -21,7 +23,10 @@ fn reasoning(id: &str, encrypted: Option<&str>) -> Value {
 
 fn call() -> Value {
     let arguments = one_and_two().to_string();
-    json!({"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "add", "arguments": arguments})
+    json!({
+        "type": "function_call", "id": "fc_1", "call_id": "c1", "name": "add",
+        "arguments": arguments
+    })
 }
 
 /// What goes back of `output`, between the user's message and the call's result.

@@ -104,6 +104,7 @@ impl Block {
                     call_id: Name::default(),
                     arguments: Arc::new(arguments.into()),
                     attempt: 1,
+                    annotations: Default::default(),
                 };
                 let judged = self.pass(call).await?;
                 vec![("arguments", Arc::unwrap_or_clone(judged.arguments))]
@@ -116,6 +117,7 @@ impl Block {
                     call_id: Name::default(),
                     arguments: Arc::new(input.arguments.into()),
                     content: input.content.into(),
+                    structured: None,
                     is_error: input.is_error,
                 };
                 let judged = self.pass(result).await?;

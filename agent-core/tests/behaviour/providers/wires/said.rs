@@ -268,7 +268,10 @@ fn gemini(said: &Said) -> (Value, Vec<Value>) {
         let signed = first_call.unwrap_or(parts.len() - 1);
         parts[signed]["thoughtSignature"] = SIGNATURE.into();
     }
-    let chunk = |parts: &[Value]| json!({"candidates": [{"content": {"role": "model", "parts": parts}}], "modelVersion": "m"});
+    let chunk = |parts: &[Value]| {
+        let content = json!({"role": "model", "parts": parts});
+        json!({"candidates": [{"content": content}], "modelVersion": "m"})
+    };
     let last = |parts: &[Value]| {
         let mut last = chunk(parts);
         last["candidates"][0]["finishReason"] = said.stop_or("STOP", "STOP").into();

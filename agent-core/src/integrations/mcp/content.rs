@@ -1,0 +1,48 @@
+//! A result as text for the model. What is not text is named and left out.
+
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+
+pub(super) fn text_of(result: &CallToolResult) -> String {
+    let parts: Vec<_> = result.content.iter().map(text_of_block).collect();
+    match &result.structured_content {
+        // Not beside an image, whose base64 it may repeat.
+        Some(json) if parts.iter().all(|part| part.trim().is_empty()) => json.to_string(),
+        _ => parts.join("\n"),
+    }
+}
+
+fn text_of_block(block: &ContentBlock) -> String {
+    match block {
+        ContentBlock::Text(block) => block.text.clone(),
+        ContentBlock::Image(image) => left_out("an image", Some(&image.mime_type)),
+        ContentBlock::Audio(audio) => left_out("audio", Some(&audio.mime_type)),
+        ContentBlock::ResourceLink(link) if holds_data(&link.uri) => {
+            left_out("a resource", link.mime_type.as_deref())
+        }
+        ContentBlock::ResourceLink(link) => link.uri.clone(),
+        ContentBlock::Resource(embedded) => text_of_resource(&embedded.resource),
+        _ => left_out("content that is not text", None),
+    }
+}
+
+fn text_of_resource(resource: &ResourceContents) -> String {
+    match resource {
+        ResourceContents::TextResourceContents { text, .. } => text.clone(),
+        ResourceContents::BlobResourceContents { uri, mime_type, .. } if !holds_data(uri) => {
+            left_out(&format!("the binary resource {uri}"), mime_type.as_deref())
+        }
+        _ => left_out("a binary resource", None),
+    }
+}
+
+fn holds_data(uri: &str) -> bool {
+    uri.get(..5)
+        .is_some_and(|scheme| scheme.eq_ignore_ascii_case("data:"))
+}
+
+fn left_out(what: &str, media_type: Option<&str>) -> String {
+    match media_type {
+        Some(media_type) => format!("({what} of type {media_type} is left out)"),
+        None => format!("({what} is left out)"),
+    }
+}
