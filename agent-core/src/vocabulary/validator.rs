@@ -1,6 +1,8 @@
 //! Checking a value against a JSON Schema.
 
-use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
+use boon::{
+    CompileError, Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError,
+};
 use percent_encoding::percent_decode_str;
 use schemars::Schema;
 use schemars::transform::{RecursiveTransform, Transform};
@@ -77,11 +79,10 @@ fn compile(schema: Value) -> Result<(Schemas, SchemaIndex), UnusableSchema> {
         // The default one reads `file:` URLs.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
         compiler.enable_format_assertions();
-        let added = compiler.add_resource(BASE, schema);
-        match added.and_then(|()| compiler.compile(BASE, &mut schemas)) {
-            Ok(root) => Ok((schemas, root)),
-            Err(error) => Err(UnusableSchema(error.to_string())),
-        }
+        let unusable = |error: CompileError| UnusableSchema(error.to_string());
+        compiler.add_resource(BASE, schema).map_err(unusable)?;
+        let root = compiler.compile(BASE, &mut schemas).map_err(unusable)?;
+        Ok((schemas, root))
     });
     // boon has debug assertions that an odd schema trips.
     compiled.unwrap_or_else(|fault| Err(UnusableSchema(fault.to_string())))

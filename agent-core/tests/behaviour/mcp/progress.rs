@@ -48,7 +48,7 @@ async fn a_listener_that_falls_behind_loses_old_updates_and_holds_up_no_other_ca
         clone log, release;
         on_event(tool_execution_update) async |event| {
             release.cancelled().await;
-            log.add(&payload(&event)["text"])
+            log.add(&payload(event)["text"])
         };
     };
     let code = r#"for n in $(seq 2000); do progress '"progress":'$n; done; say hi; echo yes >sent"#;
