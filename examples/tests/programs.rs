@@ -160,18 +160,16 @@ fn the_pipeline_pays_one_claim_declines_one_and_pages_once_for_the_third() {
 #[test]
 #[cfg(feature = "hook-file")]
 fn a_dead_model_pages_exactly_once_and_the_caller_still_gets_the_error() {
-    let page = [
-        "the pager got",
+    let order = ["the pager got", "the caller got"];
+    let printed = assert_prints(run(env!("CARGO_BIN_EXE_pager"), &[], ""), 0, &order);
+    assert_eq!(printed.matches("the pager got").count(), 1);
+    let (page, _) = printed.split_once("the caller got").unwrap();
+    for field in [
         "\"message\"",
         "\"session_id\"",
         "\"stage\":\"llm_call_failed\"",
         "\"turn\":1",
-        "the caller got",
-    ];
-    assert_eq!(
-        assert_prints(run(env!("CARGO_BIN_EXE_pager"), &[], ""), 0, &page)
-            .matches("the pager got")
-            .count(),
-        1
-    );
+    ] {
+        assert!(page.contains(field), "no {field} in {page}");
+    }
 }
