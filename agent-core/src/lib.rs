@@ -24,6 +24,7 @@
 //! |---|---|
 //! | declare an agent | [`agent!`], or [`Agent::builder`] without macros |
 //! | run it | [`Run`], [`Session`], [`Budget`] |
+//! | steer it, check it, pay for it | [`Inbox`], [`Check`], [`Price`], [`Limiter`] |
 //! | see what went wrong | [`AgentError`], [`Stage`], [`Suppressed`] |
 //! | watch, block, patch or recover | [`listeners!`], [`Events`], [`Decision`], [`Recovery`] |
 //! | put agents together | [`Agent::then`], [`branch`], [`fan_out`], [`Agent::as_tool`] |
@@ -54,6 +55,8 @@ pub use models::scripted::{KeptRequest, ScriptedModel};
 pub use run::exit::Report;
 pub use run::format::{ModelInput, ModelOutput};
 pub use run::future::Run;
+pub use run::history::Inbox;
+pub use run::prompt::PromptContext;
 pub use serde_json::{Value, json};
 pub use slots::bus::Events;
 pub use slots::decision::{Decision, RequestPatch};
@@ -67,7 +70,9 @@ pub use slots::recovery::Recovery;
 pub use slots::registry::{AttachGuard, Attached};
 pub use tokio_util::sync::CancellationToken;
 pub use vocabulary::budget::{Budget, Limit};
+pub use vocabulary::check::Check;
 pub use vocabulary::compaction::{Compaction, Overflow};
+pub use vocabulary::cost::{Cost, Price};
 pub use vocabulary::error::{
     AgentError, BoxError, Cause, ErrorKind, ErrorRecord, Fault, Stage, Suppressed, SuppressedRecord,
 };
@@ -75,9 +80,11 @@ pub use vocabulary::event::{
     Event, EventKind, ModelErrorRecord, Outcome, Payload, RecoveryAction, ToolResults,
 };
 pub use vocabulary::hook_kind::HookKind;
-pub use vocabulary::message::{AssistantMessage, Message, ToolCall, ToolResult, UserMessage};
+pub use vocabulary::message::{
+    AssistantMessage, HistoryError, Message, ToolCall, ToolResult, UserMessage,
+};
 pub use vocabulary::model::{
-    AnyModel, Failover, Model, ModelError, ModelErrorKind, Purpose, Reply, Request,
+    AnyModel, Failover, Limiter, Model, ModelError, ModelErrorKind, Purpose, Reply, Request,
 };
 pub use vocabulary::name_table::UnknownName;
 pub use vocabulary::retry::RetryPolicy;
@@ -124,15 +131,17 @@ pub mod __private {
     pub use std::boxed::Box;
 
     pub use agent_macros::{agent, listeners, tools};
+    pub use schemars;
 
     // Older compilers refuse `use $crate as …`.
     pub use crate as root;
     pub use crate::__verbatim as verbatim;
     #[cfg(feature = "cli")]
     pub use crate::integrations::cli::agentctl;
-    pub use crate::macros::clauses;
     pub use crate::macros::closures::*;
     pub use crate::macros::probe::*;
+    pub use crate::macros::shaping::*;
     pub use crate::macros::skill::*;
     pub use crate::macros::tool::*;
+    pub use crate::macros::{attributes, clauses};
 }

@@ -313,6 +313,13 @@ fn completeness(block: &Block, errors: &mut Errors) {
     if first("skill").is_none() {
         return;
     }
+    if let (Some(validate), None) = (first("validate"), model_skills.clone().next()) {
+        errors.at(
+            validate,
+            "`validate` checks a model's answers, and all these skills are written in Rust; check \
+             inside them",
+        );
+    }
     let tools = tool_names(block);
     // A misspelt use has its own error.
     let meant = |used: &Reference| names::closest(&used.name, tools.iter().map(String::as_str));

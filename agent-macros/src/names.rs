@@ -1,7 +1,22 @@
 //! The words of the grammar, and suggestions for misspelt ones.
 
-pub(crate) const SETTINGS: &[&str] = &["model", "prompt", "budget", "retry", "compaction"];
-pub(crate) const PARTS: &[&str] = &["clone", "tool", "tools", "skill", "knowledge", "route"];
+pub(crate) const SETTINGS: &[&str] = &[
+    "model",
+    "prompt",
+    "budget",
+    "retry",
+    "compaction",
+    "check_bounds",
+];
+pub(crate) const PARTS: &[&str] = &[
+    "clone",
+    "tool",
+    "tools",
+    "skill",
+    "knowledge",
+    "route",
+    "validate",
+];
 pub(crate) const SLOTS: &[&str] = &[
     "on_error",
     "on_tool_use",
@@ -54,6 +69,7 @@ pub(crate) const EVENTS: &[&str] = &[
     "usage",
     "extension_down",
     "tool_execution_update",
+    "limiter_wait",
 ];
 
 /// What other libraries call things.
@@ -63,6 +79,8 @@ pub(crate) const SYNONYMS: &[(&str, &str)] = &[
     ("preamble", "prompt"),
     ("instructions", "prompt"),
     ("llm", "model"),
+    ("output_validator", "validate"),
+    ("validator", "validate"),
     ("on_failure", "on_error"),
     ("on_err", "on_error"),
     ("on_tool_call", "on_tool_use"),

@@ -7,14 +7,7 @@ use crate::syntax::BlockKind;
 use crate::{check, names, parse};
 
 /// Words that the grammar is expected to gain.
-const PLANNED: &[&str] = &[
-    "validate",
-    "finishes",
-    "sequential",
-    "max_output",
-    "repeatable",
-    "recorded",
-];
+const PLANNED: &[&str] = &["repeatable", "recorded"];
 
 /// Valid blocks, with `WORD` wherever the user picks a name.
 const PLACES: &[&str] = &[

@@ -38,6 +38,8 @@ pub(crate) struct Attributes {
     pub(crate) docs: Vec<Expr>,
     /// `#[cfg]` and lint levels, which pass to the compiler.
     pub(crate) forwarded: Vec<Attribute>,
+    /// `#[schemars(…)]`, on a tool's parameter.
+    pub(crate) schema: Vec<Attribute>,
     pub(crate) options: Vec<ClauseOption>,
 }
 
@@ -53,7 +55,7 @@ impl Attributes {
     }
 }
 
-/// `#[timeout(…)]`, `#[name(…)]`, `#[fail_open]`, `#[last]` or `#[context]`.
+/// An attribute of our own, such as `#[timeout(…)]` or `#[last]`.
 pub(crate) struct ClauseOption {
     pub(crate) name: Ident,
     pub(crate) value: TokenStream,
@@ -79,6 +81,10 @@ pub(crate) enum Body {
         closure: Closure,
     },
     Route(Closure),
+    /// A prompt that is made for each run.
+    Prompt(Closure),
+    Validate(Closure),
+    CheckBounds,
     /// Too broken to expand. Its name still counts as declared, so that no second error follows.
     Broken {
         name: Option<Ident>,

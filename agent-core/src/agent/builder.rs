@@ -4,14 +4,19 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Agent;
+use super::bounds::Bounds;
 use super::skill::{Declared, DeclaredBody};
+use crate::run::answer::AnswerRules;
+use crate::run::callback::Callback;
 use crate::run::config::{AgentConfig, AgentKind};
 use crate::run::format::{InputFormat, ModelInput, ModelOutput, OutputFormat};
-use crate::run::model::{ModelSettings, RequestTemplate};
-use crate::run::skills::{Router, Routing, Skill, SkillBody, Skills, TypedModel};
+use crate::run::model::{ModelSettings, RequestTemplate, followed_by};
+use crate::run::prompt::Prompt;
+use crate::run::skills::{Routing, Skill, SkillBody, Skills, TypedModel};
 use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
+use crate::vocabulary::check::Check;
 use crate::vocabulary::compaction::Compaction;
 use crate::vocabulary::json::describes_object;
 use crate::vocabulary::model::{AnyModel, Model};
@@ -50,6 +55,9 @@ pub enum BuildError {
     /// The arguments of this tool are not described as a JSON object.
     #[error("the arguments of tool `{0}` must be an object: use a struct with named fields")]
     ArgumentsNotAnObject(Name),
+    /// It has a validator, and no skill that a model runs.
+    #[error("a validator checks a model's answers, and no skill of this agent is run by a model")]
+    NothingToValidate,
 }
 
 /// Builds an [`Agent`] without the macro. A setting that is given twice keeps the later value.
@@ -67,14 +75,16 @@ pub enum BuildError {
 pub struct AgentBuilder<In, Out> {
     name: Name,
     model: Option<(AnyModel, InputFormat<In>, OutputFormat<Out>)>,
-    prompt: Content,
+    pub(crate) prompt: Prompt,
+    pub(super) validators: Vec<Callback<Out, Check>>,
+    pub(super) bounds: Bounds,
     budget: Budget,
     retry: RetryPolicy,
     compaction: Compaction,
     tools: Tools,
     knowledge: Tools,
     pub(super) skills: Vec<Declared<In, Out>>,
-    pub(super) router: Option<Box<dyn Router<In>>>,
+    pub(super) router: Option<Callback<In, Name>>,
     listeners: Listeners,
 }
 
@@ -83,7 +93,9 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         Self {
             name,
             model: None,
-            prompt: Content::default(),
+            prompt: Prompt::default(),
+            validators: Vec::new(),
+            bounds: Bounds::default(),
             budget: Budget::new(),
             retry: RetryPolicy::new(),
             compaction: Compaction::trim(),
@@ -120,7 +132,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
     /// Sets the system prompt.
     pub fn prompt(self, prompt: impl Into<Content>) -> Self {
         Self {
-            prompt: prompt.into(),
+            prompt: Prompt::Fixed(prompt.into()),
             ..self
         }
     }
@@ -173,6 +185,8 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
             name,
             model,
             prompt,
+            validators,
+            bounds,
             budget,
             retry,
             compaction,
@@ -182,7 +196,9 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
             router,
             listeners,
         } = self;
-        let model = model.map(|(model, input, output)| {
+        let has_validators = !validators.is_empty();
+        let tools = bounds.on_tools(tools);
+        let model = model.map(|(model, input, format)| {
             Arc::new(TypedModel {
                 settings: ModelSettings {
                     model,
@@ -190,16 +206,19 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
                     compaction,
                 },
                 input,
-                output,
+                answer: AnswerRules {
+                    format: bounds.on_answers(format),
+                    validators,
+                },
             })
         });
         let mut everything = tools.clone().and(&knowledge);
         check_tools(&everything)?;
-        let by_model = |prompt: Content, tools: Tools| {
+        let by_model = |whole: Content, own: Prompt, tools: Tools| {
             let model = model.clone().ok_or(BuildError::NoModel)?;
             check_tools(&tools)?;
-            let template = RequestTemplate::new(prompt, model.output.schema.clone(), tools);
-            Ok(SkillBody::Model(model, Box::new(template)))
+            let template = RequestTemplate::new(whole, model.answer.format.schema.clone(), tools);
+            Ok(SkillBody::Model(model, Box::new(template), own))
         };
 
         let mut built: Vec<Skill<In, Out>> = Vec::new();
@@ -225,9 +244,10 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
                     }
                     everything = everything.and(&skill.knowledge);
                     let own = tools.clone().filter(|spec| skill.uses.contains(&spec.name));
-                    let prompt = format!("{prompt}\n\n{}", skill.prompt);
+                    let whole = followed_by(prompt.fixed(), skill.prompt.fixed());
                     by_model(
-                        prompt.trim().into(),
+                        whole,
+                        skill.prompt,
                         own.and(&knowledge).and(skill.knowledge),
                     )?
                 }
@@ -241,7 +261,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         let routing = match (built.len(), router) {
             (0, Some(_)) => return Err(BuildError::NoSkills),
             (0, None) => {
-                let body = by_model(prompt, everything.clone())?;
+                let body = by_model(prompt.fixed().into(), Prompt::default(), everything.clone())?;
                 built.push(Skill {
                     name: name.clone(),
                     description: Content::default(),
@@ -251,8 +271,14 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
             }
             (_, Some(router)) => Routing::Router(router),
             (1, None) => Routing::OnlySkill,
-            (_, None) => Routing::by_model(model.ok_or(BuildError::NoRouter)?, &prompt, &built),
+            (_, None) => {
+                Routing::by_model(model.ok_or(BuildError::NoRouter)?, prompt.fixed(), &built)
+            }
         };
+        let is_rust = |skill: &Skill<In, Out>| matches!(skill.body, SkillBody::Rust(_));
+        if has_validators && built.iter().all(is_rust) {
+            return Err(BuildError::NothingToValidate);
+        }
 
         let tool_names = Some(
             everything
@@ -267,6 +293,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         let agent = Agent {
             config,
             work: Arc::new(Skills {
+                prompt,
                 skills: built,
                 routing,
             }),

@@ -59,9 +59,9 @@ impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Wrapper<In, Out>
         run: &RunState,
         conversation: &mut Conversation,
     ) -> Result<Out, Failure> {
-        let inner = self.0.run_in(conversation.session(), input.into_inner());
+        let inner = self.0.run_in(conversation.hand_over(), input.into_inner());
         let mut ended = run_nested(run, 0, inner).await?;
-        conversation.adopt(ended.take_messages());
+        conversation.adopt(ended.take_transcript());
         pass_up(run, ended)
     }
 }

@@ -1,12 +1,15 @@
 //! Agents: building one, and what can be done with it afterwards.
 
 mod as_tool;
+mod bounds;
 pub(crate) mod builder;
 pub(crate) mod compose;
 pub(crate) mod fan_out;
+mod prompt;
 pub(crate) mod session;
 pub(crate) mod skill;
 pub(crate) mod test_host;
+mod validate;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,7 +20,7 @@ use builder::AgentBuilder;
 use crate::run::AnyWork;
 use crate::run::config::AgentConfig;
 use crate::run::future::Run;
-use crate::run::history::SessionHistory;
+use crate::run::history::Origin;
 use crate::slots::bus::Events;
 use crate::slots::listeners::Listeners;
 use crate::slots::registry::Attached;
@@ -43,11 +46,11 @@ impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
 
     /// Prepares a run in a session of its own. Await it for the result.
     pub fn run(&self, input: In) -> Run<Out> {
-        self.run_in(None, input)
+        self.run_in(Origin::default(), input)
     }
 
-    fn run_in(&self, session: Option<Arc<SessionHistory>>, input: In) -> Run<Out> {
-        Run::new(self.config.clone(), self.work.clone(), session, input)
+    fn run_in(&self, origin: Origin, input: In) -> Run<Out> {
+        Run::new(self.config.clone(), self.work.clone(), origin, input)
     }
 }
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Agent;
 use crate::run::future::Run;
-use crate::run::history::{History, SessionHistory};
+use crate::run::history::{Counted, History, Origin, SessionHistory};
 use crate::vocabulary::ids::new_id;
-use crate::vocabulary::message::{Message, check_pairing};
+use crate::vocabulary::message::{HistoryError, Message, check_pairing};
 use crate::vocabulary::text::{Name, one_line};
 
 const FORMAT: &str = "agent-core session";
@@ -28,6 +28,8 @@ struct Saved {
     id: Name,
     turns: u32,
     messages: Arc<Vec<Message>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    counted: Option<Counted>,
 }
 
 /// Why a saved session cannot be resumed.
@@ -98,13 +100,19 @@ impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
             id,
             turns,
             messages,
+            counted,
             ..
         } = serde_json::from_str(text).map_err(|why| damaged(&why))?;
         check_pairing(&messages).map_err(|why| damaged(&why))?;
         Ok(Session {
             agent: self.clone(),
             id,
-            history: Arc::new(SessionHistory::new(History { messages, turns })),
+            history: Arc::new(SessionHistory::new(History {
+                messages,
+                turns,
+                counted,
+                is_edited: false,
+            })),
         })
     }
 }
@@ -112,7 +120,7 @@ impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
 impl<In: Send + 'static, Out: Send + 'static> Session<In, Out> {
     /// Prepares the next run. If an earlier one is still going, this one waits for it.
     pub fn run(&mut self, input: In) -> Run<Out> {
-        let run = self.agent.run_in(Some(self.history.clone()), input);
+        let run = self.agent.run_in(Origin::of(self.history.clone()), input);
         run.session_id(&self.id)
     }
 }
@@ -137,19 +145,59 @@ impl<In, Out> Session<In, Out> {
         self.history.saved().messages.to_vec()
     }
 
+    /// Replaces the history, to edit a message or to drop the last answer and ask again. A run that
+    /// was prepared before this goes on from the old history, and adds nothing to the new one.
+    ///
+    /// # Errors
+    ///
+    /// If the messages part a tool call from its result. The history then stays as it was.
+    pub fn set_messages(&mut self, messages: impl Into<Vec<Message>>) -> Result<(), HistoryError> {
+        let messages = Arc::new(messages.into());
+        check_pairing(&messages)?;
+        self.history = edited(History {
+            messages,
+            counted: None,
+            ..self.history.saved()
+        });
+        Ok(())
+    }
+
+    /// A session with a new id that goes its own way from the history as it stands.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        Self {
+            agent: self.agent.clone(),
+            id: new_id(),
+            history: edited(self.history.saved()),
+        }
+    }
+
     /// The id and the history as versioned JSON, for [`Agent::resume`]. It holds neither the prompt
     /// nor any key.
     pub fn save(&self) -> String {
-        let History { messages, turns } = self.history.saved();
+        let History {
+            messages,
+            turns,
+            counted,
+            ..
+        } = self.history.saved();
         let saved = Saved {
             format: FORMAT.into(),
             version: VERSION,
             id: self.id.clone(),
             turns,
             messages,
+            counted,
         };
         serde_json::to_string(&saved).expect("a history holds only strings and JSON")
     }
+}
+
+fn edited(history: History) -> Arc<SessionHistory> {
+    Arc::new(SessionHistory::new(History {
+        is_edited: true,
+        ..history
+    }))
 }
 
 impl<In, Out> fmt::Debug for Session<In, Out> {

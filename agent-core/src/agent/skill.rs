@@ -1,7 +1,9 @@
 //! Declaring skills, and who chooses between them.
 
 use super::builder::AgentBuilder;
-use crate::run::skills::{RustSkill, StartRouter, StartSkill};
+use crate::run::callback::{Callback, Start};
+use crate::run::prompt::Prompt;
+use crate::run::skills::{RustSkill, StartSkill};
 use crate::vocabulary::error::BoxError;
 use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::{Knowledge, Tools};
@@ -12,7 +14,7 @@ use crate::vocabulary::tool::{Knowledge, Tools};
 pub struct ModelSkill {
     name: Name,
     description: Content,
-    pub(super) prompt: Content,
+    pub(crate) prompt: Prompt,
     pub(super) uses: Vec<Name>,
     pub(super) knowledge: Tools,
 }
@@ -24,7 +26,7 @@ impl ModelSkill {
         Self {
             name,
             description,
-            prompt: Content::default(),
+            prompt: Prompt::default(),
             uses: Vec::new(),
             knowledge: Tools::new(),
         }
@@ -33,7 +35,7 @@ impl ModelSkill {
     /// Sets the skill's prompt, which follows the agent's.
     pub fn prompt(self, prompt: impl Into<Content>) -> Self {
         Self {
-            prompt: prompt.into(),
+            prompt: Prompt::Fixed(prompt.into()),
             ..self
         }
     }
@@ -146,9 +148,9 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
     pub(crate) fn router<F: Send + Sync + 'static>(
         mut self,
         closure: F,
-        start: StartRouter<F, In>,
+        start: Start<F, In, Name>,
     ) -> Self {
-        self.router = Some(Box::new((closure, start)));
+        self.router = Some(Callback::new(closure, start, None));
         self
     }
 }

@@ -112,12 +112,7 @@ impl TestHost {
         messages: impl Into<Vec<Message>>,
     ) -> HookOutcome<PendingRequest> {
         self.fold(
-            |run| PendingRequest {
-                run,
-                purpose: Purpose::Turn,
-                prompt: prompt.into(),
-                messages: Arc::new(messages.into()),
-            },
+            |run| PendingRequest::new(run, Purpose::Turn, prompt.into(), Arc::new(messages.into())),
             |r| r,
         )
         .await

@@ -6,7 +6,8 @@
 /// `model EXPR;` sets the model. The input must be `Serialize`, and the output
 /// `Deserialize + JsonSchema`.
 pub struct model;
-/// `prompt EXPR;` sets the system prompt of the agent or of a skill.
+/// `prompt EXPR;` sets the system prompt of the agent or of a skill. `prompt |run| …;` makes one
+/// for each run, from its ids and context.
 pub struct prompt;
 /// `budget Budget::new().turns(8);` sets the limits of each run.
 pub struct budget;
@@ -15,6 +16,9 @@ pub struct retry;
 /// `compaction Compaction::summarize();` sets how the history shrinks when it overflows the model's
 /// context.
 pub struct compaction;
+/// `check_bounds;` checks tool arguments and typed answers against all that their schemas state,
+/// such as `#[schemars(range(max = 5))]`. It needs the feature `bounds`.
+pub struct check_bounds;
 /// `clone a, b;` gives each closure and tool its own clone of these variables. The caller keeps the
 /// originals.
 pub struct clone;
@@ -32,6 +36,9 @@ pub struct uses;
 pub struct knowledge;
 /// `route |input| "name";` picks the skill for an input.
 pub struct route;
+/// `validate |output| Check::pass();` checks each answer that parses. The reason of a `Check::fail`
+/// goes back to the model, which tries again.
+pub struct validate;
 /// `on_error |e| …;` sees each error once, before the caller gets it. `on_error(stage | stage)`
 /// filters.
 pub struct on_error;

@@ -1,9 +1,11 @@
 //! The macros, and what their expansions call. The wrappers pass `$crate` along, so a renamed
 //! dependency works.
 
+pub mod attributes;
 pub mod clauses;
 pub(crate) mod closures;
 pub(crate) mod probe;
+pub(crate) mod shaping;
 pub(crate) mod skill;
 pub(crate) mod tool;
 
@@ -28,9 +30,9 @@ pub(crate) mod tool;
 /// ```
 ///
 /// After the optional header, clauses come in any order and end in `;`: `model`, `prompt`,
-/// `budget`, `retry`, `compaction`, `clone`, `tool`, `tools`, `skill`, `knowledge`, `route`, `hook`
-/// and the `on_*` listeners. The manual's grammar page describes each, as does hovering over its
-/// keyword.
+/// `budget`, `retry`, `compaction`, `check_bounds`, `clone`, `tool`, `tools`, `skill`, `knowledge`,
+/// `route`, `validate`, `hook` and the `on_*` listeners. The manual's grammar page describes each,
+/// as does hovering over its keyword.
 ///
 /// # Panics
 ///

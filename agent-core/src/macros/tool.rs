@@ -7,10 +7,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::closures::Shareable;
+use super::closures::{Outcome, Shareable, accept_only_itself, expected};
+use super::probe::Expected;
+use crate::agent::builder::AgentBuilder;
 use crate::vocabulary::error::BoxError;
 use crate::vocabulary::json::ArgumentType;
 use crate::vocabulary::schema::{ObjectSchema, accepts, read_value};
+use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::{
     Call, ToolBody, ToolContext, ToolError, ToolSpec, Tools, content_of,
@@ -67,6 +70,12 @@ pub fn unchecked_parameter<T>() -> Parameter<T> {
 }
 
 impl<T> Parameter<T> {
+    /// `S` is `T` with the parameter's `#[schemars]` attributes.
+    pub fn described_by<S: JsonSchema>(mut self) -> Self {
+        self.described.add = ObjectSchema::property::<S>;
+        self
+    }
+
     pub fn describe(&self) -> Described {
         self.described
     }
@@ -105,6 +114,49 @@ where
     F: AsyncFn(Arguments, &ToolContext) -> R + Shareable + 'static,
 {
     Tools::single(spec, Arc::new(ToolBody((parameters, body), call)))
+}
+
+type Finish<F, Out> = for<'a> fn(
+    &'a F,
+    Expected<Out>,
+    &'a Value,
+    &'a ToolContext,
+) -> BoxFuture<'a, Result<Content, ToolError>>;
+
+/// `tool`, for one that must return the agent's output.
+pub fn finishing_tool<In, Out: 'static, P, F, Arguments, R>(
+    _: &AgentBuilder<In, Out>,
+    spec: ToolSpec,
+    parameters: P,
+    body: F,
+    call: Finish<(P, F), Out>,
+) -> Tools
+where
+    P: Send + Sync + 'static,
+    F: AsyncFn(Arguments, &ToolContext) -> R + Shareable + 'static,
+{
+    let body = ToolBody(((parameters, body), call), |(tool, call), arguments, cx| {
+        call(tool, expected(), arguments, cx)
+    });
+    Tools::single(spec, Arc::new(body))
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this tool finishes the run with `{Found}`, but the agent's output is `{Self}`",
+    label = "expected `{Self}`, bare or in a `Result`",
+    note = "the result of a `#[finishes]` tool is the run's answer"
+)]
+pub trait FinishingResult<Found> {
+    fn accept(found: Found) -> Self;
+}
+
+accept_only_itself!(FinishingResult);
+
+pub fn answer<Found, Out: FinishingResult<Found>>(
+    returned: Outcome<Found>,
+    _: Expected<Out>,
+) -> Outcome<Out> {
+    returned.map(Out::accept)
 }
 
 #[diagnostic::on_unimplemented(

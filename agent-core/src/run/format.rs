@@ -84,9 +84,15 @@ impl<In> InputFormat<In> {
 /// the root.
 const WRAPPER: &str = "value";
 
+/// Gives the reason why a value does not fit.
+pub(crate) type CheckValue = Box<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
+
 pub(crate) struct OutputFormat<Out> {
     /// `None` for plain text.
     pub(crate) schema: Option<Value>,
+    /// Without the wrapper.
+    pub(crate) own_schema: fn() -> Value,
+    pub(crate) bounds: Option<CheckValue>,
     wrapped: bool,
     /// The output's own JSON can look like the wrapper.
     ambiguous: bool,
@@ -113,6 +119,8 @@ impl<Out: 'static> OutputFormat<Out> {
             || inner.contains("\"additionalProperties\":{");
         Self {
             schema,
+            own_schema: || Out::schema(Sealed),
+            bounds: None,
             wrapped,
             ambiguous,
             read: Out::read,
@@ -132,10 +140,17 @@ impl<Out: 'static> OutputFormat<Out> {
         }
         let text = json_text(answer);
         if json::is_too_heavy(text) {
+            if self.bounds.is_some() {
+                return Err("it has too many values to be checked".to_owned());
+            }
             return self.read_heavy(text).map_err(|error| error.to_string());
         }
         let mut value = extract_json(answer)?;
-        let read = self.read;
+        let read = |value: &Value| {
+            let output = (self.read)(value)?;
+            self.bounds.as_ref().map_or(Ok(()), |check| check(value))?;
+            Ok::<Out, String>(output)
+        };
         let is_wrapper = self.wrapped && value.as_object().is_some_and(|keys| keys.len() == 1);
         let inner = value.get(WRAPPER).filter(|_| is_wrapper);
         let first = match inner {

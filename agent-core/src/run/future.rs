@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use tokio_util::sync::CancellationToken;
@@ -13,14 +13,16 @@ use super::AnyWork;
 use super::config::AgentConfig;
 use super::exit::{Ended, Report};
 use super::guard::Caller;
-use super::history::SessionHistory;
+use super::history::{Inbox, InboxOwner, Origin};
 use super::spans::{MadeIn, Trace, WithContent};
 use super::state::{RunOptions, RunState};
 use super::tools::StandIns;
 use crate::slots::bus::Events;
 use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
+use crate::vocabulary::budget::Budget;
 use crate::vocabulary::error::AgentError;
+use crate::vocabulary::message::Message;
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
@@ -31,10 +33,10 @@ use crate::vocabulary::tool::Tools;
 ///
 /// # Nesting
 ///
-/// A run that is made or awaited inside a tool, skill, router or recovery handler is nested in that
-/// one's run: the outer gates, budgets, cancellation, context and subscribers reach it. To spawn
-/// one, make it first, as in `tokio::spawn(inner.run(x))`. A run that is only made on another task
-/// stands alone, and passes no outer gate.
+/// A run that is made or awaited inside a tool, skill, router, prompt, validator or recovery
+/// handler is nested in that one's run: the outer gates, budgets, cancellation, context and
+/// subscribers reach it. To spawn one, make it first, as in `tokio::spawn(inner.run(x))`. A run
+/// that is only made on another task stands alone, and passes no outer gate.
 ///
 /// # Dropping
 ///
@@ -51,19 +53,21 @@ pub struct Run<Out> {
     waiting: Option<Box<dyn Start<Out>>>,
     running: Option<BoxFuture<'static, Ended<Out>>>,
     trace: Trace,
+    /// After `running`, which must be dropped first.
+    inbox: OnceLock<InboxOwner>,
 }
 
 /// A run that has not been polled yet.
 struct Waiting<In, Out> {
     setup: Setup,
     work: Arc<dyn AnyWork<In, Out>>,
-    session: Option<Arc<SessionHistory>>,
     input: Contained<In>,
 }
 
 struct Setup {
     config: Arc<AgentConfig>,
     options: RunOptions,
+    origin: Origin,
 }
 
 /// `Waiting`, without the type of its input.
@@ -86,7 +90,7 @@ impl<In: Send, Out> Start<Out> for Waiting<In, Out> {
         let run = RunState::start(self.setup.config, self.setup.options);
         (
             run.trace.clone(),
-            self.work.start(run, self.session, self.input),
+            self.work.start(run, self.setup.origin, self.input),
         )
     }
 }
@@ -97,7 +101,7 @@ impl<Out: Send + 'static> Run<Out> {
     pub(crate) fn new<In: Send + 'static>(
         config: Arc<AgentConfig>,
         work: Arc<dyn AnyWork<In, Out>>,
-        session: Option<Arc<SessionHistory>>,
+        origin: Origin,
         input: In,
     ) -> Self {
         let options = RunOptions {
@@ -107,13 +111,17 @@ impl<Out: Send + 'static> Run<Out> {
         };
         Self {
             waiting: Some(Box::new(Waiting {
-                setup: Setup { config, options },
+                setup: Setup {
+                    config,
+                    options,
+                    origin,
+                },
                 work,
-                session,
                 input: Contained::new(input),
             })),
             running: None,
             trace: Trace::default(),
+            inbox: OnceLock::new(),
         }
     }
 }
@@ -125,22 +133,53 @@ impl<Out> Run<Out> {
     }
 
     #[track_caller]
+    fn setup_mut(&mut self) -> &mut Setup {
+        self.waiting.as_mut().expect(ALREADY_POLLED).setup_mut()
+    }
+
+    #[track_caller]
     fn with(mut self, change: impl FnOnce(&mut RunOptions)) -> Self {
-        change(
-            &mut self
-                .waiting
-                .as_mut()
-                .expect(ALREADY_POLLED)
-                .setup_mut()
-                .options,
-        );
+        change(&mut self.setup_mut().options);
         self
+    }
+
+    /// Starts from these messages, such as the [`Report::new_messages`] of earlier runs from your
+    /// own database. In a session they take the place of its history.
+    ///
+    /// The run fails before any request if they part a tool call from its result, or if the agent
+    /// is made of several. [`within`](crate::Agent::within) and [`named`](crate::Agent::named) pass
+    /// them on.
+    #[track_caller]
+    pub fn history(mut self, messages: impl Into<Vec<Message>>) -> Self {
+        self.setup_mut().origin.given = Some(Arc::new(messages.into()));
+        self
+    }
+
+    /// A handle that adds the user's messages to this run while it works. An agent that is made of
+    /// several refuses it, as it does a [`history`](Self::history).
+    #[track_caller]
+    pub fn inbox(&self) -> Inbox {
+        let history_outlives_run = self.setup().origin.session.is_some();
+        let owner = self.inbox.get_or_init(|| InboxOwner {
+            mailbox: Arc::default(),
+            history_outlives_run,
+        });
+        owner.inbox()
     }
 
     /// Ends the run with `cancelled` as soon as `token` fires, even in the middle of a call.
     #[track_caller]
     pub fn cancel_on(self, token: CancellationToken) -> Self {
         self.with(|options| options.tokens.push(token))
+    }
+
+    /// Tightens the agent's limits for this run. It never loosens one, not even a default.
+    #[track_caller]
+    pub fn budget(self, budget: Budget) -> Self {
+        self.with(|options| {
+            let so_far = options.budget.get_or_insert_default();
+            **so_far = so_far.and(budget);
+        })
     }
 
     /// Adds a value that tools, hooks and listeners can read by its type, in nested agents too.
@@ -166,7 +205,9 @@ impl<Out> Run<Out> {
     /// agent's.
     #[track_caller]
     pub fn attach(self, listeners: impl Into<Listeners>) -> Self {
-        let Setup { config, options } = self.setup();
+        let Setup {
+            config, options, ..
+        } = self.setup();
         options
             .slots
             .get_or_init(Arc::default)
@@ -190,7 +231,10 @@ impl<Out> Run<Out> {
     }
 
     /// Runs to the end, and gives the result together with the usage and the messages.
-    pub async fn report(self) -> Report<Out> {
+    pub async fn report(mut self) -> Report<Out> {
+        if let Some(waiting) = &mut self.waiting {
+            waiting.setup_mut().origin.keeps_compacted = true;
+        }
         self.ended().await.into_report()
     }
 
@@ -207,6 +251,9 @@ impl<Out> Run<Out> {
             if let Some(caller) = Caller::current() {
                 waiting.setup_mut().options.caller = Some(caller);
             }
+            if let Some(owner) = self.inbox.get() {
+                waiting.setup_mut().origin.mailbox = Some(owner.mailbox.clone());
+            }
             let (trace, running) = waiting.start();
             self.trace = trace;
             self.running = Some(running);
@@ -220,6 +267,9 @@ impl<Out> Run<Out> {
         if poll.is_ready() {
             // The caller may keep the finished future, which must not keep the span open.
             self.trace = Trace::default();
+            if let Some(owner) = self.inbox.get_mut() {
+                owner.history_outlives_run = true;
+            }
         }
         poll
     }

@@ -5,12 +5,14 @@
 //! 1. [`future`]: `agent.run(input)` gives a `Run`, whose first poll starts it.
 //! 2. [`exit`]: the run from `agent_start` to `agent_end`, around the agent's [`Work`].
 //! 3. [`skills`]: that work, for an agent that is not composed. It picks a skill.
-//! 4. [`turn`]: the loop. It asks the [`model`], runs its [`tools`] and checks the answer.
+//! 4. [`turn`]: the loop. It asks the [`model`], runs its [`tools`] and checks the [`answer`].
 //!
 //! Whatever these do to the outside world is a [`step`]. They share a [`state::RunState`].
 
 #[cfg(feature = "extensions")]
 pub(crate) mod announcement;
+pub(crate) mod answer;
+pub(crate) mod callback;
 pub(crate) mod config;
 pub(crate) mod delivery;
 pub(crate) mod exit;
@@ -18,10 +20,12 @@ pub(crate) mod format;
 pub(crate) mod future;
 mod guard;
 pub(crate) mod history;
+mod input;
 pub(crate) mod join;
 mod lineage;
 mod meter;
 pub(crate) mod model;
+pub(crate) mod prompt;
 pub(crate) mod skills;
 mod spans;
 pub(crate) mod standalone;
@@ -33,7 +37,7 @@ mod turn;
 use std::sync::Arc;
 
 use exit::{Ended, Failure};
-use history::{Conversation, SessionHistory};
+use history::{Conversation, Origin};
 use state::RunState;
 
 use crate::vocabulary::panics::Contained;
@@ -54,7 +58,7 @@ pub(crate) trait AnyWork<In, Out>: Send + Sync {
     fn start(
         self: Arc<Self>,
         run: RunState,
-        session: Option<Arc<SessionHistory>>,
+        origin: Origin,
         input: Contained<In>,
     ) -> BoxFuture<'static, Ended<Out>>;
 }
@@ -63,9 +67,9 @@ impl<In: Send + 'static, Out: Send + 'static, W: Work<In, Out>> AnyWork<In, Out>
     fn start(
         self: Arc<Self>,
         run: RunState,
-        session: Option<Arc<SessionHistory>>,
+        origin: Origin,
         input: Contained<In>,
     ) -> BoxFuture<'static, Ended<Out>> {
-        boxed(|| exit::run(run, Contained::new(self), session, input))
+        boxed(|| exit::run(run, Contained::new(self), origin, input))
     }
 }

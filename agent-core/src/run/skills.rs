@@ -5,14 +5,18 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Work;
+use super::answer::AnswerRules;
+use super::callback::Callback;
 use super::delivery::emit;
 use super::exit::Failure;
-use super::format::{InputFormat, OutputFormat, extract_json};
+use super::format::{InputFormat, extract_json};
 use super::history::Conversation;
-use super::model::{ModelSettings, RequestTemplate};
+use super::input::admit_input;
+use super::model::{ModelSettings, RequestTemplate, followed_by};
+use super::prompt::Prompt;
 use super::state::RunState;
 use super::step::{Path, Step, StepKind};
-use super::turn::{admit_input, ask_for_skill, converse};
+use super::turn::{ask_for_skill, converse};
 use crate::slots::notices::SkillChoice;
 use crate::vocabulary::error::{BoxError, Cause, ErrorKind, Fault, Suppressed};
 use crate::vocabulary::panics::Contained;
@@ -22,8 +26,6 @@ use crate::vocabulary::text::{Content, Name};
 /// A closure, with the function that starts it. See `AsyncCall` for why they come as a pair.
 pub(crate) type StartSkill<F, In, Out> =
     for<'a> fn(&'a F, In) -> BoxFuture<'a, Result<Out, BoxError>>;
-pub(crate) type StartRouter<F, In> =
-    for<'a> fn(&'a F, &'a In) -> BoxFuture<'a, Result<Name, BoxError>>;
 
 pub(crate) trait RustSkill<In, Out>: Send + Sync {
     fn start(&self, input: In) -> BoxFuture<'_, Result<Out, BoxError>>;
@@ -35,21 +37,11 @@ impl<F: Send + Sync, In, Out> RustSkill<In, Out> for (F, StartSkill<F, In, Out>)
     }
 }
 
-pub(crate) trait Router<In>: Send + Sync {
-    fn start<'a>(&'a self, input: &'a In) -> BoxFuture<'a, Result<Name, BoxError>>;
-}
-
-impl<F: Send + Sync, In> Router<In> for (F, StartRouter<F, In>) {
-    fn start<'a>(&'a self, input: &'a In) -> BoxFuture<'a, Result<Name, BoxError>> {
-        (self.1)(&self.0, input)
-    }
-}
-
 /// A model, and how this agent's input and output pass to and from it.
 pub(crate) struct TypedModel<In, Out> {
     pub(crate) settings: ModelSettings,
     pub(crate) input: InputFormat<In>,
-    pub(crate) output: OutputFormat<Out>,
+    pub(crate) answer: AnswerRules<Out>,
 }
 
 pub(crate) struct Skill<In, Out> {
@@ -60,21 +52,22 @@ pub(crate) struct Skill<In, Out> {
 
 pub(crate) enum SkillBody<In, Out> {
     Rust(Box<dyn RustSkill<In, Out>>),
-    Model(Arc<TypedModel<In, Out>>, Box<RequestTemplate>),
+    /// With the skill's own prompt. The template has only the fixed prompts.
+    Model(Arc<TypedModel<In, Out>>, Box<RequestTemplate>, Prompt),
 }
 
 pub(crate) enum Routing<In, Out> {
     /// The agent has no skills, so its prompt and tools act as one, unannounced.
     NoSkills,
     OnlySkill,
-    Router(Box<dyn Router<In>>),
+    Router(Callback<In, Name>),
     Model(Arc<TypedModel<In, Out>>, Box<RequestTemplate>),
 }
 
 impl<In, Out> Routing<In, Out> {
     pub(crate) fn by_model(
         model: Arc<TypedModel<In, Out>>,
-        prompt: &Content,
+        prompt: &str,
         skills: &[Skill<In, Out>],
     ) -> Self {
         let names: Vec<_> = skills.iter().map(|skill| &skill.name).collect();
@@ -87,13 +80,14 @@ impl<In, Out> Routing<In, Out> {
         for skill in skills {
             task += &format!("\n- {}: {}", skill.name, skill.description);
         }
-        let template = RequestTemplate::for_task(prompt.text(), &task, Some(schema));
+        let template = RequestTemplate::for_task(prompt, &task, Some(schema));
         Self::Model(model, Box::new(template))
     }
 }
 
 /// There is at least one skill.
 pub(crate) struct Skills<In, Out> {
+    pub(crate) prompt: Prompt,
     pub(crate) skills: Vec<Skill<In, Out>>,
     pub(crate) routing: Routing<In, Out>,
 }
@@ -103,6 +97,8 @@ struct Input<In> {
     value: Contained<In>,
     /// Its text, if that has passed the hooks for the router. They see it only once.
     admitted: Option<Content>,
+    /// The agent's prompt, if it was made for the router. It is made only once.
+    prompt: Option<Content>,
 }
 
 impl<In> Input<In> {
@@ -116,7 +112,7 @@ impl<In> Input<In> {
         }
         let step = Step::open(run, Path::current_turn(run), StepKind::Input);
         let cause = match step.call_sync(|| format.write(&self.value)) {
-            Ok(Ok(text)) => return admit_input(run, text).await,
+            Ok(Ok(text)) => return Ok(admit_input(run, text).await?),
             Ok(Err(error)) => Cause::new(error),
             Err(fault) => Cause::new(format!("its `Serialize` {fault}")),
         };
@@ -134,24 +130,33 @@ impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Skills<In, Out> 
         let mut input = Input {
             value: input,
             admitted: None,
+            prompt: None,
         };
         let skill = match self.routing {
             Routing::NoSkills => &self.skills[0],
             _ => boxed(|| self.choose(&mut input, run, conversation)).await?,
         };
         match &skill.body {
-            SkillBody::Model(model, template) => {
+            SkillBody::Model(model, template, own_prompt) => {
                 let text = input.admit(run, &model.input).await?;
                 if let Err(fault) = input.value.dispose() {
                     run.delivery
                         .report(Suppressed::new("the destructor of the input", fault));
                 }
+                let mut made = None;
+                if self.prompt.is_made() || own_prompt.is_made() {
+                    let prompt =
+                        boxed(|| self.make_prompt(run, input.prompt, own_prompt, &skill.name))
+                            .await?;
+                    made = Some(Box::new(template.with_prompt(prompt.text())));
+                }
+                let template = made.as_ref().unwrap_or(template);
                 converse(
                     run,
                     conversation,
                     &model.settings,
                     template,
-                    &model.output,
+                    &model.answer,
                     text,
                 )
                 .await
@@ -183,10 +188,16 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
     ) -> Result<&Skill<In, Out>, Failure> {
         let choice = match &self.routing {
             Routing::NoSkills | Routing::OnlySkill => self.skills[0].name.clone(),
-            Routing::Router(router) => self.ask_router(&**router, input, run).await?,
+            Routing::Router(router) => self.ask_router(router, input, run).await?,
             Routing::Model(model, template) => {
                 let text = input.admit(run, &model.input).await?;
                 input.admitted = Some(text.clone());
+                let mut made = None;
+                if self.prompt.is_made() {
+                    let prompt = input.prompt.insert(self.prompt.make(run, None).await?);
+                    made = Some(template.with_prompt(prompt.text()));
+                }
+                let template = made.as_ref().unwrap_or(template);
                 let answer = ask_for_skill(run, conversation, &model.settings, template, text);
                 named_in(answer.await?.text())
             }
@@ -210,20 +221,33 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
 
     async fn ask_router(
         &self,
-        router: &dyn Router<In>,
+        router: &Callback<In, Name>,
         input: &mut Input<In>,
         run: &RunState,
     ) -> Result<Name, Failure> {
         let step = Step::begin(run, Path::current_turn(run), StepKind::Routing).await?;
-        let routing = step.call(None, || router.start(&input.value));
-        let fault = match routing.await {
-            Ok(Ok(choice)) => return Ok(choice),
-            Ok(Err(error)) => Fault::error(error),
-            Err(fault) => fault,
+        let routing = router.call(&step, &input.value);
+        routing.await.map_err(|fault| {
+            step.failure("the router", fault, |fault| {
+                self.routing_failed(None, Some(fault))
+            })
+        })
+    }
+
+    /// The agent's prompt, which may have been made already, followed by the skill's.
+    async fn make_prompt(
+        &self,
+        run: &RunState,
+        of_agent: Option<Content>,
+        of_skill: &Prompt,
+        skill: &Name,
+    ) -> Result<Content, Failure> {
+        let of_agent = match of_agent {
+            Some(made) => made,
+            None => self.prompt.make(run, None).await?,
         };
-        Err(step.failure("the router", fault, |fault| {
-            self.routing_failed(None, Some(fault))
-        }))
+        let of_skill = of_skill.make(run, Some(skill)).await?;
+        Ok(followed_by(of_agent.text(), of_skill.text()))
     }
 
     fn routing_failed(&self, choice: Option<String>, fault: Option<Fault>) -> ErrorKind {

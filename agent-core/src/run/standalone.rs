@@ -93,6 +93,7 @@ mod served {
                 attempt: 1,
                 progress: None,
                 structured: Default::default(),
+                earlier: None,
             };
             let path = Path::current_turn(&run);
             let Ok(step) = Step::begin(&run, path, StepKind::ToolExecution).await else {

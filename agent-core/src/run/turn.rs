@@ -1,80 +1,128 @@
-//! The one loop: admit the input, ask the model, run its tools, and check its answer.
+//! The one loop: read the inbox, ask the model, run its tools, and check its answer.
 
+use super::answer::{AnswerRules, Unusable, pass_output_hooks};
 use super::delivery::emit;
 use super::exit::Failure;
-use super::format::OutputFormat;
 use super::history::Conversation;
+use super::input::{close_inbox, read_inbox};
 use super::meter::{Meter, Stop};
-use super::model::{ModelCall, ModelSettings, RequestTemplate};
+use super::model::{Answered, ModelCall, ModelSettings, RequestTemplate};
 use super::state::RunState;
-use super::step::{Effect, Path, Step, StepKind, run_hooks};
-use super::tools::run_tools;
-use crate::slots::hook_inputs::{PendingInput, PendingOutput};
+use super::step::{Effect, Path, Step, StepKind};
+use super::tools::{Calls, finishes};
+use crate::slots::hook_inputs::PendingOutput;
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::event::ToolResults;
-use crate::vocabulary::message::Message;
+use crate::vocabulary::message::{Message, WITHHELD};
 use crate::vocabulary::model::{Model, Purpose, Reply};
+use crate::vocabulary::sync::boxed;
 use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::Tools;
 
-const WITHHELD: Content = Content::fixed("(This answer was withheld.)");
 static NO_TOOLS: Tools = Tools::NONE;
 
-/// Passes the user's text through the `input` hooks.
-pub(super) async fn admit_input(run: &RunState, content: Content) -> Result<Content, Failure> {
-    if !run.lineage.may_have::<PendingInput>() {
-        return Ok(content);
-    }
-    let mut input = PendingInput {
-        run: run.lineage.info(),
-        content,
-    };
-    run_hooks(run, Path::current_turn(run), &mut input).await?;
-    Ok(input.content)
-}
-
-/// Takes turns until the model gives an answer that parses.
+/// Takes turns until there is an answer that can be used, and no message waits in the inbox.
 pub(super) async fn converse<Out: 'static>(
     run: &RunState,
     conversation: &mut Conversation,
     settings: &ModelSettings,
     template: &RequestTemplate,
-    format: &OutputFormat<Out>,
+    rules: &AnswerRules<Out>,
     input: Content,
 ) -> Result<Out, Failure> {
-    let mut call = ModelCall::new(run, settings, template, Purpose::Turn);
-    call.is_first_turn = true;
+    let ordinary = ModelCall::new(run, settings, template, Purpose::Turn);
+    let mut call = ModelCall {
+        is_first_turn: true,
+        ..ordinary
+    };
     conversation.push_input(input.clone());
-    let mut user_text = Some(input);
-    let mut repairs = 0;
+    let has_inbox = conversation.mailbox().is_some();
+    let mut said = Said::from(input);
+    let (mut repairs, mut is_mid_reply) = (0, false);
     loop {
-        let mut turn = Turn::new(call, conversation, user_text.take());
-        let turn = Step::begin(run, turn.path(), &mut turn).await?;
-        let reply = turn.effect.ask_model().await?;
-        call.is_first_turn = false;
-        if !reply.0.message.calls.is_empty() {
-            turn.effect.run_tools(reply).await?;
-            continue;
+        if has_inbox && !is_mid_reply {
+            said.inbox
+                .extend(boxed(|| read_inbox(run, conversation)).await?);
         }
-        if reply.0.message.unfinished {
-            turn.effect.record(reply);
+        if !said.inbox.is_empty() && call.purpose == Purpose::Repair {
+            call = ordinary;
+        }
+        let mut turn = Turn::new(call, conversation, std::mem::take(&mut said));
+        let step = Step::begin(run, turn.path(), &mut turn).await?;
+        let answered = step.effect.ask_model().await?;
+        call.is_first_turn = false;
+        let message = &answered.reply.0.message;
+        is_mid_reply = message.unfinished && message.calls.is_empty();
+        if is_mid_reply {
+            step.effect.record(answered.reply);
             run.meter.check_budgets()?;
             continue;
         }
 
-        let answer = turn.effect.admit_answer(reply).await?;
-        let reason = match check(run, format, &answer) {
-            Ok(output) => return Ok(output),
-            Err(reason) => reason,
+        let answer = if message.calls.is_empty() {
+            step.effect.admit_answer(answered.reply).await?
+        } else if let Some(place) = step.effect.run_tools(answered).await? {
+            boxed(|| step.effect.admit_result(place)).await?
+        } else {
+            if call.offers_tools {
+                call = ordinary;
+            }
+            continue;
         };
-        if repairs >= run.meter.repairs() {
-            let text = answer;
-            return Err(ErrorKind::Answer { text, reason }.into());
+        match rules.check(run, &answer.text).await? {
+            Ok(output) => {
+                drop(step);
+                if has_inbox && answer.result_at.is_none() {
+                    said.inbox = boxed(|| close_inbox(run, conversation)).await?;
+                }
+                if said.inbox.is_empty() {
+                    run.trace.answered(&answer.text);
+                    return Ok(output.into_inner());
+                }
+                call = ordinary;
+            }
+            Err(Unusable { reason, refused }) if repairs >= run.meter.repairs() => {
+                let text = answer.text;
+                return Err(ErrorKind::Answer {
+                    text,
+                    reason,
+                    refused,
+                }
+                .into());
+            }
+            Err(unusable) => {
+                repairs += 1;
+                call.purpose = Purpose::Repair;
+                // Only an answer of the wrong form is mended without tools.
+                call.offers_tools = unusable.refused || answer.result_at.is_some();
+                said.text = step.effect.ask_for_repair(repairs, &answer, unusable);
+            }
         }
-        repairs += 1;
-        user_text = Some(turn.effect.ask_for_repair(repairs, reason));
-        call.purpose = Purpose::Repair;
     }
+}
+
+/// What has joined the history in the user's role, for a turn to answer.
+#[derive(Default)]
+struct Said {
+    /// The input, or a request for a repair.
+    text: Option<Content>,
+    inbox: Vec<Content>,
+}
+
+impl From<Content> for Said {
+    fn from(input: Content) -> Self {
+        Self {
+            text: Some(input),
+            inbox: Vec::new(),
+        }
+    }
+}
+
+/// An answer that has passed the `output` hooks.
+struct Answer {
+    text: Content,
+    /// Its place in the history, if it is the result of a tool that finishes.
+    result_at: Option<usize>,
 }
 
 /// One turn in which the model chooses a skill. Its answer is for the run and not for the user, so
@@ -89,34 +137,20 @@ pub(super) async fn ask_for_skill(
     let call = ModelCall::new(run, settings, template, Purpose::Routing);
     let mut conversation = conversation.for_routing();
     conversation.push_input(input.clone());
-    let mut turn = Turn::new(call, &mut conversation, Some(input));
+    let mut turn = Turn::new(call, &mut conversation, input.into());
     let turn = Step::begin(run, turn.path(), &mut turn).await?;
-    let reply = turn.effect.ask_model().await?;
+    let Answered { reply, .. } = turn.effect.ask_model().await?;
     let answer = reply.0.message.content.clone();
     turn.effect.record(reply);
     run.meter.check_budgets()?;
     Ok(answer)
 }
 
-/// Gives the output, or the reason why the answer cannot be used.
-fn check<Out: 'static>(
-    run: &RunState,
-    format: &OutputFormat<Out>,
-    answer: &Content,
-) -> Result<Out, String> {
-    let step = Step::open(run, Path::current_turn(run), StepKind::Check);
-    let parsed = step.call_sync(|| format.parse(answer.text()));
-    let output = parsed.map_err(|fault| format!("reading {fault}"))??;
-    run.trace.answered(answer);
-    Ok(output)
-}
-
 /// One model call, with the tool calls that it asks for.
 struct Turn<'a> {
     call: ModelCall<'a>,
     conversation: &'a mut Conversation,
-    /// What was added to the history for this turn to answer.
-    user_text: Option<Content>,
+    said: Said,
     reply_at: Option<usize>,
 }
 
@@ -134,14 +168,17 @@ impl Effect for Turn<'_> {
         run.lineage.set_turn(path.turn);
         let is_new = self.call.is_first_turn || self.call.purpose == Purpose::Routing;
         let new_template = is_new.then_some(self.call.template);
+        let history = self.conversation.take_unannounced();
         emit!(
             run.delivery,
             TurnStart {
-                input: self.user_text.take(),
+                input: self.said.text.take(),
                 prompt: new_template.map(RequestTemplate::prompt),
                 tools: new_template
-                    .map(RequestTemplate::tool_names)
-                    .unwrap_or_default()
+                    .map(|template| template.tool_names().clone())
+                    .unwrap_or_default(),
+                inbox: std::mem::take(&mut self.said.inbox),
+                history
             }
         );
     }
@@ -157,15 +194,11 @@ impl Effect for Turn<'_> {
 }
 
 impl<'a> Turn<'a> {
-    fn new(
-        call: ModelCall<'a>,
-        conversation: &'a mut Conversation,
-        user_text: Option<Content>,
-    ) -> Self {
+    fn new(call: ModelCall<'a>, conversation: &'a mut Conversation, said: Said) -> Self {
         Self {
             call,
             conversation,
-            user_text,
+            said,
             reply_at: None,
         }
     }
@@ -174,56 +207,87 @@ impl<'a> Turn<'a> {
         Path::turn(self.conversation.turns().saturating_add(1))
     }
 
-    fn ask_model(&mut self) -> impl Future<Output = Result<Reply, Failure>> {
+    fn ask_model(&mut self) -> impl Future<Output = Result<Answered, Failure>> {
         self.call.send_or_compact(self.conversation)
     }
 
-    async fn run_tools(&mut self, reply: Reply) -> Result<(), Failure> {
+    /// Gives the place in the history of the first result that finishes the run, if there is one.
+    async fn run_tools(&mut self, answered: Answered) -> Result<Option<usize>, Failure> {
         let run = self.call.run;
-        let reply_at = self.record(reply);
+        let reply_at = self.record(answered.reply);
         run.meter.check_budgets()?;
 
-        let offered = if self.call.purpose.offers_tools() {
-            self.call.template.tools()
-        } else {
-            &NO_TOOLS
+        let offered = match &answered.narrowed {
+            _ if !self.call.offers_tools => &NO_TOOLS,
+            Some(narrowed) => narrowed,
+            None => self.call.template.tools(),
         };
-        let (earlier, results) = self.conversation.messages_mut().split_at_mut(reply_at + 1);
-        run_tools(run, offered, earlier[reply_at].tool_calls(), results).await
+        let mut open = self.conversation.open_results(reply_at);
+        Calls::new(run, offered, open.history, reply_at)
+            .run(&mut open.results)
+            .await?;
+        let finishing = open
+            .results
+            .iter()
+            .position(|result| finishes(offered, result));
+        Ok(finishing.map(|place| reply_at + 1 + place))
     }
 
-    /// Passes the answer through the `output` hooks. The history gets what they let through, so a
-    /// redaction holds in later turns and saved sessions.
-    async fn admit_answer(&mut self, mut reply: Reply) -> Result<Content, Failure> {
+    async fn admit_answer(&mut self, mut reply: Reply) -> Result<Answer, Failure> {
         let run = self.call.run;
-        let mut verdict = Ok(());
+        let (mut text, mut verdict) = (reply.0.message.content.clone(), Ok(()));
         if run.lineage.may_have::<PendingOutput>() {
-            let mut output = PendingOutput {
-                run: run.lineage.info(),
-                content: reply.0.message.content.clone(),
-            };
-            verdict = run_hooks(run, Path::current_turn(run), &mut output).await;
-            let content = if verdict.is_ok() {
-                output.content
-            } else {
-                WITHHELD
-            };
-            reply.0.message.set_content(content);
+            (text, verdict) = pass_output_hooks(run, text).await;
+            reply.0.message.set_content(text.clone());
         }
-        let answer = reply.0.message.content.clone();
         self.record(reply);
         verdict?;
         run.meter.check_budgets()?;
-        Ok(answer)
+        Ok(Answer {
+            text,
+            result_at: None,
+        })
     }
 
-    /// Adds a request for a better answer to the history, and returns it.
-    fn ask_for_repair(&mut self, attempt: u32, reason: String) -> Content {
-        let request = format!("That answer cannot be used: {reason}. Reply with the JSON alone.");
-        let request = Content::from(request);
-        self.conversation
-            .messages_mut()
-            .push(Message::user(&request));
+    async fn admit_result(&mut self, place: usize) -> Result<Answer, Failure> {
+        let result = &mut self.conversation.messages_mut()[place];
+        let given = result.content().clone();
+        // A run that ends during the hooks must not keep what they would have taken out.
+        result.set_content(WITHHELD);
+        let (text, verdict) = pass_output_hooks(self.call.run, given).await;
+        result.set_content(&text);
+        verdict?;
+        Ok(Answer {
+            text,
+            result_at: Some(place),
+        })
+    }
+
+    /// Tells the model why its answer cannot be used. Gives the message, unless a call's result
+    /// says it.
+    fn ask_for_repair(
+        &mut self,
+        attempt: u32,
+        answer: &Answer,
+        unusable: Unusable,
+    ) -> Option<Content> {
+        let Unusable { reason, refused } = unusable;
+        let complaint = format!("That answer cannot be used: {reason}");
+        let messages = self.conversation.messages_mut();
+        let request =
+            if let Some(Message::Tool(result)) = answer.result_at.map(|at| &mut messages[at]) {
+                result.content = complaint.into();
+                result.is_error = true;
+                None
+            } else {
+                let request = Content::from(if refused {
+                    complaint
+                } else {
+                    format!("{complaint}. Reply with the JSON alone.")
+                });
+                messages.push(Message::synthetic(&request));
+                Some(request)
+            };
         emit!(
             self.call.run.delivery,
             Retry {
@@ -256,14 +320,7 @@ impl<'a> Turn<'a> {
     }
 
     fn results(&mut self) -> ToolResults {
-        let mut results = ToolResults::default();
-        if let Some(reply_at) = self.reply_at {
-            for message in &self.conversation.messages()[reply_at..] {
-                if let Message::Tool(result) = message {
-                    results.0.push(result.clone());
-                }
-            }
-        }
-        results
+        let results = self.reply_at.map(|at| self.conversation.results(at));
+        ToolResults(results.unwrap_or_default())
     }
 }

@@ -1,9 +1,12 @@
 //! What a hook decides.
 
+use std::panic::AssertUnwindSafe;
+
 use serde_json::Value;
 
 use crate::vocabulary::message::Message;
-use crate::vocabulary::text::Content;
+use crate::vocabulary::model::{AnyModel, Model};
+use crate::vocabulary::text::{Content, Name};
 
 /// A hook's answer. `P` is its patch: [`Content`] for `input`, `tool_result` and `output`, a JSON
 /// object for `tool_call`, and a [`RequestPatch`] for `model_request`.
@@ -101,6 +104,30 @@ impl IntoPatch<RequestPatch> for RequestPatch {
 pub struct RequestPatch {
     pub(crate) prompt: Option<Content>,
     pub(crate) messages: Option<Vec<Message>>,
+    pub(crate) tools: Option<Vec<Name>>,
+    pub(crate) model: Option<ChosenModel>,
+}
+
+/// Lets a patch be compared and cross a `catch_unwind`. A patch never calls its model.
+#[derive(Debug)]
+pub(crate) struct ChosenModel(AssertUnwindSafe<AnyModel>);
+
+impl ChosenModel {
+    pub(crate) fn into_inner(self) -> AnyModel {
+        self.0.0
+    }
+}
+
+impl Clone for ChosenModel {
+    fn clone(&self) -> Self {
+        Self(AssertUnwindSafe(self.0.clone()))
+    }
+}
+
+impl PartialEq for ChosenModel {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is(&other.0)
+    }
 }
 
 impl RequestPatch {
@@ -122,6 +149,26 @@ impl RequestPatch {
     pub fn messages(self, messages: impl Into<Vec<Message>>) -> Self {
         Self {
             messages: Some(messages.into()),
+            ..self
+        }
+    }
+
+    /// Offers only these of the agent's tools and knowledge. A call to another does not run, and
+    /// the model is told that there is no such tool.
+    ///
+    /// A later patch can narrow the set and never widen it. A name that is not on offer is ignored.
+    pub fn tools(self, names: impl IntoIterator<Item = impl Into<Name>>) -> Self {
+        Self {
+            tools: Some(names.into_iter().map(Into::into).collect()),
+            ..self
+        }
+    }
+
+    /// Sends this request to another model, with the agent's retries, budgets and spans. It has its
+    /// own price and limiters, and none of those of the agent's model.
+    pub fn model(self, model: impl Model) -> Self {
+        Self {
+            model: Some(ChosenModel(AssertUnwindSafe(AnyModel::new(model)))),
             ..self
         }
     }

@@ -8,7 +8,7 @@ use super::decision::{Decision, RequestPatch};
 use super::handler::Slot;
 use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::message::{Message, check_pairing};
-use crate::vocabulary::model::Purpose;
+use crate::vocabulary::model::{AnyModel, Model, Purpose};
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::ToolAnnotations;
@@ -86,9 +86,31 @@ pub struct PendingRequest {
     pub(crate) purpose: Purpose,
     pub(crate) prompt: Content,
     pub(crate) messages: Arc<Vec<Message>>,
+    /// Before any patch. `None` if it offers none.
+    pub(crate) tools: Option<Arc<[Name]>>,
+    /// The names that every patch so far has listed.
+    pub(crate) allowed: Option<Vec<Name>>,
+    pub(crate) model: Option<AnyModel>,
 }
 
 impl PendingRequest {
+    pub(crate) fn new(
+        run: RunInfo,
+        purpose: Purpose,
+        prompt: Content,
+        messages: Arc<Vec<Message>>,
+    ) -> Self {
+        Self {
+            run,
+            purpose,
+            prompt,
+            messages,
+            tools: None,
+            allowed: None,
+            model: None,
+        }
+    }
+
     /// What the model is called for. Hooks see every request, so that a redaction holds.
     pub fn purpose(&self) -> Purpose {
         self.purpose
@@ -104,6 +126,24 @@ impl PendingRequest {
         &self.messages
     }
 
+    /// The names of the tools on offer, without those that earlier hooks took away.
+    pub fn tools(&self) -> impl Iterator<Item = &str> {
+        let all = self.tools.as_deref().unwrap_or_default().iter();
+        all.map(|tool| &**tool).filter(|tool| self.allows(tool))
+    }
+
+    /// False if a hook has left `tool` out of its [`RequestPatch::tools`].
+    pub fn allows(&self, tool: &str) -> bool {
+        self.allowed
+            .as_ref()
+            .is_none_or(|allowed| allowed.iter().any(|name| *name == tool))
+    }
+
+    /// The name of the model that a hook has chosen with [`RequestPatch::model`], if one has.
+    pub fn chosen_model(&self) -> Option<&str> {
+        self.model.as_ref().map(Model::name)
+    }
+
     run_accessors!();
 }
 
@@ -113,11 +153,18 @@ impl Pending for PendingRequest {
 
     fn apply(&mut self, patch: RequestPatch) -> Result<(), String> {
         if let Some(messages) = patch.messages {
-            check_pairing(&messages)?;
+            check_pairing(&messages).map_err(|error| error.to_string())?;
             self.messages = Arc::new(messages);
         }
         if let Some(prompt) = patch.prompt {
             self.prompt = prompt;
+        }
+        if let Some(mut tools) = patch.tools {
+            tools.retain(|tool| self.allows(tool));
+            self.allowed = Some(tools);
+        }
+        if let Some(chosen) = patch.model {
+            self.model = Some(chosen.into_inner());
         }
         Ok(())
     }

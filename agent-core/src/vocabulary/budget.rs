@@ -3,10 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::cost::Cost;
+
 /// The limits of one run.
 ///
-/// The turns, tool calls, tokens and time that you set include those of nested agents. A run that
-/// returns `Ok` stayed within them.
+/// The turns, tool calls, tokens, cost and time that you set include those of nested agents. A run
+/// that returns `Ok` stayed within them.
 ///
 /// ```
 /// # use agent_core::prelude::*;
@@ -18,6 +20,7 @@ pub struct Budget {
     pub(crate) turns: Option<u32>,
     pub(crate) tool_calls: Option<u32>,
     pub(crate) tokens: Option<u64>,
+    pub(crate) cost: Option<Cost>,
     pub(crate) time: Option<Duration>,
     pub(crate) tool_attempts: Option<u32>,
     pub(crate) parallel_tools: Option<usize>,
@@ -42,6 +45,7 @@ impl Budget {
             turns: None,
             tool_calls: None,
             tokens: None,
+            cost: None,
             time: None,
             tool_attempts: None,
             parallel_tools: None,
@@ -76,6 +80,17 @@ impl Budget {
         }
     }
 
+    /// Money, checked after each reply. No limit by default.
+    ///
+    /// Every model that the run may ask needs a [`Price`](crate::Price), in nested agents too. One
+    /// that has none fails the run before it is asked.
+    pub const fn cost(self, cost: Cost) -> Self {
+        Self {
+            cost: Some(cost),
+            ..self
+        }
+    }
+
     /// Time from the start of the run. It interrupts a model call, a tool or a wait. No limit by
     /// default.
     pub const fn time(self, time: Duration) -> Self {
@@ -101,7 +116,8 @@ impl Budget {
         }
     }
 
-    /// Times that the model is asked again when its answer does not parse. 2 by default.
+    /// Times that the model is asked again when its answer does not parse, or a validator refuses
+    /// it. 2 by default.
     pub const fn repairs(self, repairs: u32) -> Self {
         Self {
             repairs: Some(repairs),
@@ -130,6 +146,29 @@ impl Budget {
     }
 }
 
+impl Budget {
+    /// For each limit, the tighter of those that are set.
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            turns: tighter(self.turns, other.turns),
+            tool_calls: tighter(self.tool_calls, other.tool_calls),
+            tokens: tighter(self.tokens, other.tokens),
+            cost: tighter(self.cost, other.cost),
+            time: tighter(self.time, other.time),
+            tool_attempts: tighter(self.tool_attempts, other.tool_attempts),
+            parallel_tools: tighter(self.parallel_tools, other.parallel_tools),
+            repairs: tighter(self.repairs, other.repairs),
+            depth: tighter(self.depth, other.depth),
+            model_timeout: tighter(self.model_timeout, other.model_timeout),
+        }
+    }
+}
+
+/// `None` is no limit.
+pub(crate) fn tighter<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
+    one.into_iter().chain(other).min()
+}
+
 impl Default for Budget {
     fn default() -> Self {
         Self::new()
@@ -152,6 +191,8 @@ pub enum Limit {
     Depth(u32),
     /// The bound of [`Agent::repeat_until`](crate::Agent::repeat_until).
     Rounds(u32),
+    /// [`Budget::cost`]
+    Cost(Cost),
 }
 
 impl fmt::Display for Limit {
@@ -160,6 +201,7 @@ impl fmt::Display for Limit {
             Self::Turns(size) => ("turns", size),
             Self::ToolCalls(size) => ("tool_calls", size),
             Self::Tokens(size) => ("tokens", size),
+            Self::Cost(size) => ("cost", size),
             Self::Time(size) => ("time", size),
             Self::Depth(size) => ("depth", size),
             Self::Rounds(size) => return write!(f, "rounds ({size}); raise it in `repeat_until`"),

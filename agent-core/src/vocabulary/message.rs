@@ -6,14 +6,23 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::text::{Content, Name};
+use super::text::{Content, Name, one_line};
+
+// What the library puts in place of a result or an answer.
+pub(crate) const NOT_RUN: Content =
+    Content::fixed("The tool did not run, because the run ended first.");
+pub(crate) const ABANDONED: Content =
+    Content::fixed("The run ended during this call, so its outcome is unknown.");
+pub(crate) const HOOK_BROKE: Content =
+    Content::fixed("The call was made, but a broken hook withheld its result.");
+pub(crate) const WITHHELD: Content = Content::fixed("(This answer was withheld.)");
 
 /// One entry of a history. The system prompt is not among them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Message {
-    /// The input of a run, or a request to repair an answer.
+    /// The input of a run, a message from its inbox, a request to repair an answer, or a summary.
     User(UserMessage),
     /// What the model said.
     Assistant(AssistantMessage),
@@ -26,7 +35,29 @@ impl Message {
     pub fn user(content: impl Into<Content>) -> Self {
         Self::User(UserMessage {
             content: content.into(),
+            synthetic: false,
         })
+    }
+
+    /// A message that the library writes in the user's role.
+    pub(crate) fn synthetic(content: impl Into<Content>) -> Self {
+        Self::User(UserMessage {
+            content: content.into(),
+            synthetic: true,
+        })
+    }
+
+    /// Whether the library wrote this, so that a chat window may hide it: a request to repair an
+    /// answer, a summary, or what stands in for a withheld answer or for a result that never came.
+    pub fn is_synthetic(&self) -> bool {
+        match self {
+            Self::User(message) => message.synthetic,
+            _ => [NOT_RUN, ABANDONED, HOOK_BROKE, WITHHELD].contains(self.content()),
+        }
+    }
+
+    pub(crate) fn is_from_user(&self) -> bool {
+        matches!(self, Self::User(message) if !message.synthetic)
     }
 
     /// A message from the model, with no tool calls.
@@ -40,7 +71,7 @@ impl Message {
     /// What the message says.
     pub fn content(&self) -> &Content {
         match self {
-            Self::User(UserMessage { content })
+            Self::User(UserMessage { content, .. })
             | Self::Assistant(AssistantMessage { content, .. })
             | Self::Tool(ToolResult { content, .. }) => content,
         }
@@ -51,7 +82,7 @@ impl Message {
     pub fn set_content(&mut self, new: impl Into<Content>) {
         match self {
             Self::Assistant(message) => message.set_content(new.into()),
-            Self::User(UserMessage { content }) | Self::Tool(ToolResult { content, .. }) => {
+            Self::User(UserMessage { content, .. }) | Self::Tool(ToolResult { content, .. }) => {
                 *content = new.into();
             }
         }
@@ -66,32 +97,55 @@ impl Message {
     }
 }
 
+/// Why a run cannot start from some messages.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum HistoryError {
+    /// The call with this id is not followed by its result.
+    #[error("the tool call `{}` has no result", one_line(.0))]
+    CallWithoutResult(Name),
+    /// The result with this id follows no call.
+    #[error("the tool result `{}` follows no call", one_line(.0))]
+    ResultWithoutCall(Name),
+    /// The agent runs several others, and has no one history to start or add to.
+    #[error(
+        "an agent that is made of several takes no history and no inbox; give them to a run of \
+         one of its members"
+    )]
+    Composed,
+}
+
 /// Providers refuse a history in which a tool call is not followed by its result, or a result has
 /// no call.
-pub(crate) fn check_pairing(messages: &[Message]) -> Result<(), String> {
+pub(crate) fn check_pairing(messages: &[Message]) -> Result<(), HistoryError> {
     let mut open = HashSet::new();
     for message in messages {
         match message {
             Message::Tool(result) if open.remove(result.call_id()) => {}
             Message::Tool(result) => {
-                return Err(format!(
-                    "the tool result `{}` follows no call",
-                    result.call_id()
-                ));
+                return Err(HistoryError::ResultWithoutCall(result.call_id.clone()));
             }
             _ if open.is_empty() => open.extend(message.tool_calls().iter().map(ToolCall::id)),
             _ => break,
         }
     }
-    open.iter().next().map_or(Ok(()), |id| {
-        Err(format!("the tool call `{id}` has no result"))
-    })
+    let unanswered = open.into_iter().min();
+    unanswered.map_or(Ok(()), |id| Err(HistoryError::CallWithoutResult(id.into())))
 }
 
 /// What the user said.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UserMessage {
     content: Content,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    synthetic: bool,
+}
+
+/// Two that say the same are equal, whoever wrote them.
+impl PartialEq for UserMessage {
+    fn eq(&self, other: &Self) -> bool {
+        self.content == other.content
+    }
 }
 
 impl UserMessage {

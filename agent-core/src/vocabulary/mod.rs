@@ -1,7 +1,9 @@
 //! The types that every other layer speaks in. Nothing here knows of slots, runs or providers.
 
 pub(crate) mod budget;
+pub(crate) mod check;
 pub(crate) mod compaction;
+pub(crate) mod cost;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod hook_kind;

@@ -1,10 +1,12 @@
 //! What model calls have spent.
 
-use std::ops::AddAssign;
+use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
-/// Tokens spent, as the provider counted them.
+use super::cost::Cost;
+
+/// Tokens spent, as the provider counted them, and what they cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -21,6 +23,10 @@ pub struct Usage {
     /// The part of the input that was written to the provider's cache.
     #[serde(skip_serializing_if = "is_zero")]
     pub cache_write_tokens: u64,
+    /// What the tokens cost, or `None` if any of them came from a model with no
+    /// [`Price`](crate::Price).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
 }
 
 fn is_zero(tokens: &u64) -> bool {
@@ -42,23 +48,50 @@ impl Usage {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 
-    pub(crate) fn saturating_sub(self, other: Self) -> Self {
-        self.combine(other, u64::saturating_sub)
+    /// What is left when `part` is taken out.
+    pub(crate) fn beyond(self, part: Self) -> Self {
+        if part.is_nothing() {
+            return self;
+        }
+        let rest = self.combine(part, u64::saturating_sub, Cost::saturating_sub);
+        if rest.total_tokens() == 0 {
+            Self::default()
+        } else {
+            rest
+        }
     }
 
-    fn combine(self, other: Self, by: impl Fn(u64, u64) -> u64) -> Self {
+    /// No call was billed, so the lack of a cost does not say that one had no price.
+    pub(crate) fn is_nothing(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn combine(
+        self,
+        other: Self,
+        by: impl Fn(u64, u64) -> u64,
+        costs: impl Fn(Cost, Cost) -> Cost,
+    ) -> Self {
         Self {
             input_tokens: by(self.input_tokens, other.input_tokens),
             output_tokens: by(self.output_tokens, other.output_tokens),
             cached_input_tokens: by(self.cached_input_tokens, other.cached_input_tokens),
             reasoning_tokens: by(self.reasoning_tokens, other.reasoning_tokens),
             cache_write_tokens: by(self.cache_write_tokens, other.cache_write_tokens),
+            cost: self
+                .cost
+                .zip(other.cost)
+                .map(|(own, other)| costs(own, other)),
         }
     }
 }
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
-        *self = self.combine(other, u64::saturating_add);
+        if self.is_nothing() {
+            *self = other;
+        } else if !other.is_nothing() {
+            *self = self.combine(other, u64::saturating_add, Cost::add);
+        }
     }
 }

@@ -32,6 +32,7 @@ mod requests;
 #[cfg(all(feature = "hook-file", feature = "openai", feature = "mcp"))]
 mod secrets;
 mod sessions;
+mod shaping;
 mod simulation;
 mod skills;
 mod spans;

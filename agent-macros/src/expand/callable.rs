@@ -49,7 +49,7 @@ impl Expander<'_> {
         let mut function = self.verbatim::<Expr>(&closure.tokens);
         // Text may borrow from the input or a capture, so it is made owned before it leaves the
         // closure.
-        if let (Some(head), "route" | "knowledge") = (&closure.head, kind) {
+        if let (Some(head), "route" | "knowledge" | "prompt") = (&closure.head, kind) {
             let body = self.verbatim::<Expr>(&stream(&closure.body));
             let returned = if closure.is_async {
                 quote_spanned!(span=> async { #body }.await)
@@ -146,6 +146,25 @@ impl Expander<'_> {
         let receiver =
             quote_spanned!(hidden(keyword.span())=> #core::__private::RouteClause(#built));
         self.bind(&receiver, keyword.span(), closure, "route", true)
+    }
+
+    pub(super) fn prompt(&self, built: &Ident, keyword: &Ident, closure: &Closure) -> TokenStream {
+        let core = core_at(keyword.span());
+        let receiver =
+            quote_spanned!(hidden(keyword.span())=> #core::__private::PromptClause(#built));
+        self.bind(&receiver, keyword.span(), closure, "prompt", true)
+    }
+
+    pub(super) fn validator(
+        &self,
+        built: &Ident,
+        keyword: &Ident,
+        closure: &Closure,
+    ) -> TokenStream {
+        let core = core_at(keyword.span());
+        let receiver =
+            quote_spanned!(hidden(keyword.span())=> #core::__private::ValidateClause(#built));
+        self.bind(&receiver, keyword.span(), closure, "verdict", false)
     }
 
     pub(super) fn rust_skill(

@@ -123,8 +123,11 @@ impl Expander<'_> {
                 ..
             } = clause;
             let (core, span) = (core_at(Span::call_site()), hidden(keyword.span()));
-            // Hovering the keyword shows this item's documentation.
-            let hover = quote!(let _ = #core::__private::clauses::#keyword;);
+            // Hovering the keyword or an attribute shows these items' documentation.
+            let options = attributes.options.iter().map(|option| &option.name);
+            let hover = quote! {
+                let _ = (#core::__private::clauses::#keyword, #(#core::__private::attributes::#options),*);
+            };
             let Some(step) = self.step(block.kind, clause, built) else {
                 return hover;
             };
@@ -160,7 +163,7 @@ impl Expander<'_> {
             },
             span,
         );
-        let (options, description) = (self.options(attributes), description(attributes));
+        let (options, description) = (self.options(keyword, attributes), description(attributes));
         Some(match body {
             Body::Broken { .. } | Body::Clone(_) => return None,
             Body::Setting(value) => {
@@ -185,8 +188,9 @@ impl Expander<'_> {
                 quote_spanned!(span=> #built #(.uses([#tools]))*)
             }
             Body::Tool(tool) => {
-                let tool = self.tool(tool, &description);
-                quote_spanned!(span=> #built.#add_tools(#tool #options))
+                let finishes = kind == BlockKind::Agent && attributes.option("finishes").is_some();
+                let tool = self.tool(tool, &description, finishes.then_some(built));
+                quote_spanned!(span=> { let __tools = #tool #options; #built.#add_tools(__tools) })
             }
             Body::Slot(slot) => {
                 let handler = self.handler(keyword, slot);
@@ -197,6 +201,15 @@ impl Expander<'_> {
                 quote_spanned!(span=> #built.knowledge(#knowledge #options))
             }
             Body::Route(closure) => self.route(built, keyword, closure),
+            Body::Prompt(closure) => {
+                let built = self.prompt(built, keyword, closure);
+                quote!(#built #options)
+            }
+            Body::Validate(closure) => {
+                let built = self.validator(built, keyword, closure);
+                quote!(#built #options)
+            }
+            Body::CheckBounds => quote_spanned!(span=> #core::__private::check_bounds(#built, ())),
             Body::RustSkill { name, closure } => {
                 self.rust_skill(built, name, &description, closure)
             }
@@ -236,10 +249,16 @@ impl Expander<'_> {
         )
     }
 
-    fn options(&self, attributes: &Attributes) -> TokenStream {
+    fn options(&self, keyword: &Ident, attributes: &Attributes) -> TokenStream {
         let calls = attributes.options.iter().map(|option| {
             let (span, word) = (hidden(option.name.span()), option.name.to_string());
-            let method = Ident::new(if word == "name" { "named" } else { &word }, span);
+            let method = match word.as_str() {
+                "name" => "named".to_owned(),
+                // These are set on the builder, which has more than one thing to time.
+                _ if keyword == "prompt" || keyword == "validate" => format!("{keyword}_{word}"),
+                _ => word.clone(),
+            };
+            let method = Ident::new(&method, span);
             let value = match (word.as_str(), option.value.to_string().as_str()) {
                 ("timeout", "none" | "None") => quote_spanned!(span=> ::core::option::Option::None),
                 ("timeout", _) => {

@@ -1,6 +1,6 @@
-//! A `tool` clause. Its schema is built from the parameters at run time, so it needs no derive.
+//! A `tool` clause. Its schema is built from the parameters at run time.
 
-use proc_macro2::{Delimiter, Span, TokenStream};
+use proc_macro2::{Delimiter, Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::{Expander, core_at, description, hidden};
@@ -8,7 +8,13 @@ use crate::syntax::{Parameter, Tool, plain};
 use crate::tokens::{TokenExt, ends, parses, trees};
 
 impl Expander<'_> {
-    pub(super) fn tool(&self, tool: &Tool, docs: &TokenStream) -> TokenStream {
+    /// `finishes` is the builder of the agent whose output the tool must return, if there is one.
+    pub(super) fn tool(
+        &self,
+        tool: &Tool,
+        docs: &TokenStream,
+        finishes: Option<&Ident>,
+    ) -> TokenStream {
         let Tool {
             name,
             parameters,
@@ -24,13 +30,7 @@ impl Expander<'_> {
         let readers: Vec<_> = (0..arguments.len())
             .map(|place| format_ident!("parameter{place}", span = Span::mixed_site()))
             .collect();
-        let declarations = arguments.iter().map(|Parameter { attributes, name, ty, faulty, .. }| {
-            let (core, text, docs) = (core_at(name.span()), plain(name), description(attributes));
-            if *faulty {
-                return quote!(#core::__private::unchecked_parameter::<#ty>());
-            }
-            quote_spanned!(hidden(name.span())=> #core::__private::parameter::<#ty>(#text, #docs))
-        });
+        let declarations = arguments.iter().copied().map(declaration);
         let patterns = arguments
             .iter()
             .map(|Parameter { mutable, name, .. }| quote!(#mutable #name));
@@ -47,7 +47,18 @@ impl Expander<'_> {
         let result = returns
             .as_ref()
             .and_then(|ty| ends(&trees(ty.to_token_stream())));
-        let normalized = self.normalized(result.unwrap_or((name.span(), name.span())));
+        let result = result.unwrap_or((name.span(), name.span()));
+        let mut normalized = self.normalized(result);
+        let (mut make, mut agent, mut expected) = (quote_spanned!(span=> tool), None, None);
+        if let Some(built) = finishes {
+            let (core, no_arguments) = (core_at(result.0), quote_spanned!(hidden(result.1)=> ()));
+            normalized = quote_spanned! {hidden(result.0)=>
+                #core::__private::answer(#normalized, expected.here #no_arguments)
+            };
+            make = quote_spanned!(span=> finishing_tool);
+            agent = Some(quote!(&#built,));
+            expected = Some(quote_spanned!(span=> expected,));
+        }
         let returns = returns
             .as_ref()
             .map_or(quote_spanned!(span=> ()), ToTokens::to_token_stream);
@@ -74,12 +85,14 @@ impl Expander<'_> {
         quote_spanned! {span=> {
             #(let #readers = #declarations;)*
             #(#lints)*
-            let __tool = #core::__private::tool(
+            let __tool = #core::__private::#make(
+                #agent
                 #core::__private::signature(#text, #docs, &[#(#readers.describe()),*]),
                 (#(#readers,)*),
                 async move |(#(#patterns,)*): (#(#types,)*), cx: &#core::ToolContext|
                     -> #returns #body,
-                |((#(#readers,)*), function), arguments, cx| #core::__private::Box::pin(async move {
+                |((#(#readers,)*), function), #expected arguments, cx|
+                #core::__private::Box::pin(async move {
                     let returned = function((#(#readers.read(arguments)?,)*), cx).await;
                     let probe = #core::__private::probe(&returned, ());
                     #core::__private::tool_result(#normalized)
@@ -88,4 +101,31 @@ impl Expander<'_> {
             __tool
         }}
     }
+}
+
+fn declaration(parameter: &Parameter) -> TokenStream {
+    let Parameter {
+        attributes,
+        name,
+        ty,
+        faulty,
+        ..
+    } = parameter;
+    let (core, span) = (core_at(name.span()), hidden(name.span()));
+    if *faulty {
+        return quote!(#core::__private::unchecked_parameter::<#ty>());
+    }
+    let (text, docs, schema) = (plain(name), description(attributes), &attributes.schema);
+    let declared = quote_spanned!(span=> #core::__private::parameter::<#ty>(#text, #docs));
+    if schema.is_empty() {
+        return declared;
+    }
+    // schemars reads its own attributes, so they mean here what they mean on a field.
+    quote_spanned! {span=> {
+        #[derive(#core::__private::schemars::JsonSchema)]
+        #[schemars(crate = "__agent_core::__private::schemars", transparent)]
+        #[allow(dead_code)]
+        struct __Described(#(#schema)* #ty);
+        #declared.described_by::<__Described>()
+    }}
 }

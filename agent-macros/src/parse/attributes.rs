@@ -24,6 +24,9 @@ pub(crate) const OPTIONS: &[(&str, &str)] = &[
     ("fail_open", "`#[fail_open]`"),
     ("last", "`#[last]`"),
     ("context", "`#[context]`"),
+    ("sequential", "`#[sequential]`"),
+    ("finishes", "`#[finishes]`"),
+    ("max_output", "`#[max_output(20_000)]`, in bytes"),
 ];
 
 pub(super) fn attributes(cursor: &mut Cursor<'_>, errors: &mut Errors) -> Attributes {
@@ -66,6 +69,9 @@ fn sort(attribute: Attribute, found: &mut Attributes, errors: &mut Errors) {
     if FORWARDED.contains(&word.as_str()) {
         return found.forwarded.push(attribute);
     }
+    if word == "schemars" {
+        return found.schema.push(attribute);
+    }
     let known = OPTIONS.iter().map(|(name, _)| *name);
     let Some((name, form)) = OPTIONS.iter().find(|(name, _)| *name == word) else {
         let advice = names::advice(&word, known.clone().chain(["cfg", "allow"]));
@@ -101,15 +107,27 @@ fn sort(attribute: Attribute, found: &mut Attributes, errors: &mut Errors) {
 pub(super) fn keep_fitting(attributes: &mut Attributes, keyword: &str, errors: &mut Errors) {
     let allowed: &[&str] = match keyword {
         "hook" => &["timeout", "name", "fail_open", "last"],
-        "tool" | "tools" | "knowledge" => &["timeout"],
+        "tool" | "tools" => &["timeout", "sequential", "finishes", "max_output"],
+        "knowledge" => &["timeout", "max_output"],
+        "prompt" | "validate" => &["timeout"],
         "parameter" => &["context"],
         slot if names::SLOTS.contains(&slot) => &["timeout", "name"],
         _ => &[],
     };
+    if keyword != "parameter" {
+        for attribute in attributes.schema.drain(..) {
+            errors.over(
+                attribute.path(),
+                "`#[schemars]` goes only before a tool's parameter",
+            );
+        }
+    }
     attributes.options.retain(|ClauseOption { name, .. }| {
         let place = match name.to_string().as_str() {
             word if allowed.contains(&word) => return true,
-            "timeout" => "a hook, a listener or a tool",
+            "timeout" => "a hook, a listener, a tool, a validator or a prompt's closure",
+            "sequential" | "finishes" => "`tool` or `tools`",
+            "max_output" => "`tool`, `tools` or `knowledge`",
             "name" => "a hook or a listener",
             "context" => "a tool's parameter",
             _ => "a hook",

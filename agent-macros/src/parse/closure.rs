@@ -24,6 +24,14 @@ pub(super) fn starts_closure(tokens: &[TokenTree]) -> bool {
     rest.next().is_punct('|')
 }
 
+/// It may have come through a `macro_rules!` as an expression.
+pub(super) fn is_literal_closure(tokens: &[TokenTree]) -> bool {
+    match (tokens, tokens.first().group(Delimiter::None)) {
+        ([_], Some(group)) => is_literal_closure(&trees(group.stream())),
+        _ => starts_closure(tokens),
+    }
+}
+
 pub(super) fn closure(
     tokens: &[TokenTree],
     shape: &Shape<'_>,

@@ -11,7 +11,7 @@ mod tool;
 
 #[cfg(test)]
 pub(crate) use attributes::OPTIONS;
-use closure::{Shape, closure, split_commas, starts_closure};
+use closure::{Shape, closure, is_literal_closure, split_commas, starts_closure};
 use cursor::Cursor;
 use form::{Form, HeaderTypes};
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
@@ -42,8 +42,12 @@ pub(crate) fn block(kind: BlockKind, tokens: TokenStream, errors: &mut Errors) -
         } else if starts_header(&cursor) {
             header(&mut cursor, &mut block, errors);
         } else if let Some(keyword) = keyword(&mut cursor, &mut block, errors) {
-            attributes::keep_fitting(&mut attributes, &keyword.to_string(), errors);
             let body = body(&keyword, &mut cursor, errors);
+            let place = match body {
+                Body::Setting(_) if keyword == "prompt" => "a fixed prompt".to_owned(),
+                _ => keyword.to_string(),
+            };
+            attributes::keep_fitting(&mut attributes, &place, errors);
             block.clauses.push(Clause {
                 keyword,
                 attributes,
@@ -255,6 +259,19 @@ fn body(keyword: &Ident, cursor: &mut Cursor<'_>, errors: &mut Errors) -> Body {
             closure(tokens, &shape(""), errors).map(|closure| Body::Knowledge { name, closure })
         }
         ("route", _) => closure(tokens, &shape("input"), errors).map(Body::Route),
+        ("validate", _) => closure(tokens, &shape("output"), errors).map(Body::Validate),
+        ("prompt", _) if is_literal_closure(tokens) => {
+            closure(tokens, &shape("run"), errors).map(Body::Prompt)
+        }
+        ("check_bounds", _) => {
+            if !tokens.is_empty() {
+                errors.over(
+                    stream(tokens),
+                    "`check_bounds;` takes no value; remove this",
+                );
+            }
+            tokens.is_empty().then_some(Body::CheckBounds)
+        }
         _ if names::SLOTS.contains(&word.as_str()) => {
             slot::slot(keyword, hook.flatten(), tokens, errors).map(Body::Slot)
         }

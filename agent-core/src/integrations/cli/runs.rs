@@ -51,7 +51,7 @@ impl Command {
             let started = humantime::format_rfc3339_seconds(run.started).to_string();
             let [turns, tokens, time] = [
                 run.turns.to_string(),
-                run.tokens.to_string(),
+                run.usage.total_tokens().to_string(),
                 format!("{:.1?}", run.time),
             ];
             row([

@@ -9,7 +9,7 @@ use clap::Args;
 
 use crate::integrations::hook_file::trigger::pick;
 use crate::integrations::journal::read::{Head, Reader};
-use crate::{BoxError, EventKind, Name, Outcome, Stage};
+use crate::{BoxError, EventKind, Name, Outcome, Stage, Usage};
 
 const PROGRESS_BYTES: u64 = 64 << 20;
 /// Past this many runs with no end, the older half count as unfinished, so that memory stays
@@ -66,7 +66,7 @@ pub(super) struct Summary {
     /// suppressed them.
     inner_errors: Vec<Name>,
     pub(super) turns: u32,
-    pub(super) tokens: u64,
+    pub(super) usage: Usage,
 }
 
 impl Summary {
@@ -143,17 +143,17 @@ impl Filter {
                 error: None,
                 inner_errors: Vec::new(),
                 turns: 0,
-                tokens: 0,
+                usage: Usage::default(),
             });
             run.time = time.duration_since(run.started).unwrap_or_default();
-            let tokens = line.usage.map_or(0, |usage| usage.total_tokens());
+            let usage = line.usage.unwrap_or_default();
             match head.event {
                 EventKind::TurnStart => run.turns = run.turns.saturating_add(1),
-                EventKind::MessageEnd => run.tokens = run.tokens.saturating_add(tokens),
+                EventKind::MessageEnd => run.usage += usage,
                 EventKind::Error => run.error = line.stage.zip(line.id),
                 EventKind::AgentEnd => {
-                    (run.outcome, run.turns, run.tokens) =
-                        (line.outcome, line.turns.unwrap_or(run.turns), tokens);
+                    (run.outcome, run.turns, run.usage) =
+                        (line.outcome, line.turns.unwrap_or(run.turns), usage);
                     let errors: Vec<_> = run
                         .error
                         .iter()

@@ -9,13 +9,16 @@ use crate::Event;
 use crate::vocabulary::text::shortened;
 
 /// The fields that hold prompts, arguments and results.
-const CONTENT: [&str; 6] = [
+const CONTENT: [&str; 9] = [
     "prompt",
     "input",
     "arguments",
     "content",
     "results",
     "parse_error",
+    "inbox",
+    "history",
+    "summary",
 ];
 
 /// How much of each text a line keeps when it has to be cut.
@@ -29,6 +32,11 @@ pub(super) fn line(event: &Event, with_content: bool) -> serde_json::Result<Stri
     // No hook has seen the model's reasoning.
     if let Some(Value::Object(message)) = payload.get_mut("message") {
         message.remove("provider_data");
+    }
+    if let Some(Value::Array(history)) = payload.get_mut("history") {
+        for message in history.iter_mut().filter_map(Value::as_object_mut) {
+            message.remove("provider_data");
+        }
     }
     if !with_content {
         remove_content(&mut payload);

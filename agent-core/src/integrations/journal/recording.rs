@@ -36,6 +36,10 @@ pub(super) struct Turn {
     pub(super) prompt: Option<Content>,
     pub(super) tools: Arc<[Name]>,
     pub(super) input: Option<Content>,
+    pub(super) inbox: Vec<Content>,
+    /// What the run started from, if the caller gave or edited that.
+    history: Option<Arc<Vec<Message>>>,
+    pub(super) summaries: Vec<Content>,
     pub(super) attempts: Vec<Result<Reply, ModelErrorRecord>>,
     pub(super) results: Vec<ToolResult>,
 }
@@ -111,12 +115,20 @@ impl Recording {
             return;
         };
         self.earlier_turns = run.turns[0].number.saturating_sub(1);
-        if self.earlier_turns > 0
+        if let Some(history) = &run.turns[0].history {
+            self.earlier_messages = history.to_vec();
+        } else if self.earlier_turns > 0
             && let Some(earlier) = earlier.get(&run.agent)
         {
             self.earlier_is_cut = earlier.cut.is_some();
-            let turns = earlier.turns.iter().filter(|turn| !turn.routed);
-            self.earlier_messages = turns.flat_map(Turn::messages).collect();
+            for turn in &earlier.turns {
+                if let Some(history) = &turn.history {
+                    self.earlier_messages = history.to_vec();
+                }
+                if !turn.routed {
+                    self.earlier_messages.extend(turn.messages());
+                }
+            }
         }
     }
 }
@@ -177,8 +189,20 @@ impl RecordedRun {
             }
             Payload::Retry {
                 error: Some(error), ..
+            } => attempt(Err(error)),
+            Payload::Compaction {
+                error,
+                ahead,
+                summary,
+                ..
+            } => {
+                if !ahead {
+                    attempt(Err(error));
+                }
+                if let Some(turn) = self.turns.last_mut() {
+                    turn.summaries.extend(summary);
+                }
             }
-            | Payload::Compaction { error, .. } => attempt(Err(error)),
             Payload::Error { error } => {
                 if let Some(error) = error.model_error {
                     attempt(Err(error));
@@ -189,6 +213,8 @@ impl RecordedRun {
                 input,
                 prompt,
                 tools,
+                inbox,
+                history,
             } => {
                 self.turns.push(Turn {
                     number: event.turn(),
@@ -196,6 +222,8 @@ impl RecordedRun {
                     prompt,
                     tools,
                     input,
+                    inbox,
+                    history,
                     ..Turn::default()
                 });
             }
@@ -261,6 +289,7 @@ impl Turn {
         let said = self
             .input
             .iter()
+            .chain(&self.inbox)
             .map(Message::user)
             .chain([Message::Assistant(reply.clone())]);
         said.chain(self.results.iter().cloned().map(Message::Tool))

@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::{Value, json};
 
 use super::recording::{Execution, RecordedRun, Recording, Turn};
 use crate::vocabulary::sync::unpoisoned;
 use crate::{
-    Agent, Content, Message, Model, ModelError, ModelErrorKind, ModelErrorRecord, Name, Reply,
-    Request, ResumeError, Session, Stage, Tool, ToolContext, ToolError, ToolFailureKind, ToolSpec,
-    Tools,
+    Agent, Content, Inbox, Message, Model, ModelError, ModelErrorKind, ModelErrorRecord, Name,
+    Purpose, Reply, Request, ResumeError, Session, Stage, Tool, ToolContext, ToolError,
+    ToolFailureKind, ToolSpec, Tools,
 };
 
 /// Why a run cannot be replayed from a journal.
@@ -59,6 +59,15 @@ struct Shared {
     /// Recorded results have passed the hooks once already, so they may not come out the same
     /// again.
     replays_tools: AtomicBool,
+    inbox: OnceLock<Inbox>,
+}
+
+impl Shared {
+    /// Under `within` or `named`, the run that has the history is the first to take a turn.
+    fn main_run(&self) -> usize {
+        let mut runs = self.recording.runs.iter();
+        runs.position(|run| !run.turns.is_empty()).unwrap_or(0)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +76,7 @@ struct Cursor {
     first_turn: u32,
     turn: u32,
     attempts: usize,
+    summaries: usize,
 }
 
 impl Replay {
@@ -123,6 +133,7 @@ impl Replay {
             recording,
             cursors: Mutex::default(),
             replays_tools: AtomicBool::new(false),
+            inbox: OnceLock::new(),
         };
         Ok(Self {
             shared: Arc::new(shared),
@@ -168,7 +179,31 @@ impl Replay {
             .collect()
     }
 
-    /// The session as the recorded run found it, so that its turns have the same numbers.
+    /// Sends the messages that the recorded run had from its inbox to this one, each in time for
+    /// the turn that read it.
+    pub fn send_to(&self, inbox: Inbox) {
+        if self.shared.inbox.set(inbox).is_ok() {
+            self.send_for_turn(self.shared.main_run(), 0);
+        }
+    }
+
+    fn send_for_turn(&self, run: usize, place: usize) {
+        if let Some(inbox) = self
+            .shared
+            .inbox
+            .get()
+            .filter(|_| run == self.shared.main_run())
+            && let Some(turn) = self.shared.recording.runs[run].turns.get(place)
+        {
+            for message in &turn.inbox {
+                // A run that has ended has diverged, and has said so.
+                let _ = inbox.send(message);
+            }
+        }
+    }
+
+    /// The session as the recorded run found it, so that its turns have the same numbers. It also
+    /// has the messages that the run was given with [`Run::history`](crate::Run::history).
     pub fn session<In: Send + 'static, Out: Send + 'static>(
         &self,
         agent: &Agent<In, Out>,
@@ -217,16 +252,18 @@ impl Replay {
                     first_turn: turn,
                     turn,
                     attempts: 0,
+                    summaries: 0,
                 },
             );
         }
         let cursor = cursors.get_mut(request.run_id())?;
-        cursor.attempts = if cursor.turn == request.turn() {
-            cursor.attempts + 1
-        } else {
-            1
-        };
-        cursor.turn = request.turn();
+        if cursor.turn != request.turn() {
+            (cursor.turn, cursor.attempts, cursor.summaries) = (request.turn(), 0, 0);
+        }
+        match request.purpose {
+            Purpose::Summary => cursor.summaries += 1,
+            _ => cursor.attempts += 1,
+        }
         Some(*cursor)
     }
 
@@ -238,26 +275,19 @@ impl Replay {
     ) -> Result<(), String> {
         if let Some(prompt) = &turn.prompt {
             same("the prompt", prompt.text(), request.prompt())?;
-            let tools: Vec<_> = request
-                .declared_tools()
-                .iter()
-                .map(ToolSpec::name)
-                .collect();
             same(
                 "the list of tools",
                 &turn.tools.join(", "),
-                &tools.join(", "),
+                &request.all_tools.join(", "),
             )?;
         }
+        let mut now = request.messages().iter().rev();
+        let mut latest = || now.next().map_or("", |message| message.content().text());
+        for sent in turn.inbox.iter().rev() {
+            same("a message from the inbox", sent.text(), latest())?;
+        }
         if let Some(input) = &turn.input {
-            return same(
-                "the input",
-                input.text(),
-                request
-                    .messages()
-                    .last()
-                    .map_or("", |last| last.content().text()),
-            );
+            return same("the input", input.text(), latest());
         }
         let results = previous
             .filter(|_| !self.shared.replays_tools.load(Ordering::Relaxed))
@@ -265,7 +295,7 @@ impl Replay {
         results
             .iter()
             .rev()
-            .zip(request.messages().iter().rev())
+            .zip(now)
             .try_for_each(|(recorded, now)| {
                 same(
                     &format!("the result of `{}`", recorded.tool()),
@@ -334,9 +364,16 @@ impl Model for Replay {
                 turns.len()
             ))
         })?;
+        if request.purpose == Purpose::Summary {
+            let summary = turn.summaries.get(cursor.summaries - 1).map(Reply::text);
+            return summary.ok_or_else(|| diverged("no summary was recorded here".to_owned()));
+        }
         if self.checked && cursor.attempts == 1 {
             self.compare(turn, turns[..place].last(), request)
                 .map_err(diverged)?;
+        }
+        if let Some(Ok(_)) = turn.attempts.get(cursor.attempts - 1) {
+            self.send_for_turn(cursor.run, place + 1);
         }
         match turn.attempts.get(cursor.attempts - 1) {
             Some(attempt) => attempt.as_ref().cloned().map_err(failure),

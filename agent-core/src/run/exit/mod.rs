@@ -18,7 +18,7 @@ use super::Work;
 use super::config::AgentKind;
 use super::delivery::emit;
 use super::guard::Caller;
-use super::history::{Conversation, SessionHistory};
+use super::history::{Conversation, Origin};
 use super::meter::Spent;
 use super::state::RunState;
 use crate::vocabulary::error::{AgentError, ErrorKind, Suppressed};
@@ -30,15 +30,15 @@ use crate::vocabulary::sync::boxed;
 pub(super) async fn run<In, Out>(
     run: RunState,
     work: Contained<Arc<impl Work<In, Out>>>,
-    session: Option<Arc<SessionHistory>>,
+    origin: Origin,
     input: Contained<In>,
 ) -> Ended<Out> {
-    let mut conversation = Conversation::new(session);
+    let mut conversation = Conversation::new(origin);
     run.lineage.set_turn(conversation.turns());
     let mut exit = Exit::start(&run);
 
     let performed = perform(&run, &**work, &mut conversation, input).await;
-    let messages = conversation.finish();
+    let transcript = conversation.finish();
 
     let (result, suppressed) = match performed {
         Ok(output) => {
@@ -49,7 +49,7 @@ pub(super) async fn run<In, Out>(
     };
     Ended {
         result,
-        messages,
+        transcript,
         suppressed,
         spent: exit.spent,
     }
@@ -63,7 +63,11 @@ async fn perform<In, Out>(
     input: Contained<In>,
 ) -> Result<Contained<Out>, Failure> {
     let agent = run.lineage.agent();
-    if let Err(too_deep) = run.lineage.check_depth() {
+    if let Err(too_deep) = run
+        .lineage
+        .check_depth()
+        .and_then(|()| run.meter.check_depth())
+    {
         return Err(run.meter.stop_for_depth(too_deep).into());
     }
     if agent.kind != AgentKind::Wrapper && conversation.has_session() {
@@ -71,6 +75,12 @@ async fn perform<In, Out>(
         run.lineage.set_turn(conversation.turns());
     }
     run.meter.check()?;
+    let usable = match agent.kind {
+        AgentKind::Single => conversation.start_from_given(),
+        AgentKind::Wrapper => Ok(()),
+        AgentKind::Pipeline => conversation.refuse_messages(),
+    };
+    usable.map_err(ErrorKind::History)?;
 
     let mut work = pin!(work.perform(input, run, conversation));
     // Steps guard the user's code. This is for the rest, such as a `tracing` subscriber.

@@ -1,7 +1,6 @@
 //! What a run leaves.
 
-use std::sync::Arc;
-
+use crate::run::history::Transcript;
 use crate::run::meter::Spent;
 use crate::vocabulary::error::{AgentError, Suppressed};
 use crate::vocabulary::message::Message;
@@ -13,12 +12,15 @@ use crate::vocabulary::usage::Usage;
 pub struct Report<Out> {
     /// What awaiting the run would have given.
     pub result: Result<Out, AgentError>,
-    /// The tokens spent, nested agents included.
+    /// The tokens spent and their cost, nested agents included.
     pub usage: Usage,
     /// The turns taken, nested agents included.
     pub turns: u32,
     /// The history as the run left it.
     pub messages: Vec<Message>,
+    /// What this run added, from its input on, to store after the earlier messages. Compaction
+    /// cuts nothing from these and adds no summary. It is empty if the model never replied.
+    pub new_messages: Vec<Message>,
     /// The failures that did not end the run, such as a broken listener's. On an error they are
     /// its `suppressed()`.
     pub suppressed: Vec<Suppressed>,
@@ -26,15 +28,15 @@ pub struct Report<Out> {
 
 pub(crate) struct Ended<Out> {
     pub(super) result: Result<Out, AgentError>,
-    pub(super) messages: Option<Arc<Vec<Message>>>,
+    pub(super) transcript: Transcript,
     /// Empty on an error, which has them itself.
     pub(super) suppressed: Vec<Suppressed>,
     pub(super) spent: Spent,
 }
 
 impl<Out> Ended<Out> {
-    pub(crate) fn take_messages(&mut self) -> Option<Arc<Vec<Message>>> {
-        self.messages.take()
+    pub(crate) fn take_transcript(&mut self) -> Transcript {
+        std::mem::take(&mut self.transcript)
     }
 
     pub(crate) fn into_result(self) -> Result<Out, AgentError> {
@@ -42,12 +44,14 @@ impl<Out> Ended<Out> {
     }
 
     pub(crate) fn into_report(self) -> Report<Out> {
+        let (messages, new_messages) = self.transcript.into_messages();
         Report {
             suppressed: match &self.result {
                 Ok(_) => self.suppressed,
                 Err(error) => error.suppressed().to_vec(),
             },
-            messages: self.messages.map(Arc::unwrap_or_clone).unwrap_or_default(),
+            messages,
+            new_messages,
             result: self.result,
             usage: self.spent.usage,
             turns: self.spent.turns,

@@ -3,58 +3,164 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use super::session::{SessionHistory, SessionLock, WorkingCopy};
+use smallvec::SmallVec;
+
+use super::inbox::Mailbox;
+use super::session::{Counted, SessionHistory, SessionLock, WorkingCopy};
 use crate::run::meter::{Meter, Stop};
-use crate::vocabulary::message::{AssistantMessage, Message, ToolResult};
+use crate::vocabulary::message::{
+    AssistantMessage, HistoryError, Message, NOT_RUN, ToolResult, check_pairing,
+};
 use crate::vocabulary::text::Content;
 
-const NOT_RUN: Content = Content::fixed("The tool did not run, because the run ended first.");
+/// Where a run's messages come from, apart from its input.
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    pub(crate) session: Option<Arc<SessionHistory>>,
+    /// From `Run::history`.
+    pub(crate) given: Option<Arc<Vec<Message>>>,
+    pub(crate) mailbox: Option<Arc<Mailbox>>,
+    /// The caller wants all the run's messages, even those that compaction takes.
+    pub(crate) keeps_compacted: bool,
+}
+
+impl Origin {
+    pub(crate) fn of(session: Arc<SessionHistory>) -> Self {
+        Self {
+            session: Some(session),
+            ..Self::default()
+        }
+    }
+}
+
+/// The history as a run left it, and which messages the run added.
+#[derive(Default)]
+pub(crate) struct Transcript {
+    messages: Option<Arc<Vec<Message>>>,
+    added: Added,
+}
+
+#[derive(Default)]
+struct Added {
+    /// Up to the last compaction, as they were before it.
+    earlier: Vec<Message>,
+    /// Where the rest begin in the history. `None` if the run added nothing.
+    from: Option<usize>,
+}
+
+impl Transcript {
+    /// All the messages, and the new ones.
+    pub(crate) fn into_messages(self) -> (Vec<Message>, Vec<Message>) {
+        let all = self.messages.map(Arc::unwrap_or_clone).unwrap_or_default();
+        let Added {
+            earlier: mut new,
+            from,
+        } = self.added;
+        new.extend_from_slice(&all[from.unwrap_or(all.len())..]);
+        (all, new)
+    }
+}
 
 pub(crate) struct Conversation {
-    session: Option<Arc<SessionHistory>>,
+    origin: Origin,
     lock: Option<SessionLock>,
     working: WorkingCopy,
     /// Counted across the session.
     turns: u32,
     /// Where this run's input stands.
     input_at: usize,
+    added: Added,
+    /// What the caller gave or edited, until a `turn_start` has told of it.
+    unannounced: Option<Arc<Vec<Message>>>,
 }
 
 impl Conversation {
-    pub(crate) fn new(session: Option<Arc<SessionHistory>>) -> Self {
+    pub(crate) fn new(origin: Origin) -> Self {
         Self {
-            turns: session.as_ref().map_or(0, |session| session.saved().turns),
-            session,
+            turns: origin
+                .session
+                .as_ref()
+                .map_or(0, |session| session.saved().turns),
+            origin,
             lock: None,
             working: WorkingCopy::default(),
             input_at: 0,
+            added: Added::default(),
+            unannounced: None,
         }
     }
 
     pub(crate) fn has_session(&self) -> bool {
-        self.session.is_some()
+        self.origin.session.is_some()
     }
 
     /// Waits until the session's earlier runs have ended, and goes on from their history.
     pub(crate) async fn wait_for_session(&mut self, meter: &Meter) -> Result<(), Stop> {
-        if let Some(session) = &self.session {
+        if let Some(session) = &self.origin.session {
             let (lock, working) = meter.interruptible(pin!(session.lock())).await?;
             self.lock = Some(lock);
             self.working = working;
-            self.turns = session.saved().turns;
+            let saved = session.saved();
+            self.turns = saved.turns;
+            self.unannounced = saved.is_edited.then_some(saved.messages);
         }
         Ok(())
     }
 
-    /// For a wrapper, which leaves the session to the agent inside it.
-    pub(crate) fn session(&self) -> Option<Arc<SessionHistory>> {
-        self.session.clone()
+    /// Starts from the messages that the caller gave, if any.
+    pub(crate) fn start_from_given(&mut self) -> Result<(), HistoryError> {
+        if let Some(given) = &self.origin.given {
+            check_pairing(given)?;
+            self.working = WorkingCopy {
+                messages: Some(given.clone()),
+                rewritten: true,
+                ..WorkingCopy::default()
+            };
+            self.unannounced = Some(given.clone());
+        }
+        Ok(())
+    }
+
+    /// For a pipeline, whose members each have a history of their own.
+    pub(crate) fn refuse_messages(&self) -> Result<(), HistoryError> {
+        match (&self.origin.given, &self.origin.mailbox) {
+            (None, None) => Ok(()),
+            _ => Err(HistoryError::Composed),
+        }
+    }
+
+    /// For a wrapper, which leaves all this to the agent inside it.
+    pub(crate) fn hand_over(&mut self) -> Origin {
+        Origin {
+            mailbox: self.origin.mailbox.take(),
+            ..self.origin.clone()
+        }
     }
 
     /// For a wrapper, whose history is that of the agent inside it.
-    pub(crate) fn adopt(&mut self, messages: Option<Arc<Vec<Message>>>) {
-        self.working.messages = messages;
+    pub(crate) fn adopt(&mut self, transcript: Transcript) {
+        self.origin = Origin::default();
+        self.working.messages = transcript.messages;
         self.working.replied = true;
+        self.added = transcript.added;
+    }
+
+    pub(crate) fn mailbox(&self) -> Option<&Arc<Mailbox>> {
+        self.origin.mailbox.as_ref()
+    }
+
+    pub(crate) fn take_unannounced(&mut self) -> Option<Arc<Vec<Message>>> {
+        self.unannounced.take()
+    }
+
+    pub(crate) fn counted(&self) -> Option<Counted> {
+        self.working.counted
+    }
+
+    /// `tokens` is for the history as it stands and the reply that is about to join it.
+    pub(crate) fn set_count(&mut self, tokens: u64) {
+        let messages = self.messages().len() + 1;
+        self.working.counted = Some(Counted { messages, tokens });
     }
 
     pub(crate) fn turns(&self) -> u32 {
@@ -72,7 +178,8 @@ impl Conversation {
             !matches!(message, Message::Tool(_)) && message.tool_calls().is_empty()
         };
         let said = self.messages().iter().filter(is_said).cloned().collect();
-        let mut routing = Self::new(None);
+        let mut routing = Self::new(Origin::default());
+        routing.unannounced = self.unannounced.take();
         routing.working.messages = Some(Arc::new(said));
         routing.turns = self.turns;
         self.turns = self.turns.saturating_add(1);
@@ -95,6 +202,15 @@ impl Conversation {
         let messages = self.messages_mut();
         messages.push(Message::user(input));
         self.input_at = messages.len() - 1;
+        self.added.from = Some(self.input_at);
+    }
+
+    /// Adds the oldest message that waits in the inbox, as the hooks left it.
+    pub(crate) fn push_from_inbox(&mut self, content: Content) {
+        self.messages_mut().push(Message::user(content));
+        if let Some(mailbox) = self.mailbox() {
+            mailbox.keep_first();
+        }
     }
 
     /// Adds the reply, and for each call a result that says it has not run. Returns the reply's
@@ -122,27 +238,78 @@ impl Conversation {
         place
     }
 
+    /// Lends out the results of the reply at `reply_at`, which must be the last, to be filled in.
+    pub(crate) fn open_results(&mut self, reply_at: usize) -> OpenResults<'_> {
+        let history = self.working.messages.get_or_insert_default();
+        OpenResults {
+            results: results_in(&history[reply_at..]),
+            history,
+        }
+    }
+
+    pub(crate) fn results(&mut self, reply_at: usize) -> SmallVec<[ToolResult; 1]> {
+        results_in(&self.messages()[reply_at..])
+    }
+
     pub(crate) fn replace_with_compacted(&mut self, messages: Arc<Vec<Message>>, input_at: usize) {
+        let from = self.added.from.replace(messages.len());
         if let Some(whole) = self.working.messages.replace(messages) {
             self.working.call_ids.remember(&whole);
+            if let Some(from) = from.filter(|_| self.origin.keeps_compacted) {
+                self.added.earlier.extend_from_slice(&whole[from..]);
+            }
         }
         self.working.rewritten = true;
+        self.working.counted = None;
         self.input_at = input_at;
     }
 
-    /// Saves to the session and lets its next run in. Returns the history as it now stands.
-    pub(crate) fn finish(&mut self) -> Option<Arc<Vec<Message>>> {
-        let Some(session) = self.session.take() else {
-            return self
-                .working
-                .messages
-                .take()
-                .filter(|_| self.working.replied);
-        };
-        if let Some(lock) = self.lock.take() {
-            session.save(lock, std::mem::take(&mut self.working), self.turns);
+    /// Closes the inbox, saves to the session and lets its next run in.
+    pub(crate) fn finish(&mut self) -> Transcript {
+        let replied = self.working.replied;
+        if let Some(mailbox) = self.origin.mailbox.take() {
+            mailbox.close(replied);
         }
-        Some(session.saved().messages)
+        let messages = match (self.origin.session.take(), self.lock.take()) {
+            (Some(session), Some(lock)) => {
+                Some(session.save(lock, std::mem::take(&mut self.working), self.turns))
+            }
+            (Some(session), None) => Some(session.saved().messages),
+            (None, _) if replied => self.working.messages.take(),
+            (None, _) => self.origin.given.take(),
+        };
+        let added = if replied {
+            std::mem::take(&mut self.added)
+        } else {
+            Added::default()
+        };
+        Transcript { messages, added }
+    }
+}
+
+fn results_in(messages: &[Message]) -> SmallVec<[ToolResult; 1]> {
+    let mut results = SmallVec::new();
+    for message in messages {
+        if let Message::Tool(result) = message {
+            results.push(result.clone());
+        }
+    }
+    results
+}
+
+/// The latest reply's results, apart from the history so that its tools can share that. They go
+/// back on a drop.
+pub(crate) struct OpenResults<'a> {
+    pub(crate) history: &'a mut Arc<Vec<Message>>,
+    pub(crate) results: SmallVec<[ToolResult; 1]>,
+}
+
+impl Drop for OpenResults<'_> {
+    fn drop(&mut self) {
+        let places = Arc::make_mut(self.history).iter_mut().rev();
+        for (place, result) in places.zip(self.results.drain(..).rev()) {
+            *place = Message::Tool(result);
+        }
     }
 }
 

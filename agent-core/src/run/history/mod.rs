@@ -2,7 +2,10 @@
 
 mod call_ids;
 mod conversation;
+mod inbox;
 mod session;
 
-pub(crate) use conversation::Conversation;
-pub(crate) use session::{History, SessionHistory};
+pub(crate) use conversation::{Conversation, Origin, Transcript};
+pub use inbox::Inbox;
+pub(crate) use inbox::InboxOwner;
+pub(crate) use session::{Counted, History, SessionHistory};

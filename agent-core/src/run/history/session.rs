@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
 use super::call_ids::CallIds;
@@ -15,6 +16,16 @@ use crate::vocabulary::sync::unpoisoned;
 pub(crate) struct History {
     pub(crate) messages: Arc<Vec<Message>>,
     pub(crate) turns: u32,
+    pub(crate) counted: Option<Counted>,
+    /// The caller set the messages, and no run has added to them. So no journal has them yet.
+    pub(crate) is_edited: bool,
+}
+
+/// A model's count of the tokens in the first messages of a history, with the prompt and tools.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Counted {
+    pub(crate) messages: usize,
+    pub(crate) tokens: u64,
 }
 
 #[derive(Default)]
@@ -31,9 +42,11 @@ pub(super) struct WorkingCopy {
     /// `None` until something is said, which for a skill written in Rust is never.
     pub(super) messages: Option<Arc<Vec<Message>>>,
     pub(super) call_ids: CallIds,
+    /// Kept only for `Compaction::above`.
+    pub(super) counted: Option<Counted>,
     /// The model has replied, so the messages are worth saving (P10).
     pub(super) replied: bool,
-    /// Compaction has changed messages that were saved.
+    /// Compaction or `Run::history` has changed messages that were saved.
     pub(super) rewritten: bool,
 }
 
@@ -54,23 +67,34 @@ impl SessionHistory {
 
     pub(super) async fn lock(&self) -> (SessionLock, WorkingCopy) {
         let mut lock = self.working.clone().lock_owned().await;
-        let copy = lock.take().unwrap_or_else(|| WorkingCopy {
-            messages: Some(self.saved().messages),
+        let saved = self.saved();
+        let mut copy = lock.take().unwrap_or_else(|| WorkingCopy {
+            messages: Some(saved.messages),
             ..WorkingCopy::default()
         });
+        copy.counted = saved.counted;
         (SessionLock(lock), copy)
     }
 
-    /// Saves what a run added, and lets the next one in.
-    pub(super) fn save(&self, mut lock: SessionLock, mut copy: WorkingCopy, turns: u32) {
+    /// Saves what a run added, and lets the next one in. Gives the history as it now stands.
+    pub(super) fn save(
+        &self,
+        mut lock: SessionLock,
+        mut copy: WorkingCopy,
+        turns: u32,
+    ) -> Arc<Vec<Message>> {
         let mut saved = unpoisoned(self.saved.lock());
         saved.turns = turns;
+        if copy.replied {
+            saved.counted = copy.counted;
+            saved.is_edited = false;
+        }
         let messages = copy.messages.get_or_insert_default();
         if copy.rewritten {
             if copy.replied {
                 saved.messages = messages.clone();
             }
-            return;
+            return saved.messages.clone();
         }
         let known = saved.messages.len();
         if std::mem::take(&mut copy.replied) {
@@ -79,5 +103,6 @@ impl SessionHistory {
             Arc::make_mut(messages).truncate(known);
         }
         *lock.0 = Some(copy);
+        saved.messages.clone()
     }
 }

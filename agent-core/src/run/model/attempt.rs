@@ -1,55 +1,57 @@
-//! One attempt at a model call, or at one member of a failover. Tokens are charged only here.
+//! One attempt at a model call, or at a model inside another, such as a member of a failover.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
+use super::billing::{Billing, usage_of};
 use super::failover::{self, RestingMembers};
 use super::streaming::TextSink;
-use crate::run::delivery::emit;
 use crate::run::meter::Stop;
-use crate::run::spans::Trace;
 use crate::run::state::RunState;
-use crate::run::step::{Effect, Path, Step, StepKind};
+use crate::run::step::{Path, Step};
 use crate::vocabulary::error::Fault;
 use crate::vocabulary::model::{
-    AnyModel, Failover, Model, ModelError, ModelErrorKind, ModelHost, Reply, Request,
+    AnyModel, Failover, ModelError, ModelErrorKind, ModelHost, Reply, Request,
 };
 use crate::vocabulary::retry::RetryPolicy;
-use crate::vocabulary::sync::{BoxFuture, unpoisoned};
-use crate::vocabulary::text::Name;
+use crate::vocabulary::sync::{BoxFuture, boxed, unpoisoned};
 use crate::vocabulary::usage::Usage;
 
 /// What all the attempts at one call share.
+#[derive(Default)]
 pub(super) struct CallState {
     pub(super) retry: RetryPolicy,
     pub(super) resting: RestingMembers,
-    /// A stop that kept a member of a failover from starting. It cannot pass up through the
-    /// `Model` around that member.
+    /// A stop that kept an inner attempt from starting. It cannot pass up through the `Model`
+    /// around that attempt.
     pub(super) stop: OnceLock<Stop>,
+    /// An attempt met a rate limit while others at its limiter got through.
+    pub(super) was_crowded_out: AtomicBool,
+    /// The request and the reply, as the model that answered counted them.
+    pub(super) tokens: AtomicU64,
 }
 
-impl CallState {
-    pub(super) fn new(retry: RetryPolicy) -> Self {
-        Self {
-            retry,
-            resting: RestingMembers::default(),
-            stop: OnceLock::new(),
-        }
-    }
+/// Stands for `CallState::stop` on the way up.
+pub(super) fn not_asked() -> ModelError {
+    let message = "the run was stopped before the model was asked";
+    ModelError::new(ModelErrorKind::BadRequest, message)
 }
 
 pub(super) struct Attempt<'a> {
     pub(super) run: &'a RunState,
     pub(super) call: &'a CallState,
+    pub(super) model: &'a AnyModel,
     pub(super) path: Path,
     pub(super) text: &'a dyn TextSink,
-    /// Made if the model turns out to be a failover, or to have one inside it.
-    failovers: OnceLock<Mutex<Failovers>>,
+    outer: Option<&'a Attempt<'a>>,
+    /// Made if the model turns out to have attempts inside it.
+    inner: OnceLock<Mutex<Inner>>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Failovers {
+struct Inner {
     open: usize,
-    /// For their members' calls, which the attempt around them must not be charged again.
+    /// The attempt around them must not be charged this again.
     charged: Usage,
 }
 
@@ -62,40 +64,44 @@ impl<'a> Attempt<'a> {
     pub(super) fn new(
         run: &'a RunState,
         call: &'a CallState,
+        model: &'a AnyModel,
         path: Path,
         text: &'a dyn TextSink,
     ) -> Self {
         Self {
             run,
             call,
+            model,
             path,
             text,
-            failovers: OnceLock::new(),
+            outer: None,
+            inner: OnceLock::new(),
         }
     }
 
+    /// This attempt and those around it, from the inside out.
+    pub(super) fn outward(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |attempt| attempt.outer)
+    }
+
     /// This attempt must be the request's host.
-    pub(super) async fn make(
-        &self,
-        model: &AnyModel,
-        request: &Request<'_>,
-    ) -> Result<Reply, AttemptError> {
-        let mut billing = Billing {
-            model,
-            request,
-            answered_by: None,
-            usage: Usage::default(),
-        };
+    pub(super) async fn make(&self, request: &Request<'_>) -> Result<Reply, AttemptError> {
+        let mut billing = Billing::new(self.model, request);
         let step = Step::begin(self.run, self.path, &mut billing).await;
         let step = step.map_err(AttemptError::Stopped)?;
+        let mut permits = Vec::new();
+        if !self.model.limiters().is_empty() {
+            let admitted = boxed(|| self.wait_at_limiters(request)).await;
+            permits = admitted.map_err(AttemptError::Stopped)?;
+        }
 
-        let mut call = step.call(self.run.meter.model_timeout(), || model.call(*request));
-        let replied = loop {
+        let mut call = step.call(self.run.meter.model_timeout(), || self.model.call(*request));
+        let mut replied = loop {
             match (&mut call).await {
                 Ok(replied) => break replied,
-                // Each member has its own time-out. Were the whole timed too, a hung primary would
-                // never fail over.
-                Err(Fault::Timeout(_)) if self.failovers().open > 0 => {
+                // Each inner attempt has its own time-out. Were the whole timed too, a hung primary
+                // would never fail over.
+                Err(Fault::Timeout(_)) if self.inner().open > 0 => {
                     call.extend();
                 }
                 Err(fault) => break Err(model_error(fault)),
@@ -104,20 +110,58 @@ impl<'a> Attempt<'a> {
 
         drop(call);
 
+        if !permits.is_empty() {
+            self.tell_limiters(permits, &replied);
+        }
         step.trace.replied(replied.as_ref());
-        step.effect.usage = usage_of(&replied).saturating_sub(self.failovers().charged);
+        let price = self.outward().find_map(|attempt| attempt.model.price());
+        step.effect
+            .settle(&mut replied, self.inner().charged, price);
         match &replied {
-            Ok(reply) => step.effect.answered_by = reply.0.model.clone(),
+            Ok(reply) if self.inner.get().is_none() => {
+                let tokens = reply.0.usage.total_tokens();
+                self.call.tokens.store(tokens, Ordering::Relaxed);
+            }
+            Ok(_) => {}
             Err(_) => self.text.discard(),
         }
         replied.map_err(AttemptError::Failed)
     }
 
-    fn failovers(&self) -> Failovers {
-        self.failovers
-            .get()
-            .map(|failovers| *unpoisoned(failovers.lock()))
-            .unwrap_or_default()
+    /// An attempt at a model that is inside this attempt's.
+    pub(super) async fn make_inner(
+        &self,
+        model: &AnyModel,
+        text: &dyn TextSink,
+        request: Request<'_>,
+    ) -> Result<Reply, AttemptError> {
+        let attempt = Attempt {
+            outer: Some(self),
+            ..Attempt::new(self.run, self.call, model, self.path, text)
+        };
+        attempt
+            .make(&Request {
+                host: &attempt,
+                ..request
+            })
+            .await
+    }
+
+    /// Awaits inner attempts, which time and bill themselves.
+    async fn host(
+        &self,
+        attempts: impl Future<Output = Result<Reply, ModelError>>,
+    ) -> Result<Reply, ModelError> {
+        let inner = self.inner.get_or_init(Mutex::default);
+        let _open = Open::count_in(inner);
+        let replied = attempts.await;
+        unpoisoned(inner.lock()).charged += usage_of(&replied);
+        replied
+    }
+
+    fn inner(&self) -> Inner {
+        let inner = self.inner.get().map(|inner| *unpoisoned(inner.lock()));
+        inner.unwrap_or_default()
     }
 }
 
@@ -134,49 +178,6 @@ fn model_error(fault: Fault) -> ModelError {
     }
 }
 
-fn usage_of(replied: &Result<Reply, ModelError>) -> Usage {
-    match replied {
-        Ok(reply) => reply.0.usage,
-        Err(error) => error.usage(),
-    }
-}
-
-/// What an attempt cost, which is charged as its step ends.
-struct Billing<'a> {
-    model: &'a AnyModel,
-    request: &'a Request<'a>,
-    answered_by: Option<Name>,
-    usage: Usage,
-}
-
-impl Effect for Billing<'_> {
-    fn kind(&self) -> StepKind {
-        StepKind::ModelCall
-    }
-
-    fn span(&self, _: &RunState) -> Trace {
-        Trace::model_call(self.model, self.request)
-    }
-
-    fn end(&mut self, run: &RunState) {
-        if self.usage == Usage::default() {
-            return;
-        }
-        run.meter.charge_tokens(self.usage);
-        emit!(
-            run.delivery,
-            Usage {
-                model: self
-                    .answered_by
-                    .take()
-                    .unwrap_or_else(|| self.model.name().into()),
-                purpose: self.request.purpose,
-                usage: self.usage
-            }
-        );
-    }
-}
-
 impl ModelHost for Attempt<'_> {
     fn stream_text(&self, delta: &str) -> Option<BoxFuture<'_, ()>> {
         self.text.push(delta);
@@ -188,27 +189,38 @@ impl ModelHost for Attempt<'_> {
         failover: &'a Failover,
         request: Request<'a>,
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        Box::pin(async move {
-            let failovers = self.failovers.get_or_init(Mutex::default);
-            let _open = OpenFailover::count_in(failovers);
-            let replied = failover::ask_members(self, &failover.members, request).await;
-            unpoisoned(failovers.lock()).charged += usage_of(&replied);
-            replied
-        })
+        Box::pin(self.host(failover::ask_members(self, &failover.members, request)))
+    }
+
+    fn call_on_terms<'a>(
+        &'a self,
+        model: &'a AnyModel,
+        request: Request<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        Box::pin(self.host(async move {
+            let replied = self.make_inner(model, self.text, request).await;
+            replied.map_err(|error| match error {
+                AttemptError::Failed(error) => error,
+                AttemptError::Stopped(stop) => {
+                    self.call.stop.get_or_init(|| stop);
+                    not_asked()
+                }
+            })
+        }))
     }
 }
 
-/// Counts down on a drop too, since a `Model` of the user's may give a failover up.
-struct OpenFailover<'a>(&'a Mutex<Failovers>);
+/// Counts down on a drop too, since a `Model` of the user's may give an inner attempt up.
+struct Open<'a>(&'a Mutex<Inner>);
 
-impl<'a> OpenFailover<'a> {
-    fn count_in(failovers: &'a Mutex<Failovers>) -> Self {
-        unpoisoned(failovers.lock()).open += 1;
-        Self(failovers)
+impl<'a> Open<'a> {
+    fn count_in(inner: &'a Mutex<Inner>) -> Self {
+        unpoisoned(inner.lock()).open += 1;
+        Self(inner)
     }
 }
 
-impl Drop for OpenFailover<'_> {
+impl Drop for Open<'_> {
     fn drop(&mut self) {
         unpoisoned(self.0.lock()).open -= 1;
     }

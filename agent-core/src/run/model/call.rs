@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::attempt::{Attempt, AttemptError, CallState};
@@ -16,7 +17,13 @@ use crate::slots::hook_inputs::PendingRequest;
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
 use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::message::Message;
-use crate::vocabulary::model::{ModelError, ModelErrorKind, Purpose, Reply, Request};
+use crate::vocabulary::model::{
+    AnyModel, Instructions, Model, ModelError, ModelErrorKind, Purpose, Reply, Request,
+};
+use crate::vocabulary::tool::{ToolSpec, Tools};
+
+/// Retries that do not count against the policy's, for a call that others crowd out at a limiter.
+const MAX_FREE_RETRIES: u32 = 8;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ModelCall<'a> {
@@ -24,7 +31,27 @@ pub(crate) struct ModelCall<'a> {
     pub(crate) settings: &'a ModelSettings,
     pub(crate) template: &'a RequestTemplate,
     pub(crate) purpose: Purpose,
+    pub(crate) offers_tools: bool,
     pub(crate) is_first_turn: bool,
+}
+
+/// A call that succeeded.
+pub(crate) struct Answered {
+    pub(crate) reply: Reply,
+    /// The tools that were offered, if the hooks narrowed them.
+    pub(crate) narrowed: Option<Box<Tools>>,
+    /// The request and the reply together, or 0 if the model gave no count.
+    pub(crate) tokens: u64,
+}
+
+/// What the hooks changed in a request, apart from its messages.
+#[derive(Default)]
+struct Patched {
+    instructions: Option<Instructions>,
+    model: Option<AnyModel>,
+    tools: Option<Box<Tools>>,
+    /// With no tool left, those that the history calls. Some providers want them declared.
+    declared: Vec<ToolSpec>,
 }
 
 pub(super) enum SendError {
@@ -75,6 +102,7 @@ impl<'a> ModelCall<'a> {
             settings,
             template,
             purpose,
+            offers_tools: purpose == Purpose::Turn,
             is_first_turn: false,
         }
     }
@@ -85,40 +113,70 @@ impl<'a> ModelCall<'a> {
         &self,
         messages: &Arc<Vec<Message>>,
         mut path: Path,
-    ) -> Result<Reply, SendError> {
+    ) -> Result<Answered, SendError> {
         let Self { run, template, .. } = *self;
         let mut messages = Cow::Borrowed(messages);
-        let mut patched = None;
+        let mut patched = Patched::default();
         if run.lineage.may_have::<PendingRequest>() {
-            let mut pending = PendingRequest {
-                run: run.lineage.info(),
-                purpose: self.purpose,
-                prompt: template.prompt(),
-                messages: messages.into_owned(),
-            };
+            let mut pending = PendingRequest::new(
+                run.lineage.info(),
+                self.purpose,
+                template.prompt(),
+                messages.into_owned(),
+            );
+            pending.tools = self.offers_tools.then(|| template.tool_names().clone());
             run_hooks(run, path, &mut pending).await?;
+            patched = self.patched(&pending);
             messages = Cow::Owned(pending.messages);
-            patched = template.patched(pending.prompt);
         }
+        let model = patched.model.as_ref().unwrap_or(&self.settings.model);
+        if run.meter.limits_cost()
+            && let Some(model) = model.unpriced().cloned()
+        {
+            return Err(ErrorKind::Unpriced { model }.into());
+        }
+        let (tools, offers_tools) = match patched.tools.as_deref().map(Tools::specs) {
+            None => (template.tools().specs(), self.offers_tools),
+            Some([]) => (&*patched.declared, false),
+            Some(narrowed) => (narrowed, self.offers_tools),
+        };
 
         let info = run.lineage.info();
         let updates = Updates::new(&run.delivery, self.purpose);
-        let state = CallState::new(self.settings.retry);
-        let mut retries = 0;
+        let state = CallState {
+            retry: self.settings.retry,
+            ..CallState::default()
+        };
+        let (mut retries, mut free_retries) = (0, 0);
         loop {
-            let attempt = Attempt::new(run, &state, path, &updates);
+            let attempt = Attempt::new(run, &state, model, path, &updates);
             let request = Request {
                 run: &info,
-                instructions: patched.as_ref().unwrap_or(&template.instructions),
+                instructions: patched
+                    .instructions
+                    .as_ref()
+                    .unwrap_or(&template.instructions),
                 messages: &messages,
-                tools: template.tools().specs(),
+                tools,
+                offers_tools,
+                all_tools: template.tool_names(),
                 output_schema: template.output_schema.as_ref(),
                 first_turn: self.is_first_turn,
                 purpose: self.purpose,
                 host: &attempt,
             };
-            let error = match attempt.make(&self.settings.model, &request).await {
-                Ok(reply) => return Ok(reply),
+            let error = match attempt.make(&request).await {
+                Ok(mut reply) => {
+                    if let Some(model) = &patched.model {
+                        reply.0.model.get_or_insert_with(|| model.name().into());
+                    }
+                    let tokens = state.tokens.load(Ordering::Relaxed);
+                    return Ok(Answered {
+                        reply,
+                        narrowed: patched.tools,
+                        tokens,
+                    });
+                }
                 Err(AttemptError::Stopped(stop)) => return Err(stop.into()),
                 Err(AttemptError::Failed(error)) => error,
             };
@@ -126,7 +184,10 @@ impl<'a> ModelCall<'a> {
                 run.delivery.suppress(suppressed(error));
                 return Err(stop.clone().into());
             }
-            let Some(wait) = self.wait_before_retry(&error, retries) else {
+            let is_free = state.was_crowded_out.swap(false, Ordering::Relaxed)
+                && free_retries < MAX_FREE_RETRIES;
+            let Some(wait) = self.wait_before_retry(&error, if is_free { 0 } else { retries })
+            else {
                 let last_attempt = path;
                 return Err(SendError::Unanswered(Box::new(Unanswered {
                     error,
@@ -134,9 +195,30 @@ impl<'a> ModelCall<'a> {
                 })));
             };
             self.back_off(error, wait, path).await?;
-            retries += 1;
+            free_retries += u32::from(is_free);
+            retries += u32::from(!is_free);
             path = path.next_attempt();
         }
+    }
+
+    fn patched(&self, pending: &PendingRequest) -> Patched {
+        let all = self.template.tools();
+        let is_allowed = |spec: &ToolSpec| pending.allows(spec.name());
+        let mut patched = Patched {
+            instructions: self.template.patched(pending.prompt.clone()),
+            model: pending.model.clone(),
+            ..Patched::default()
+        };
+        if !all.specs().iter().all(is_allowed) {
+            let narrowed = all.clone().filter(is_allowed);
+            if narrowed.specs().is_empty() {
+                let calls = || pending.messages.iter().flat_map(Message::tool_calls);
+                let is_called = |spec: &&ToolSpec| calls().any(|call| call.tool == spec.name);
+                patched.declared = all.specs().iter().filter(is_called).cloned().collect();
+            }
+            patched.tools = Some(Box::new(narrowed));
+        }
+        patched
     }
 
     /// The shortest wait after which any of the models that failed may be asked again.

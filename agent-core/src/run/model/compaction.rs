@@ -1,21 +1,22 @@
-//! Shrinking the history and asking again, for as long as it overflows.
+//! Shrinking the history and asking again, for as long as it overflows or is about to.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::call::{ModelCall, SendError, Unanswered};
-use super::trim::{Loss, next_loss, size};
+use super::call::{Answered, ModelCall, SendError, Unanswered};
+use super::trim::{Loss, next_loss, size, tokens_in};
 use super::{ModelSettings, RequestTemplate};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
 use crate::run::history::Conversation;
 use crate::run::step::{Path, Step, StepKind};
 use crate::vocabulary::compaction::{Compaction, Overflow, Shrink, Strategy};
-use crate::vocabulary::error::{Fault, Suppressed};
+use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
 use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::message::{Message, check_pairing};
-use crate::vocabulary::model::{AnyModel, Purpose, Reply};
+use crate::vocabulary::model::{AnyModel, ModelError, ModelErrorKind, Purpose};
 use crate::vocabulary::sync::boxed;
+use crate::vocabulary::text::Content;
 
 /// Bounds a custom compaction that frees a little each time. The built-in one frees a share, and
 /// ends far sooner.
@@ -23,60 +24,164 @@ const MAX_ROUNDS: u32 = 64;
 const SUMMARIZE: &str =
     "Summarize this conversation briefly. Keep facts, decisions and what the tools did.";
 
+/// A history on its way to being smaller. The conversation takes it on only if a call succeeds.
+struct Draft {
+    messages: Arc<Vec<Message>>,
+    input_at: usize,
+    rounds: u32,
+}
+
+impl Draft {
+    fn of(conversation: &mut Conversation) -> Self {
+        Self {
+            messages: conversation.messages().clone(),
+            input_at: conversation.input_at(),
+            rounds: 0,
+        }
+    }
+
+    fn commit(self, conversation: &mut Conversation) {
+        if self.rounds > 0 {
+            conversation.replace_with_compacted(self.messages, self.input_at);
+        }
+    }
+}
+
+struct Smaller {
+    history: Overflow,
+    summary: Option<Content>,
+}
+
+impl From<Overflow> for Smaller {
+    fn from(history: Overflow) -> Self {
+        Self {
+            history,
+            summary: None,
+        }
+    }
+}
+
 impl ModelCall<'_> {
     pub(crate) async fn send_or_compact(
         &self,
         conversation: &mut Conversation,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<Answered, Failure> {
         let path = Path::current_turn(self.run);
+        if let Some(limit) = self.settings.compaction.above {
+            return boxed(|| self.send_within(limit, conversation, path)).await;
+        }
         match self.send(conversation.messages(), path).await {
             Err(SendError::Fatal(failure)) => Err(failure),
-            Ok(reply) => Ok(reply),
+            Ok(answered) => Ok(answered),
             Err(SendError::Unanswered(unanswered)) => {
-                boxed(|| self.compact(conversation, *unanswered)).await
+                boxed(|| self.compact(Draft::of(conversation), conversation, *unanswered)).await
             }
         }
     }
 
-    /// The conversation changes only if a call then succeeds.
+    /// Shrinks the history to about `limit` tokens first.
+    async fn send_within(
+        &self,
+        limit: u64,
+        conversation: &mut Conversation,
+        path: Path,
+    ) -> Result<Answered, Failure> {
+        let mut draft = Draft::of(conversation);
+        let bytes = |draft: &Draft| self.template.size() + size(&draft.messages);
+        let bytes_at_first = bytes(&draft);
+        let counted = conversation.counted().and_then(|counted| {
+            let since = draft.messages.get(counted.messages..)?;
+            Some(counted.tokens.saturating_add(tokens_in(size(since))))
+        });
+        let tokens_at_first = counted.unwrap_or(tokens_in(bytes_at_first));
+        loop {
+            let share_left = bytes(&draft) as f64 / bytes_at_first as f64;
+            let tokens = (tokens_at_first as f64 * share_left) as u64;
+            if tokens <= limit {
+                break;
+            }
+            let message = format!("about {tokens} tokens, over `Compaction::above` ({limit})");
+            let error = ModelError::new(ModelErrorKind::ContextOverflow, message);
+            if let Strategy::None = self.settings.compaction.strategy {
+                return Err(ErrorKind::Model { error, attempts: 0 }.into());
+            }
+            if !self.shrink_once(&mut draft, &error, true).await? {
+                break;
+            }
+        }
+
+        let answered = match self.send(&draft.messages, path).await {
+            Err(SendError::Fatal(failure)) => return Err(failure),
+            Ok(answered) => {
+                draft.commit(conversation);
+                answered
+            }
+            Err(SendError::Unanswered(unanswered)) => {
+                self.compact(draft, conversation, *unanswered).await?
+            }
+        };
+        if answered.tokens > 0 {
+            conversation.set_count(answered.tokens);
+        }
+        Ok(answered)
+    }
+
     async fn compact(
         &self,
+        mut draft: Draft,
         conversation: &mut Conversation,
         mut unanswered: Unanswered,
-    ) -> Result<Reply, Failure> {
-        let mut messages = conversation.messages().clone();
-        let mut input_at = conversation.input_at();
-        for round in 1..=MAX_ROUNDS {
-            let Some(overflow) = unanswered.overflow() else {
-                break;
-            };
-            let path = unanswered.last_attempt.compaction(round);
-            let Some(smaller) = self.shrink(&messages, input_at, path).await? else {
-                break;
-            };
-            emit!(
-                self.run.delivery,
-                Compaction {
-                    messages_before: messages.len(),
-                    messages_after: smaller.messages.len(),
-                    bytes_before: size(&messages),
-                    bytes_after: size(&smaller.messages),
-                    error: ModelErrorRecord::of(overflow),
-                }
-            );
-            messages = Arc::new(smaller.messages);
-            input_at = smaller.input_at;
+    ) -> Result<Answered, Failure> {
+        while let Some(overflow) = unanswered.overflow()
+            && self.shrink_once(&mut draft, overflow, false).await?
+        {
             let path = unanswered.last_attempt.next_attempt();
-            match self.send(&messages, path).await {
+            match self.send(&draft.messages, path).await {
                 Err(SendError::Fatal(failure)) => return Err(failure),
-                Ok(reply) => {
-                    conversation.replace_with_compacted(messages, input_at);
-                    return Ok(reply);
+                Ok(answered) => {
+                    draft.commit(conversation);
+                    return Ok(answered);
                 }
                 Err(SendError::Unanswered(again)) => unanswered = *again,
             }
         }
         Err(unanswered.into_failure(self.run))
+    }
+
+    /// False if nothing more can go.
+    async fn shrink_once(
+        &self,
+        draft: &mut Draft,
+        overflow: &ModelError,
+        ahead: bool,
+    ) -> Result<bool, Failure> {
+        if draft.rounds == MAX_ROUNDS {
+            return Ok(false);
+        }
+        let path = Path::current_turn(self.run).compaction(draft.rounds + 1);
+        let Some(Smaller { history, summary }) =
+            self.shrink(&draft.messages, draft.input_at, path).await?
+        else {
+            return Ok(false);
+        };
+        emit!(
+            self.run.delivery,
+            Compaction {
+                messages_before: draft.messages.len(),
+                messages_after: history.messages.len(),
+                bytes_before: size(&draft.messages),
+                bytes_after: size(&history.messages),
+                error: ModelErrorRecord::of(overflow),
+                ahead,
+                summary,
+            }
+        );
+        *draft = Draft {
+            messages: Arc::new(history.messages),
+            input_at: history.input_at,
+            rounds: draft.rounds + 1,
+        };
+        Ok(true)
     }
 
     /// `None` if nothing more can go.
@@ -85,33 +190,50 @@ impl ModelCall<'_> {
         messages: &[Message],
         mut input_at: usize,
         path: Path,
-    ) -> Result<Option<Overflow>, Failure> {
-        let summarizer = match &self.settings.compaction.0 {
+    ) -> Result<Option<Smaller>, Failure> {
+        let summarizer = match &self.settings.compaction.strategy {
             Strategy::None => return Ok(None),
             Strategy::Trim => None,
             Strategy::Summarize(model) => Some(model.as_ref().unwrap_or(&self.settings.model)),
             Strategy::Custom(shrink) => {
-                return self.shrink_by(&**shrink, messages, input_at, path).await;
+                let shrunk = self.shrink_by(&**shrink, messages, input_at, path).await?;
+                return Ok(shrunk.map(Smaller::from));
             }
         };
         let turns = match next_loss(messages, input_at) {
             None => return Ok(None),
-            Some(Loss::Results(messages)) => return Ok(Some(Overflow { messages, input_at })),
+            Some(Loss::Results(messages)) => {
+                return Ok(Some(Overflow { messages, input_at }.into()));
+            }
             Some(Loss::Turns(turns)) => turns,
         };
-        let summary = match summarizer {
-            Some(model) => {
-                self.summarize(model, &messages[turns.clone()], path)
-                    .await?
+        let going = &messages[turns.clone()];
+        // What came through this run's inbox stays, as its input does.
+        let is_of_this_run = turns.start > input_at;
+        let mut kept: Vec<Message> = going
+            .iter()
+            .filter(|message| is_of_this_run && message.is_from_user())
+            .cloned()
+            .collect();
+        let mut summary = None;
+        if let Some(model) = summarizer
+            && let Some(text) = self.summarize(model, going, path).await?
+        {
+            let message = [Message::synthetic(format!(
+                "Summary of earlier turns: {text}"
+            ))];
+            if size(&kept) + size(&message) < size(going) {
+                kept.extend(message);
+                summary = Some(text);
             }
-            None => None,
-        };
-        if turns.start == 0 {
-            input_at = input_at - turns.len() + usize::from(summary.is_some());
+        }
+        if !is_of_this_run {
+            input_at = input_at - turns.len() + kept.len();
         }
         let mut messages = messages.to_vec();
-        messages.splice(turns, summary);
-        Ok(Some(Overflow { messages, input_at }))
+        messages.splice(turns, kept);
+        let history = Overflow { messages, input_at };
+        Ok(Some(Smaller { history, summary }))
     }
 
     async fn shrink_by(
@@ -129,7 +251,7 @@ impl ModelCall<'_> {
         let timeout = self.run.meter.model_timeout();
         let shrunk = step.call(timeout, || shrink(overflow)).await;
         let shrunk = shrunk.and_then(|shrunk| shrunk.map_err(Fault::error));
-        match shrunk.and_then(|shrunk| check(shrunk, &messages[input_at])) {
+        match shrunk.and_then(|shrunk| check(shrunk, &messages[input_at..])) {
             Ok(smaller) if size(&smaller.messages) < size(messages) => Ok(Some(smaller)),
             Ok(_) => Ok(None),
             Err(fault) => {
@@ -147,7 +269,7 @@ impl ModelCall<'_> {
         model: &AnyModel,
         turns: &[Message],
         path: Path,
-    ) -> Result<Option<Message>, Failure> {
+    ) -> Result<Option<Content>, Failure> {
         let settings = ModelSettings {
             model: model.clone(),
             retry: self.settings.retry,
@@ -158,12 +280,9 @@ impl ModelCall<'_> {
         let messages = Arc::new(vec![Message::user(transcript(turns))]);
         match call.send(&messages, path).await {
             Err(SendError::Fatal(failure)) => Err(failure),
-            Ok(reply) => {
+            Ok(Answered { reply, .. }) => {
                 self.run.meter.check_budgets()?;
-                let text = reply.0.message.content;
-                let summary = Message::user(format!("Summary of earlier turns: {text}"));
-                Ok(Some(summary)
-                    .filter(|summary| size(std::slice::from_ref(summary)) < size(turns)))
+                Ok(Some(reply.0.message.content))
             }
             Err(SendError::Unanswered(unanswered)) => {
                 let fault = Fault::error(unanswered.error);
@@ -176,12 +295,23 @@ impl ModelCall<'_> {
     }
 }
 
-fn check(messages: Vec<Message>, input: &Message) -> Result<Overflow, Fault> {
+/// `of_run` is the history from the run's input on, as it was.
+fn check(messages: Vec<Message>, of_run: &[Message]) -> Result<Overflow, Fault> {
     check_pairing(&messages).map_err(Fault::error)?;
-    match messages.iter().rposition(|message| message == input) {
-        Some(input_at) => Ok(Overflow { messages, input_at }),
-        None => Err(Fault::error("it dropped the run's input")),
+    let mut input_at = messages.len();
+    for said in of_run.iter().rev().filter(|message| message.is_from_user()) {
+        let place = messages[..input_at]
+            .iter()
+            .rposition(|message| message == said);
+        input_at = place.ok_or_else(|| {
+            Fault::error(if *said == of_run[0] {
+                "it dropped the run's input"
+            } else {
+                "it dropped a message from the run's inbox"
+            })
+        })?;
     }
+    Ok(Overflow { messages, input_at })
 }
 
 fn transcript(messages: &[Message]) -> String {

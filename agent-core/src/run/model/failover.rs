@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::attempt::{Attempt, AttemptError};
+use super::attempt::{Attempt, AttemptError, not_asked};
 use super::call::announce_retry;
 use super::streaming::SharedSink;
 use crate::run::delivery::emit;
@@ -30,6 +30,7 @@ pub(super) async fn ask_members(
         outer,
         members,
         text: &text,
+        spares_the_cooling: !members.iter().all(Member::is_cooling),
         running: Vec::new(),
         errors: BTreeMap::new(),
         retries: 0,
@@ -71,6 +72,8 @@ struct Race<'a> {
     outer: &'a Attempt<'a>,
     members: &'a [Member],
     text: &'a SharedSink<'a>,
+    /// False if all are cooling down, since any chance is better than none.
+    spares_the_cooling: bool,
     running: Vec<(usize, BoxFuture<'a, Result<Reply, AttemptError>>)>,
     /// By the member's place.
     errors: BTreeMap<usize, ModelError>,
@@ -96,6 +99,8 @@ impl<'a> Race<'a> {
     fn start(&mut self, place: usize, request: Request<'a>, after: Duration) {
         let (outer, member) = (self.outer, &self.members[place]);
         let text = self.text.for_member(place);
+        let health = member.health.as_deref();
+        let gate = health.filter(|_| self.spares_the_cooling);
         let call = async move {
             if !after.is_zero() {
                 sleep(after).await;
@@ -103,14 +108,16 @@ impl<'a> Race<'a> {
             if let Some(error) = outer.call.resting.error_of(member.id) {
                 return Err(AttemptError::Failed(error));
             }
-            let attempt = Attempt::new(outer.run, outer.call, outer.path, &text);
-            let request = Request {
-                host: &attempt,
-                ..request
-            };
-            let replied = attempt.make(&member.model, &request).await;
+            let probe = gate.map(|health| health.admit()).transpose();
+            let _probe = probe.map_err(AttemptError::Failed)?;
+            let replied = outer.make_inner(&member.model, &text, request).await;
             if let Err(AttemptError::Failed(error)) = &replied {
                 outer.call.resting.add(member.id, error);
+            }
+            match (health, &replied) {
+                (Some(health), Ok(_)) => health.answered(),
+                (Some(health), Err(AttemptError::Failed(error))) => health.failed(error),
+                _ => {}
             }
             replied
         };
@@ -129,7 +136,13 @@ impl<'a> Race<'a> {
             return;
         }
         let mut failed = self.errors.iter().filter(|(place, _)| !is_running(**place));
-        let Some((&place, error)) = failed.find(|(_, error)| error.is_retryable()) else {
+        let is_worth_a_wait = |error: &ModelError| {
+            error.is_retryable()
+                && error
+                    .retry_after()
+                    .is_none_or(|delay| delay <= policy.max_server_delay)
+        };
+        let Some((&place, error)) = failed.find(|(_, error)| is_worth_a_wait(error)) else {
             return;
         };
         let Some(backoff) = policy.wait_after(self.retries) else {
@@ -164,7 +177,11 @@ impl<'a> Race<'a> {
                 }
                 None if silent_at().is_some_and(|deadline| deadline <= Instant::now()) => {
                     text.mark_silent(latest);
-                    return Watched::GivesWay(silence(share.unwrap_or_default()));
+                    let silence = silence(share.unwrap_or_default());
+                    if let Some(health) = &self.members[latest].health {
+                        health.failed(&silence);
+                    }
+                    return Watched::GivesWay(silence);
                 }
                 Some(Finished::Failed(_)) | None => {}
             }
@@ -176,7 +193,10 @@ impl<'a> Race<'a> {
         let time_left = self.outer.run.meter.time_left()?;
         let resting = &self.outer.call.resting;
         let later = self.members[place + 1..].iter();
-        let waiting = later.filter(|member| resting.error_of(member.id).is_none());
+        let waiting = later.filter(|member| {
+            resting.error_of(member.id).is_none()
+                && !(self.spares_the_cooling && member.is_cooling())
+        });
         match u32::try_from(waiting.count()) {
             Ok(waiting @ 1..) => Some(time_left / waiting.saturating_add(1)),
             _ => None,
@@ -225,8 +245,7 @@ impl<'a> Race<'a> {
     /// The first member's error, with those of the others as its fallbacks.
     fn into_error(mut self) -> ModelError {
         let Some((_, mut first)) = self.errors.pop_first() else {
-            let message = "the run was stopped before the model was asked";
-            return ModelError::new(ModelErrorKind::BadRequest, message);
+            return not_asked();
         };
         first.0.usage += self.retried;
         for (place, mut error) in std::mem::take(&mut self.errors) {

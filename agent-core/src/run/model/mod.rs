@@ -1,15 +1,17 @@
 //! Asking the model: its hooks and retries, failover, and compaction when the history overflows.
 
 mod attempt;
+mod billing;
 mod call;
 mod compaction;
 mod failover;
+mod limiting;
 mod streaming;
 mod template;
 mod trim;
 
-pub(super) use call::ModelCall;
-pub(crate) use template::RequestTemplate;
+pub(super) use call::{Answered, ModelCall};
+pub(crate) use template::{RequestTemplate, followed_by};
 
 use crate::vocabulary::compaction::Compaction;
 use crate::vocabulary::model::AnyModel;

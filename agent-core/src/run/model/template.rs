@@ -1,6 +1,6 @@
 //! All of a request but its messages.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
@@ -15,6 +15,7 @@ pub(crate) struct RequestTemplate {
     pub(super) output_schema: Option<Value>,
     tools: Tools,
     tool_names: Arc<[Name]>,
+    size: OnceLock<usize>,
 }
 
 impl RequestTemplate {
@@ -22,6 +23,7 @@ impl RequestTemplate {
         Self {
             instructions: Instructions::new(prompt, output_schema.as_ref()),
             task: Content::default(),
+            size: OnceLock::new(),
             output_schema,
             tool_names: tools.specs().iter().map(|spec| spec.name.clone()).collect(),
             tools,
@@ -36,6 +38,26 @@ impl RequestTemplate {
         }
     }
 
+    /// The same, with the prompt that was made for one run.
+    pub(crate) fn with_prompt(&self, prompt: &str) -> Self {
+        let prompt = followed_by(prompt, self.task.text());
+        Self {
+            task: self.task.clone(),
+            ..Self::new(prompt, self.output_schema.clone(), self.tools.clone())
+        }
+    }
+
+    /// Roughly what the prompt and the tools cost a model, in bytes.
+    pub(super) fn size(&self) -> usize {
+        *self.size.get_or_init(|| {
+            let tools = self.tools.specs().iter();
+            let tools = tools.map(|spec| {
+                spec.name().len() + spec.description().len() + spec.parameters().to_string().len()
+            });
+            self.instructions.system.text().len() + tools.sum::<usize>()
+        })
+    }
+
     pub(crate) fn prompt(&self) -> Content {
         self.instructions.prompt.clone()
     }
@@ -44,8 +66,8 @@ impl RequestTemplate {
         &self.tools
     }
 
-    pub(crate) fn tool_names(&self) -> Arc<[Name]> {
-        self.tool_names.clone()
+    pub(crate) fn tool_names(&self) -> &Arc<[Name]> {
+        &self.tool_names
     }
 
     /// The instructions, if the hooks have changed the prompt to this.
@@ -60,6 +82,6 @@ impl RequestTemplate {
     }
 }
 
-fn followed_by(prompt: &str, task: &str) -> Content {
+pub(crate) fn followed_by(prompt: &str, task: &str) -> Content {
     format!("{prompt}\n\n{task}").trim().into()
 }

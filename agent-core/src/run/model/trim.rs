@@ -31,6 +31,11 @@ pub(super) fn size(messages: &[Message]) -> usize {
         .sum()
 }
 
+/// A rough count, for text that no provider has counted yet.
+pub(super) fn tokens_in(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
+}
+
 pub(super) fn next_loss(messages: &[Message], input_at: usize) -> Option<Loss> {
     // The latest turn is never dropped, or the model would make its calls a second time.
     let replies = || {
@@ -41,8 +46,13 @@ pub(super) fn next_loss(messages: &[Message], input_at: usize) -> Option<Loss> {
     let drop_turns = || {
         // Earlier runs go from their user's message on, so that the history still begins with one.
         let runs = (1..=input_at).filter(|place| matches!(messages[*place], Message::User(_)));
-        let later_turns = replies().filter(|place| *place > input_at + 1);
-        oldest_half(messages, 0, runs).or_else(|| oldest_half(messages, input_at + 1, later_turns))
+        // What the user said in this run stays, so a loss of only that would free nothing.
+        let said = messages[input_at + 1..]
+            .iter()
+            .take_while(|message| message.is_from_user());
+        let start = input_at + 1 + said.count();
+        let later_turns = replies().filter(|place| *place > start);
+        oldest_half(messages, 0, runs).or_else(|| oldest_half(messages, start, later_turns))
     };
     cut(messages, 0..latest, |_| STUB)
         .or_else(|| {

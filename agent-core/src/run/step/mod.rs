@@ -32,11 +32,15 @@ pub(crate) enum StepKind {
     Input,
     /// A `route` closure.
     Routing,
+    /// A closure that makes a prompt.
+    Prompt,
     /// A skill written in Rust.
     Skill,
     Turn,
     Hooks(HookKind),
     ModelCall,
+    /// A model call's wait at a limiter.
+    Queue,
     /// A compaction of the user's own.
     Compaction,
     ToolExecution,
@@ -44,6 +48,8 @@ pub(crate) enum StepKind {
     Recovery,
     /// Parsing the answer.
     Check,
+    /// One validator.
+    Validation,
     /// Waiting for parallel tool calls or agents.
     Join,
     /// The closure that chooses what a composed agent runs next.
@@ -62,6 +68,8 @@ impl StepKind {
         match self {
             Self::Hooks(HookKind::Input | HookKind::ModelRequest | HookKind::ToolCall)
             | Self::Routing
+            | Self::Prompt
+            | Self::Validation
             | Self::Skill
             | Self::Turn
             | Self::ModelCall
@@ -69,6 +77,7 @@ impl StepKind {
             | Self::ToolExecution => true,
             Self::Hooks(HookKind::ToolResult | HookKind::Output)
             | Self::Input
+            | Self::Queue
             | Self::Recovery
             | Self::Check
             | Self::Join
@@ -200,11 +209,12 @@ impl<'r, E: Effect> Step<'r, E> {
 
     /// Gives up the wait for leave to start new work, once a parallel run has passed a budget. It
     /// needs no waker, since `join` polls all its jobs again when one fails.
-    fn unless_stopped<T>(
+    pub(super) fn unless_stopped<T>(
         &self,
         mut wait: impl Future<Output = T> + Unpin,
     ) -> impl Future<Output = Result<T, Stop>> {
-        let (meter, is_optional) = (&self.run.meter, self.effect.kind().starts_new_work());
+        let (meter, kind) = (&self.run.meter, self.effect.kind());
+        let is_optional = kind.starts_new_work() || matches!(kind, StepKind::Queue);
         poll_fn(move |cx| {
             if let Poll::Ready(output) = Pin::new(&mut wait).poll(cx) {
                 return Poll::Ready(Ok(output));

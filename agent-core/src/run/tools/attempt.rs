@@ -12,15 +12,17 @@ use crate::run::state::RunState;
 use crate::run::step::{Effect, Path, Refusal, Step, StepKind, run_hooks};
 use crate::slots::hook_inputs::PendingCall;
 use crate::vocabulary::event::Outcome;
-use crate::vocabulary::message::ToolCall;
+use crate::vocabulary::message::{Message, ToolCall};
 use crate::vocabulary::text::Content;
-use crate::vocabulary::tool::{DynTool, ToolContext, ToolError, ToolFailure, ToolSpec};
+use crate::vocabulary::tool::{DynTool, Earlier, ToolContext, ToolError, ToolFailure, ToolSpec};
 
 #[derive(Clone)]
 pub(super) struct Attempt<'a> {
     pub(super) run: &'a RunState,
     pub(super) call: &'a ToolCall,
     pub(super) path: Path,
+    pub(super) history: &'a Arc<Vec<Message>>,
+    pub(super) reply_at: usize,
     /// With any repair, and after the gate with its patches.
     pub(super) arguments: Arc<Value>,
 }
@@ -129,6 +131,10 @@ impl Step<'_, &mut Execution<'_>> {
             attempt: attempt.path.attempt,
             progress: reporting.as_ref().map(|open| open.for_tool(&spec.name)),
             structured: Default::default(),
+            earlier: Some(Earlier {
+                history: attempt.history.clone(),
+                reply_at: attempt.reply_at,
+            }),
         };
         let stand_in = cx
             .context::<StandIns>()

@@ -6,32 +6,29 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::time::sleep;
 
+use super::Calls;
 use super::attempt::Attempt;
+use super::cut::cut_middle;
 use super::recovery::{Plan, decide};
 use super::unjudged::{FailedAttempt, Judged, Output, Unjudged};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
 use crate::run::join::Siblings;
-use crate::run::state::RunState;
+
 use crate::run::step::{Path, Recovering, Refusal, Step};
 use crate::slots::hook_inputs::PendingCall;
 use crate::slots::notices::{KnowledgeUse, ToolUse};
 use crate::vocabulary::json;
-use crate::vocabulary::message::{Message, ToolCall};
+use crate::vocabulary::message::{ABANDONED, HOOK_BROKE, ToolCall, ToolResult};
 use crate::vocabulary::sync::boxed;
 use crate::vocabulary::text::{Content, quoted_list};
 use crate::vocabulary::tool::{DynTool, ToolError, ToolFailureKind, ToolSpec, Tools};
 
-const ABANDONED: Content =
-    Content::fixed("The run ended during this call, so its outcome is unknown.");
-const HOOK_BROKE: Content =
-    Content::fixed("The call was made, but a broken hook withheld its result.");
-
 pub(super) struct Call<'a> {
     siblings: &'a Siblings,
     offered: &'a Tools,
-    /// The call's place in the history.
-    result: &'a mut Message,
+    /// What the history will have.
+    result: &'a mut ToolResult,
     /// The arguments as the model gave them. Text that is not JSON is a JSON string here.
     asked: Arc<Value>,
     not_json: Option<serde_json::Error>,
@@ -55,13 +52,18 @@ enum Next {
 
 impl<'a> Call<'a> {
     pub(super) fn new(
-        run: &'a RunState,
-        siblings: &'a Siblings,
-        offered: &'a Tools,
+        calls: &'a Calls<'a>,
         call: &'a ToolCall,
         path: Path,
-        result: &'a mut Message,
+        result: &'a mut ToolResult,
     ) -> Self {
+        let Calls {
+            run,
+            offered,
+            ref siblings,
+            history,
+            reply_at,
+        } = *calls;
         let (asked, not_json) = match json::parse(call.arguments()) {
             Ok(mut arguments) => {
                 // Before the gate, so that it judges what the tool will get (P7).
@@ -78,6 +80,8 @@ impl<'a> Call<'a> {
             run,
             call,
             path,
+            history,
+            reply_at,
             arguments: asked.clone(),
         };
         Self {
@@ -267,7 +271,19 @@ impl<'a> Call<'a> {
         is_error: bool,
     ) -> Result<Judged, Failure> {
         match content.judge(&self.attempt, is_error).await {
-            Ok(judged) => {
+            Ok(mut judged) => {
+                let spec = self
+                    .offered
+                    .find(self.attempt.call.tool())
+                    .map(|(spec, _)| spec);
+                if spec.is_some_and(|spec| spec.finishes) && !judged.is_error {
+                    // It is the answer, which a cut or a note would spoil.
+                    self.record(judged.content.clone(), false);
+                    return Ok(judged);
+                }
+                if let Some(limit) = spec.and_then(|spec| spec.max_output) {
+                    judged.content = cut_middle(judged.content, limit);
+                }
                 self.record_result(judged.content.clone(), judged.is_error);
                 Ok(judged)
             }
@@ -289,10 +305,8 @@ impl<'a> Call<'a> {
     }
 
     fn record(&mut self, content: Content, is_error: bool) {
-        if let Message::Tool(result) = self.result {
-            result.content = content;
-            result.is_error = is_error;
-        }
+        self.result.content = content;
+        self.result.is_error = is_error;
     }
 
     /// Tells the listeners of a result. A run that is about to fail pages first, and waits for

@@ -2,8 +2,11 @@
 
 mod attempt;
 mod call;
+mod cut;
 mod recovery;
 mod unjudged;
+
+use std::sync::Arc;
 
 use call::Call;
 
@@ -11,31 +14,73 @@ use super::exit::Failure;
 use super::join::{Siblings, join};
 use super::state::RunState;
 use super::step::Path;
-use crate::vocabulary::message::{Message, ToolCall};
+use crate::vocabulary::message::{Message, ToolCall, ToolResult};
 use crate::vocabulary::tool::Tools;
 
 /// The context value by which `Run::replace_tools` reaches every nested run.
 pub(super) struct StandIns(pub(super) Tools);
 
-/// Only the tools that were `offered` can run (P7). `results` are the calls' places in the history.
-pub(super) async fn run_tools(
-    run: &RunState,
-    offered: &Tools,
-    calls: &[ToolCall],
-    results: &mut [Message],
-) -> Result<(), Failure> {
-    run.meter.charge_tool_calls(calls.len())?;
-    let siblings = Siblings::default();
-    let turn = Path::current_turn(run);
-    // Most replies have one call, and a join would be a seventh of a short run.
-    if let ([call], [result]) = (calls, &mut *results) {
-        let mut call = Call::new(run, &siblings, offered, call, turn.call(0), result);
-        return call.run().await;
+/// What the calls of one reply share.
+pub(super) struct Calls<'a> {
+    run: &'a RunState,
+    /// Only these can run (P7).
+    offered: &'a Tools,
+    history: &'a Arc<Vec<Message>>,
+    reply_at: usize,
+    siblings: Siblings,
+}
+
+impl<'a> Calls<'a> {
+    pub(super) fn new(
+        run: &'a RunState,
+        offered: &'a Tools,
+        history: &'a Arc<Vec<Message>>,
+        reply_at: usize,
+    ) -> Self {
+        Self {
+            run,
+            offered,
+            history,
+            reply_at,
+            siblings: Siblings::default(),
+        }
     }
-    let jobs = calls.iter().zip(results).enumerate();
-    let jobs = jobs.map(|(place, (call, result))| {
-        let mut call = Call::new(run, &siblings, offered, call, turn.call(place), result);
-        Box::pin(async move { call.run().await })
-    });
-    join(run, &siblings, run.meter.parallel_tools(), jobs).await
+
+    /// Runs the calls and fills in `results`, which has one for each.
+    pub(super) async fn run(&self, results: &mut [ToolResult]) -> Result<(), Failure> {
+        let calls = self.history[self.reply_at].tool_calls();
+        self.run.meter.charge_tool_calls(calls.len())?;
+        let turn = Path::current_turn(self.run);
+        // Most replies have one call, and a join would be a seventh of a short run.
+        if let ([call], [result]) = (calls, &mut *results) {
+            return Call::new(self, call, turn.call(0), result).run().await;
+        }
+        let jobs = calls.iter().zip(results).enumerate();
+        let mut jobs = jobs.map(|(place, (call, result))| {
+            let mut call = Call::new(self, call, turn.call(place), result);
+            Box::pin(async move { call.run().await })
+        });
+        let at_once = self.run.meter.parallel_tools();
+        let may_overlap =
+            |one: &ToolCall, next: &ToolCall| !self.is_sequential(one) && !self.is_sequential(next);
+        let batches: Vec<usize> = calls.chunk_by(may_overlap).map(<[_]>::len).collect();
+        for batch in batches {
+            join(self.run, &self.siblings, at_once, jobs.by_ref().take(batch)).await?;
+        }
+        Ok(())
+    }
+
+    fn is_sequential(&self, call: &ToolCall) -> bool {
+        self.offered
+            .find(call.tool())
+            .is_some_and(|(spec, _)| spec.is_sequential)
+    }
+}
+
+/// Whether this result is meant as the run's answer.
+pub(super) fn finishes(offered: &Tools, result: &ToolResult) -> bool {
+    !result.is_error
+        && offered
+            .find(&result.tool)
+            .is_some_and(|(spec, _)| spec.finishes)
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use super::{Cause, Fault, Stage};
 use crate::vocabulary::budget::Limit;
 use crate::vocabulary::hook_kind::HookKind;
+use crate::vocabulary::message::HistoryError;
 use crate::vocabulary::model::ModelError;
 use crate::vocabulary::text::{Content, Name, one_line, quoted_list};
 use crate::vocabulary::tool::ToolFailure;
@@ -31,8 +32,10 @@ pub enum ErrorKind {
     Answer {
         /// The model's last answer.
         text: Content,
-        /// Why it did not parse.
+        /// Why it did not parse, or why a validator refused it.
         reason: String,
+        /// It parsed, and a validator refused it.
+        refused: bool,
     },
     /// Stage `budget_exceeded`.
     Budget(Limit),
@@ -78,19 +81,44 @@ pub enum ErrorKind {
     },
     /// Stage `cancelled`.
     Cancelled,
+    /// The run has a [`Budget::cost`](crate::Budget::cost), which this model's calls could not be
+    /// counted against. Stage `budget_exceeded`.
+    #[non_exhaustive]
+    Unpriced {
+        /// The model's name.
+        model: Name,
+    },
+    /// The history or inbox that the run was given cannot be used. Stage `llm_call_failed`.
+    History(HistoryError),
+    /// A closure that makes a prompt failed. Stage `hook_failed`.
+    #[non_exhaustive]
+    Prompt {
+        /// The skill whose prompt it is, or `None` for the agent's.
+        skill: Option<Name>,
+        /// How it failed.
+        fault: Fault,
+    },
+    /// A validator gave no verdict. Stage `hook_failed`.
+    #[non_exhaustive]
+    Validator {
+        /// Which of the agent's validators it is, from 1.
+        number: usize,
+        /// How it failed.
+        fault: Fault,
+    },
 }
 
 impl ErrorKind {
     pub(crate) fn stage(&self) -> Stage {
         match self {
-            Self::Input { .. } | Self::Model { .. } => Stage::LlmCallFailed,
+            Self::Input { .. } | Self::Model { .. } | Self::History(_) => Stage::LlmCallFailed,
             Self::Answer { .. } => Stage::ResponseParseFailed,
-            Self::Budget(_) => Stage::BudgetExceeded,
+            Self::Budget(_) | Self::Unpriced { .. } => Stage::BudgetExceeded,
             Self::Routing { .. } => Stage::SkillRoutingFailed,
             Self::Skill { .. } => Stage::SkillFailed,
             Self::Tool(_) => Stage::ToolFailed,
             Self::Denied { .. } => Stage::PermissionDenied,
-            Self::Hook { .. } => Stage::HookFailed,
+            Self::Hook { .. } | Self::Prompt { .. } | Self::Validator { .. } => Stage::HookFailed,
             Self::Cancelled => Stage::Cancelled,
         }
     }
@@ -100,9 +128,17 @@ impl ErrorKind {
             Self::Input { cause } => Some(&**cause),
             Self::Model { error, .. } => Some(error),
             Self::Routing { fault, .. } => fault.as_ref()?.cause(),
-            Self::Skill { fault, .. } | Self::Hook { fault, .. } => fault.cause(),
+            Self::Skill { fault, .. }
+            | Self::Hook { fault, .. }
+            | Self::Prompt { fault, .. }
+            | Self::Validator { fault, .. } => fault.cause(),
             Self::Tool(failure) => failure.error(),
-            Self::Answer { .. } | Self::Budget(_) | Self::Denied { .. } | Self::Cancelled => None,
+            Self::Answer { .. }
+            | Self::Budget(_)
+            | Self::Unpriced { .. }
+            | Self::History(_)
+            | Self::Denied { .. }
+            | Self::Cancelled => None,
         }
     }
 }
@@ -115,12 +151,23 @@ impl fmt::Display for ErrorKind {
                 "the input cannot be sent as JSON: {}",
                 one_line(&cause.to_string())
             ),
+            Self::Model { error, attempts: 0 } => write!(f, "the model was not called: {error}"),
             Self::Model { error, attempts: 1 } => {
                 write!(f, "the model call failed after 1 attempt: {error}")
             }
             Self::Model { error, attempts } => write!(
                 f,
                 "the model call failed after {attempts} attempts: {error}"
+            ),
+            Self::Answer {
+                reason,
+                refused: true,
+                ..
+            } => write!(
+                f,
+                "a validator refused the model's answer: {}; try a clearer reason, a stronger \
+                 model or more `Budget::repairs`",
+                one_line(reason)
             ),
             Self::Answer { reason, .. } => write!(
                 f,
@@ -159,6 +206,27 @@ impl fmt::Display for ErrorKind {
             Self::Hook { at, hook, fault } => write!(
                 f,
                 "{hook} is broken, so the {at} did not go ahead; it {fault}"
+            ),
+            Self::Unpriced { model } => write!(
+                f,
+                "the run has a budget for cost, and model `{}` has no price; give it one with \
+                 `Model::priced`",
+                one_line(model)
+            ),
+            Self::History(error) => write!(f, "the run cannot start: {error}"),
+            Self::Prompt { skill: None, fault } => {
+                write!(f, "the prompt could not be made; its closure {fault}")
+            }
+            Self::Prompt {
+                skill: Some(skill),
+                fault,
+            } => write!(
+                f,
+                "the prompt of skill `{skill}` could not be made; its closure {fault}"
+            ),
+            Self::Validator { number, fault } => write!(
+                f,
+                "validator {number} is broken, so the answer was not accepted; it {fault}"
             ),
             Self::Cancelled => f.write_str("the run was cancelled"),
         }

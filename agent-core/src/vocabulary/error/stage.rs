@@ -5,9 +5,9 @@ name_table! {
     Stage, "a stage" {
         /// A model call failed, and retry, compaction and failover could not recover from it.
         LlmCallFailed = "llm_call_failed",
-        /// The model's answer did not parse as the output type, even after repair.
+        /// The model's answer did not parse, or a validator refused it, even after repair.
         ResponseParseFailed = "response_parse_failed",
-        /// The run used up its turns, tool calls, tokens, time or depth.
+        /// The run used up its turns, tool calls, tokens, cost, time or depth.
         BudgetExceeded = "budget_exceeded",
         /// No usable skill was chosen.
         SkillRoutingFailed = "skill_routing_failed",
@@ -17,7 +17,7 @@ name_table! {
         ToolFailed = "tool_failed",
         /// A hook blocked the input, a model request or the output.
         PermissionDenied = "permission_denied",
-        /// A hook erred, panicked, timed out or gave a patch of the wrong shape.
+        /// A hook, prompt or validator erred, panicked or timed out, or a patch had the wrong shape.
         HookFailed = "hook_failed",
         /// The run's cancellation token fired.
         Cancelled = "cancelled",

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::details::{ModelErrorRecord, Outcome, RecoveryAction, ToolResults};
 use crate::vocabulary::error::ErrorRecord;
 use crate::vocabulary::hook_kind::HookKind;
-use crate::vocabulary::message::AssistantMessage;
+use crate::vocabulary::message::{AssistantMessage, Message};
 use crate::vocabulary::model::Purpose;
 use crate::vocabulary::name_table::name_table;
 use crate::vocabulary::text::{Content, Name};
@@ -64,6 +64,13 @@ events! {
         /// The names of the tools that go with that prompt.
         #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
         tools: Arc<[Name]>,
+        /// The messages from the inbox that follow that text, after the `input` hooks.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        inbox: Vec<Content>,
+        /// The messages that the run starts from, on its first turn, if the caller gave or edited
+        /// them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        history: Option<Arc<Vec<Message>>>,
     }
     /// A turn ended.
     TurnEnd = "turn_end" {
@@ -147,20 +154,20 @@ events! {
         /// What happens next.
         action: RecoveryAction,
     }
-    /// A model call failed or its answer did not parse, and the model will be asked again.
+    /// A model call failed or its answer cannot be used, and the model will be asked again.
     Retry = "retry" {
         /// Which attempt failed, from 1.
         attempt: u32,
         /// The wait before the next one, in milliseconds.
         delay_ms: u64,
-        /// How the call failed; `None` if it was the answer that did not parse.
+        /// How the call failed; `None` if it was the answer that cannot be used.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<ModelErrorRecord>,
-        /// Why the answer did not parse.
+        /// Why the answer did not parse, or why a validator refused it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         parse_error: Option<String>,
     }
-    /// The history overflowed the model's context and was shrunk.
+    /// The history overflowed the model's context, or was about to, and was shrunk.
     Compaction = "compaction" {
         /// Messages before.
         messages_before: usize,
@@ -170,8 +177,14 @@ events! {
         bytes_before: usize,
         /// Bytes of text after.
         bytes_after: usize,
-        /// The overflow, as the server told of it.
+        /// The overflow, as the server told of it, or in our own words if this is `ahead`.
         error: ModelErrorRecord,
+        /// No request was refused: the history passed [`Compaction::above`](crate::Compaction::above).
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        ahead: bool,
+        /// What a model wrote in place of the turns that went.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        summary: Option<Content>,
     }
     /// A skill was chosen for the input.
     SkillChosen = "skill_chosen" {
@@ -220,7 +233,7 @@ events! {
         model: Name,
         /// What it was called for.
         purpose: Purpose,
-        /// The tokens that the call cost.
+        /// The tokens that the call spent, and their cost if the model has a price.
         usage: Usage,
     }
     /// An extension has used up its restarts and stays down.
@@ -244,5 +257,12 @@ events! {
         /// passed the hook.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         text: Option<Content>,
+    }
+    /// A model call has had to wait at a limiter.
+    LimiterWait = "limiter_wait" {
+        /// The model that was to be called.
+        model: Name,
+        /// How long it waited, in milliseconds, until its turn came or the run ended.
+        waited_ms: u64,
     }
 }

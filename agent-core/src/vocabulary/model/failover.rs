@@ -1,5 +1,7 @@
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::health::Health;
 use super::{AnyModel, Model, ModelError, Reply, Request};
 use crate::vocabulary::ids::Id;
 
@@ -23,27 +25,65 @@ pub struct Failover {
 pub(crate) struct Member {
     pub(crate) id: Id,
     pub(crate) model: AnyModel,
+    /// Only with a cool-down.
+    pub(crate) health: Option<Arc<Health>>,
 }
 
 impl Failover {
     /// A failover among the two gives its members, so that all get an equal share of the time.
     pub(super) fn new(primary: AnyModel, fallback: AnyModel) -> Self {
-        let mut models = Vec::new();
+        let mut members = Vec::new();
         for model in [primary, fallback] {
             match &model.failover {
-                Some(chain) => {
-                    models.extend(chain.members.iter().map(|member| member.model.clone()))
-                }
-                None => models.push(model),
+                Some(chain) => members.extend(chain.members.iter().map(|member| Member {
+                    id: Id::next(),
+                    ..member.clone()
+                })),
+                None => members.push(Member {
+                    id: Id::next(),
+                    model,
+                    health: None,
+                }),
             }
         }
-        let member = |model| Member {
-            id: Id::next(),
-            model,
-        };
         Self {
-            members: models.into_iter().map(member).collect(),
+            members: members.into(),
         }
+    }
+
+    /// Passes over a member for `time` once it has failed 3 times in a row, in any runs that share
+    /// this failover or its clones. Then one request tries it, and a success brings it back.
+    ///
+    /// Being silent for its share of the time counts as a failure. A bad request, an overflow, a
+    /// refusal and a reply that was cut off do not, since they tell of the request. When all the
+    /// members are cooling down, all are asked.
+    #[must_use]
+    pub fn cool_down(self, time: Duration) -> Self {
+        self.map_members(|member| Member {
+            health: Some(Arc::new(Health::new(time))),
+            ..member
+        })
+    }
+
+    pub(super) fn map_models(&self, change: impl Fn(AnyModel) -> AnyModel) -> Self {
+        self.map_members(|member| Member {
+            model: change(member.model),
+            ..member
+        })
+    }
+
+    fn map_members(&self, change: impl Fn(Member) -> Member) -> Self {
+        Self {
+            members: self.members.iter().cloned().map(change).collect(),
+        }
+    }
+}
+
+impl Member {
+    pub(crate) fn is_cooling(&self) -> bool {
+        self.health
+            .as_ref()
+            .is_some_and(|health| health.is_passed_over())
     }
 }
 

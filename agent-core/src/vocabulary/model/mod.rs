@@ -1,23 +1,26 @@
 //! What the loop asks of a model.
 
+mod any;
 mod error;
 mod failover;
+mod health;
+mod limiter;
 mod reply;
 mod request;
 
-use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 
+pub use any::AnyModel;
 pub use error::{ModelError, ModelErrorKind};
 pub use failover::Failover;
 pub(crate) use failover::Member;
+pub use limiter::Limiter;
+pub(crate) use limiter::{Joined, Permit};
 pub use reply::Reply;
 pub(crate) use request::{Instructions, ModelHost};
 pub use request::{Purpose, Request};
 
-use super::sync::BoxFuture;
-use super::text::Name;
+use super::cost::Price;
 
 /// A language model: one request in, one reply out. The loop does the retries, time-outs and tools.
 ///
@@ -65,6 +68,26 @@ pub trait Model: Send + Sync + 'static {
     {
         Failover::new(AnyModel::new(self), AnyModel::new(fallback))
     }
+
+    /// This model at a price, so that [`Usage::cost`](crate::Usage::cost) is known and
+    /// [`Budget::cost`](crate::Budget::cost) can be kept. On a [`Failover`] it is the price of each
+    /// member that has none of its own.
+    fn priced(self, price: Price) -> AnyModel
+    where
+        Self: Sized,
+    {
+        AnyModel::new(self).with_price(price)
+    }
+
+    /// This model, with each call waiting its turn at `limiter`. On a [`Failover`] it holds for
+    /// each member. A call waits at several limiters from the last one given to the first, so give
+    /// them to all models in the same order.
+    fn limited(self, limiter: &Limiter) -> AnyModel
+    where
+        Self: Sized,
+    {
+        AnyModel::new(self).with_limiter(limiter)
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -82,76 +105,5 @@ impl<M: Model> Model for Arc<M> {
 
     fn provider(&self) -> &str {
         M::provider(self)
-    }
-}
-
-pub(crate) trait DynModel: Send + Sync {
-    fn complete_boxed<'a>(
-        &'a self,
-        request: Request<'a>,
-    ) -> BoxFuture<'a, Result<Reply, ModelError>>;
-}
-
-impl<M: Model> DynModel for M {
-    fn complete_boxed<'a>(
-        &'a self,
-        request: Request<'a>,
-    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        Box::pin(self.complete(request))
-    }
-}
-
-/// A model of any type, for when the choice is made at run time. It is cheap to clone.
-#[derive(Clone)]
-pub struct AnyModel {
-    model: Arc<dyn DynModel>,
-    // Read once, so that no user code runs outside a guard.
-    name: Name,
-    provider: Name,
-    pub(crate) failover: Option<Failover>,
-}
-
-impl AnyModel {
-    /// Hides the type of `model`.
-    pub fn new(model: impl Model) -> Self {
-        let any: &dyn Any = &model;
-        if let Some(hidden) = any.downcast_ref::<Self>() {
-            return hidden.clone();
-        }
-        let (name, provider) = (model.name().into(), model.provider().into());
-        Self {
-            name,
-            provider,
-            failover: any.downcast_ref::<Failover>().cloned(),
-            model: Arc::new(model),
-        }
-    }
-
-    pub(crate) fn call<'a>(
-        &'a self,
-        request: Request<'a>,
-    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        self.model.complete_boxed(request)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl Model for AnyModel {
-    async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
-        self.call(request).await
-    }
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn provider(&self) -> &str {
-        &self.provider
-    }
-}
-
-impl fmt::Debug for AnyModel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("AnyModel").field(&self.name()).finish()
     }
 }

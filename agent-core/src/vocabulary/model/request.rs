@@ -2,12 +2,12 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{Failover, ModelError, Reply};
+use super::{AnyModel, Failover, ModelError, Reply};
 use crate::vocabulary::message::Message;
 use crate::vocabulary::name_table::name_table;
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::sync::BoxFuture;
-use crate::vocabulary::text::Content;
+use crate::vocabulary::text::{Content, Name};
 use crate::vocabulary::tool::ToolSpec;
 
 /// The system prompt, with and without the description of the output.
@@ -41,7 +41,7 @@ name_table! {
     Purpose, "a purpose" {
         /// A turn of the conversation.
         Turn = "turn",
-        /// A turn that asks again for an answer that did not parse.
+        /// A turn that asks again for an answer that did not parse, or that a validator refused.
         Repair = "repair",
         /// The choice of a skill.
         Routing = "routing",
@@ -51,10 +51,6 @@ name_table! {
 }
 
 impl Purpose {
-    pub(crate) fn offers_tools(self) -> bool {
-        self == Self::Turn
-    }
-
     /// Whether the reply is meant for the user, and not for the run itself.
     pub(crate) fn is_for_user(self) -> bool {
         matches!(self, Self::Turn | Self::Repair)
@@ -71,6 +67,13 @@ pub(crate) trait ModelHost: Sync {
         failover: &'a Failover,
         request: Request<'a>,
     ) -> BoxFuture<'a, Result<Reply, ModelError>>;
+
+    /// For a priced or limited model that is inside one of the user's.
+    fn call_on_terms<'a>(
+        &'a self,
+        model: &'a AnyModel,
+        request: Request<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>>;
 }
 
 /// What a [`Model`](crate::Model) is asked. It borrows the history, so it is free to copy.
@@ -80,6 +83,13 @@ pub struct Request<'a> {
     pub(crate) instructions: &'a Instructions,
     pub(crate) messages: &'a [Message],
     pub(crate) tools: &'a [ToolSpec],
+    pub(crate) offers_tools: bool,
+    /// Before the hooks narrowed them.
+    #[cfg_attr(
+        not(feature = "journal"),
+        allow(dead_code, reason = "only a replay reads it")
+    )]
+    pub(crate) all_tools: &'a [Name],
     pub(crate) output_schema: Option<&'a Value>,
     pub(crate) first_turn: bool,
     pub(crate) purpose: Purpose,
@@ -104,17 +114,14 @@ impl<'a> Request<'a> {
         self.messages
     }
 
-    /// The tools that the model may call. There are none while an answer is being repaired.
+    /// The tools that the model may call. There are none while an answer that did not parse is
+    /// being repaired.
     pub fn tools(&self) -> &'a [ToolSpec] {
-        if self.purpose.offers_tools() {
-            self.tools
-        } else {
-            &[]
-        }
+        if self.offers_tools { self.tools } else { &[] }
     }
 
-    /// The tools even during a repair, for a provider that wants them declared whenever the history
-    /// has calls.
+    /// The tools even when none may be called, for a provider that wants them declared whenever the
+    /// history has calls.
     pub fn declared_tools(&self) -> &'a [ToolSpec] {
         self.tools
     }

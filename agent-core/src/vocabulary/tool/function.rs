@@ -112,6 +112,21 @@ impl FnTool {
     pub fn timeout(self, timeout: impl Into<Option<std::time::Duration>>) -> Self {
         Self(self.0.timeout(timeout))
     }
+
+    /// Runs the tool alone, as [`ToolSpec::sequential`] says.
+    pub fn sequential(self) -> Self {
+        Self(self.0.sequential())
+    }
+
+    /// Makes its result the run's answer, as [`ToolSpec::finishes`] says.
+    pub fn finishes(self) -> Self {
+        Self(self.0.finishes())
+    }
+
+    /// Cuts a longer result, as [`ToolSpec::max_output`] says.
+    pub fn max_output(self, bytes: usize) -> Self {
+        Self(self.0.max_output(bytes))
+    }
 }
 
 impl From<FnTool> for Tools {

@@ -67,6 +67,11 @@ impl Knowledge {
     pub fn timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
         Self(self.0.timeout(timeout))
     }
+
+    /// Cuts a longer text, as [`ToolSpec::max_output`] says.
+    pub fn max_output(self, bytes: usize) -> Self {
+        Self(self.0.max_output(bytes))
+    }
 }
 
 impl fmt::Debug for Knowledge {

@@ -7,6 +7,7 @@ mod knowledge;
 mod progress;
 mod set;
 
+use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ pub(crate) use set::DynTool;
 pub use set::Tools;
 
 use super::json::{ArgumentType, find_stray_key, has_optional_property};
+use super::message::Message;
 use super::run_info::{RunInfo, run_accessors};
 use super::text::{Content, Name};
 
@@ -39,7 +41,7 @@ pub trait Tool: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Content, ToolError>> + Send;
 }
 
-/// How a tool is described to the model, and how long it may take.
+/// How a tool is described to the model, and how the run treats it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
     pub(crate) name: Name,
@@ -48,6 +50,9 @@ pub struct ToolSpec {
     annotations: ToolAnnotations,
     pub(crate) timeout: Option<Duration>,
     pub(crate) is_knowledge: bool,
+    pub(crate) is_sequential: bool,
+    pub(crate) finishes: bool,
+    pub(crate) max_output: Option<usize>,
     argument_type: Option<ArgumentType>,
     has_optional_argument: bool,
 }
@@ -65,6 +70,9 @@ impl ToolSpec {
             annotations: ToolAnnotations::default(),
             timeout,
             is_knowledge: false,
+            is_sequential: false,
+            finishes: false,
+            max_output: None,
         }
     }
 
@@ -73,6 +81,39 @@ impl ToolSpec {
     pub fn timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
         Self {
             timeout: timeout.into(),
+            ..self
+        }
+    }
+
+    /// Runs the tool alone: after the calls before it in a reply, and before those after it. Other
+    /// runs of the agent may still call it at the same time.
+    #[must_use]
+    pub fn sequential(self) -> Self {
+        Self {
+            is_sequential: true,
+            ..self
+        }
+    }
+
+    /// Makes the tool's result the run's answer, so that the model is not asked again.
+    ///
+    /// The result passes the `tool_result` and `output` hooks, and is parsed and validated as an
+    /// answer is. If it cannot be used, the model gets that as the call's error, and it counts as a
+    /// repair. The reply's other calls finish first. A blocked or failed call finishes nothing.
+    #[must_use]
+    pub fn finishes(self) -> Self {
+        Self {
+            finishes: true,
+            ..self
+        }
+    }
+
+    /// Cuts a result of more than this many bytes, after the `tool_result` hooks. It keeps its head
+    /// and its tail, and says between them how much went.
+    #[must_use]
+    pub fn max_output(self, bytes: usize) -> Self {
+        Self {
+            max_output: Some(bytes),
             ..self
         }
     }
@@ -142,6 +183,22 @@ pub struct ToolContext {
     pub(crate) progress: Option<Progress>,
     /// Where an MCP tool leaves its `structuredContent`.
     pub(crate) structured: OnceLock<Arc<Value>>,
+    /// `None` outside an agent's loop.
+    pub(crate) earlier: Option<Earlier>,
+}
+
+/// The start of a history, up to a reply.
+#[derive(Clone)]
+pub(crate) struct Earlier {
+    pub(crate) history: Arc<Vec<Message>>,
+    pub(crate) reply_at: usize,
+}
+
+// A tool that logs its context must not log the conversation.
+impl fmt::Debug for Earlier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} messages", self.reply_at)
+    }
 }
 
 impl ToolContext {
@@ -154,6 +211,14 @@ impl ToolContext {
     /// Which attempt at the call this is, from 1.
     pub fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// The history before the reply that made this call. Every call in it has its result, so it can
+    /// go to another agent's [`Run::history`](crate::Run::history).
+    pub fn messages(&self) -> &[Message] {
+        self.earlier
+            .as_ref()
+            .map_or(&[], |earlier| &earlier.history[..earlier.reply_at])
     }
 
     /// Says how the work is going, as a `tool_execution_update` event. The model is not told, and

@@ -76,12 +76,32 @@ impl Tools {
     }
 
     /// Sets the time for one execution of each of these tools, or `None` for no limit.
-    pub fn timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+    pub fn timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
         let timeout = timeout.into();
-        for spec in &mut self.specs {
-            spec.timeout = timeout;
+        self.map_specs(|spec| spec.timeout(timeout))
+    }
+
+    /// Runs each of these tools alone, as [`ToolSpec::sequential`] says.
+    pub fn sequential(self) -> Self {
+        self.map_specs(ToolSpec::sequential)
+    }
+
+    /// Makes the result of each of these tools the run's answer, as [`ToolSpec::finishes`] says. On
+    /// [`Agent::as_tool`](crate::Agent::as_tool) that is a hand-off.
+    pub fn finishes(self) -> Self {
+        self.map_specs(ToolSpec::finishes)
+    }
+
+    /// Cuts each of these tools' longer results, as [`ToolSpec::max_output`] says.
+    pub fn max_output(self, bytes: usize) -> Self {
+        self.map_specs(|spec| spec.max_output(bytes))
+    }
+
+    fn map_specs(self, change: impl FnMut(ToolSpec) -> ToolSpec) -> Self {
+        Self {
+            specs: self.specs.into_iter().map(change).collect(),
+            ..self
         }
-        self
     }
 
     /// How the tools are described to the model.

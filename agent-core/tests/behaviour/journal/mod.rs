@@ -5,6 +5,7 @@ mod cli;
 #[cfg(unix)]
 mod disk;
 mod replay;
+mod shaped;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -1,6 +1,7 @@
 //! Agents whose every part misbehaves at random, nested in every way.
 
 use agent_core::prelude::*;
+use agent_core::{AgentBuilder, Check, Price};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
@@ -8,6 +9,9 @@ use super::world::{PASSWORD, Part, World};
 use crate::support::*;
 
 pub type Simulated = Agent<String, u8>;
+
+/// Of every model.
+pub const PRICE: Price = Price::per_million(3.0, 0.0);
 
 /// The agent under test. The outermost that has a model is named `outer`.
 pub struct Subject {
@@ -22,7 +26,12 @@ pub struct Subject {
 impl Subject {
     pub fn new(world: &World) -> Self {
         let token_budget = world.one_in(4).then(|| world.roll(150));
-        let limited = |budget: Budget| token_budget.map_or(budget, |tokens| budget.tokens(tokens));
+        let in_money = world.one_in(2);
+        let limited = |budget: Budget| match token_budget {
+            None => budget,
+            Some(tokens) if in_money => budget.cost(PRICE.of(Usage::new(tokens, 0))),
+            Some(tokens) => budget.tokens(tokens),
+        };
         let spawns = world.one_in(6);
         let inner = if spawns {
             spawning(inner(world))
@@ -136,15 +145,88 @@ fn budget(world: &World) -> Budget {
 fn talking(world: &World, name: &str, more: Tools, budget: Budget) -> Simulated {
     // Its jitter is less than a tick of the clock, so that a seed repeats exactly.
     let retry = RetryPolicy::new().backoff(Duration::from_millis(1), Duration::from_millis(1));
-    Agent::builder(name)
-        .model(world.clone().or(world.clone()))
+    let compaction = if world.one_in(3) {
+        Compaction::summarize()
+    } else {
+        Compaction::trim()
+    };
+    let act = act(world).max_output(50 + 1_000 * world.roll(2) as usize);
+    let builder = Agent::builder(name)
+        .model(model(world))
         .retry(retry)
         .budget(budget)
+        .compaction(if world.one_in(4) {
+            compaction.above(100)
+        } else {
+            compaction
+        })
         .tools(more)
-        .tools(act(world))
-        .attach(slots(world))
-        .build()
-        .unwrap()
+        .tools(if world.one_in(3) {
+            act.sequential()
+        } else {
+            act
+        })
+        .tools(finish(world))
+        .attach(slots(world));
+    let builder = if world.one_in(2) {
+        shaped(builder, world)
+    } else {
+        builder
+    };
+    builder.build().unwrap()
+}
+
+fn model(world: &World) -> AnyModel {
+    let chain = world.clone().or(world.clone());
+    let chain = if world.one_in(3) {
+        chain.cool_down(secs(30))
+    } else {
+        chain
+    };
+    let priced = chain.priced(PRICE);
+    if world.one_in(3) {
+        priced.limited(&world.limiter)
+    } else {
+        priced
+    }
+}
+
+fn shaped(builder: AgentBuilder<String, u8>, world: &World) -> AgentBuilder<String, u8> {
+    let (prompting, judging) = (world.clone(), world.clone());
+    builder
+        .prompt_async(move |_| {
+            let world = prompting.clone();
+            async move { world.misbehave(30, Part::Other).await.map(|()| "Count.") }
+        })
+        .validate_async(move |_| {
+            let world = judging.clone();
+            async move {
+                world.misbehave(20, Part::Other).await?;
+                Ok(if world.one_in(3) {
+                    Check::fail("no")
+                } else {
+                    Check::pass()
+                })
+            }
+        })
+        .attach(listeners! {
+            clone world;
+            hook model_request |_| match world.roll(8) {
+                0 => Decision::patch(RequestPatch::new().tools(["inner", "finish"])),
+                1 => Decision::patch(RequestPatch::new().tools([""; 0])),
+                2 => Decision::patch(RequestPatch::new().model(world.clone().priced(PRICE))),
+                _ => Decision::proceed(),
+            };
+        })
+}
+
+fn finish(world: &World) -> Tools {
+    tools! {
+        clone world;
+        /// Gives the answer, or something that is none.
+        #[finishes]
+        tool finish() -> &'static str { if world.one_in(2) { "7" } else { PASSWORD } }
+    }
 }
 
 fn act(world: &World) -> Tools {
@@ -231,6 +313,15 @@ fn policy(world: &World) -> Listeners {
             let pass = world.roll(u64::MAX);
             world.state().passes.insert(pass);
             Ok(Decision::patch(json!({"pass": pass})))
+        }
+        hook input async |input| {
+            if input.text().starts_with("letter") {
+                world.misbehave(10, Part::Other).await?;
+                if world.one_in(5) {
+                    return Ok(Decision::block("no"));
+                }
+            }
+            Ok(Decision::proceed())
         }
         hook tool_result |result| Decision::patch(result.text().replace(PASSWORD, "***"));
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use agent_core::prelude::*;
-use agent_core::{AttachGuard, Events, Report};
+use agent_core::{AttachGuard, Events, Inbox, Report};
 use tokio::time::timeout;
 
 use super::agents::Simulated;
@@ -24,6 +24,7 @@ pub struct Caller {
     pub world: World,
     pub agent: Simulated,
     pub token: CancellationToken,
+    pub inbox: Option<Inbox>,
     pub habits: Arc<Mutex<Habits>>,
 }
 
@@ -35,6 +36,8 @@ pub struct Habits {
     visitor: Option<(AttachGuard, Events)>,
     pub visitor_heard: Log,
     pub visitor_was_due: Log,
+    /// The messages that the inbox took.
+    pub sent: Vec<String>,
 }
 
 impl Habits {
@@ -96,6 +99,7 @@ impl Caller {
                 1 | 2 => return Poll::Ready(Polled::Paused),
                 3 => self.token.cancel(),
                 4..40 => self.toggle_visitor(),
+                40..55 => self.send(),
                 _ => {}
             }
             Poll::Pending
@@ -110,6 +114,17 @@ impl Caller {
             self.world.state().violations.push(violation);
         }
         sleep(self.world.roll(100)).await;
+    }
+
+    fn send(&self) {
+        let letter = format!("letter {}", self.world.roll(u64::MAX));
+        if self
+            .inbox
+            .as_ref()
+            .is_some_and(|inbox| inbox.send(&letter).is_ok())
+        {
+            self.habits.lock().unwrap().sent.push(letter);
+        }
     }
 
     fn toggle_visitor(&self) {

@@ -6,7 +6,7 @@ use agent_core::prelude::*;
 use agent_core::{ErrorKind, ErrorRecord, Limit, RecoveryAction, Report};
 use tokio::time::Instant;
 
-use super::agents::Subject;
+use super::agents::{PRICE, Subject};
 use crate::support::*;
 
 /// Every event of one run and of those nested in it, with the time at which it was emitted.
@@ -84,7 +84,7 @@ impl Timeline {
     pub fn check_that_a_stop_has_one_id(&self, error: &AgentError) {
         if !matches!(
             error.kind(),
-            ErrorKind::Cancelled | ErrorKind::Budget(Limit::Tokens(_))
+            ErrorKind::Cancelled | ErrorKind::Budget(Limit::Tokens(_) | Limit::Cost(_))
         ) {
             return;
         }
@@ -107,6 +107,11 @@ impl Timeline {
                 report.usage.total_tokens(),
                 billed,
                 "the report has every token"
+            );
+            assert_eq!(
+                report.usage.cost.unwrap_or_default(),
+                PRICE.of(Usage::new(billed, 0)),
+                "the report has all the cost"
             );
             let is_within = subject.token_budget.is_none_or(|budget| billed <= budget);
             assert!(

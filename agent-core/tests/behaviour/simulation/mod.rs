@@ -69,19 +69,26 @@ async fn simulate_run(
     let agent = &subject.agent;
     let (before, witness) = (chat.messages(), Witness::default());
     let mut few = agent.events().capacity(3);
-    let caller = Caller {
-        world: world.clone(),
-        agent: agent.clone(),
-        token: CancellationToken::new(),
-        habits: Arc::default(),
-    };
-    let run = chat
+    let token = CancellationToken::new();
+    let mut run = chat
         .run(format!("input {}", world.roll(u64::MAX)))
-        .cancel_on(caller.token.clone())
-        .context(caller.token.clone())
+        .cancel_on(token.clone())
+        .context(token.clone())
         .context(SECRET)
         .trace_content()
         .attach(witness.listeners());
+    if world.one_in(5) {
+        run = run
+            .history(before.clone())
+            .budget(Budget::new().turns(6).repairs(1));
+    }
+    let caller = Caller {
+        world: world.clone(),
+        agent: agent.clone(),
+        token,
+        inbox: world.one_in(2).then(|| run.inbox()),
+        habits: Arc::default(),
+    };
     let stream = run.events().capacity(usize::MAX);
 
     let ending = caller.drive(run).await;
@@ -144,6 +151,18 @@ async fn simulate_run(
         events.len() as u64,
         "P9: the bus keeps count"
     );
+
+    if let Some(inbox) = &caller.inbox {
+        let (history, unread) = (chat.messages(), inbox.unread());
+        for letter in &habits.sent {
+            let all = history.iter().map(Message::content).chain(&unread);
+            let found = all.filter(|content| content.text() == letter).count();
+            assert_eq!(
+                found, 1,
+                "a message is in the history or is given back, once"
+            );
+        }
+    }
 
     let saved = chat.save();
     *chat = agent

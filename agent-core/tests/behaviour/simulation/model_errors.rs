@@ -12,6 +12,7 @@ pub fn model_errors() -> Vec<ModelError> {
         ModelErrorKind::Transport,
         ModelErrorKind::ContextOverflow,
         ModelErrorKind::Quota,
+        ModelErrorKind::RateLimit,
     ]
     .map(model_error);
     #[cfg(all(feature = "openai", feature = "anthropic"))]

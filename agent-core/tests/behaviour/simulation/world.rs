@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use agent_core::prelude::*;
+use agent_core::{AssistantMessage, Limiter};
 
 use crate::support::*;
 
@@ -30,6 +31,7 @@ pub struct World {
     model_errors: Arc<[ModelError]>,
     /// A listener holds it while it writes, as a journal does its file.
     pub file: Arc<tokio::sync::Mutex<()>>,
+    pub limiter: Limiter,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,6 +51,10 @@ impl World {
             state: Arc::new(Mutex::new(state)),
             model_errors,
             file: Arc::default(),
+            limiter: Limiter::new()
+                .concurrent(2)
+                .requests_per_minute(60)
+                .tokens_per_minute(2_000),
         }
     }
 
@@ -96,8 +102,12 @@ impl World {
         Usage::new(tokens, 0)
     }
 
-    fn call(&self, is_offered: bool) -> ToolCall {
-        let tool = ["act", "act", "act", "inner", "inner", "missing"][self.roll(6) as usize];
+    fn call(&self, request: Request<'_>) -> ToolCall {
+        let tools = [
+            "act", "act", "act", "act", "inner", "inner", "inner", "missing", "finish",
+        ];
+        let tool = tools[self.roll(9) as usize];
+        let is_offered = request.tools().iter().any(|spec| spec.name() == tool);
         let arguments = if self.one_in(8) {
             "{broken".to_owned()
         } else {
@@ -114,11 +124,14 @@ impl Model for World {
             let error = &self.model_errors[self.roll(self.model_errors.len() as u64) as usize];
             return Err(error.clone().with_usage(self.bill()));
         }
-        let is_offered = !request.tools().is_empty();
         let reply = match self.roll(6) {
+            _ if self.one_in(20) => {
+                let paused = json!({"content": "so far", "unfinished": true});
+                Reply::from(serde_json::from_value::<AssistantMessage>(paused).unwrap())
+            }
             0 | 1 => Reply::text("7"),
             2 => Reply::text("seven"),
-            calls => Reply::default().with_calls((2..calls).map(|_| self.call(is_offered))),
+            calls => Reply::default().with_calls((2..calls).map(|_| self.call(request))),
         };
         Ok(reply.usage(self.bill()))
     }

@@ -12,7 +12,7 @@ use timeline::Timeline;
 use super::line;
 use super::scan::{Filter, scan, time_of};
 use crate::integrations::journal::file::open_private;
-use crate::{BoxError, EventKind, Name, Outcome, Stage};
+use crate::{BoxError, Cost, EventKind, Name, Outcome, Stage};
 
 #[derive(clap::Args)]
 pub(super) struct Command {
@@ -33,6 +33,9 @@ struct Totals {
     runs: usize,
     by_stage: BTreeMap<Stage, usize>,
     skipped_lines: u64,
+    /// Of the runs whose cost is known.
+    cost: Option<Cost>,
+    unpriced_runs: usize,
 }
 
 impl Command {
@@ -50,6 +53,10 @@ impl Command {
         );
         totals.skipped_lines = self.filter.runs(&self.file, |run| {
             totals.runs += 1;
+            match run.usage.cost {
+                Some(cost) => *totals.cost.get_or_insert_default() += cost,
+                None => totals.unpriced_runs += usize::from(!run.usage.is_nothing()),
+            }
             if let Some((stage, _)) = &run.error {
                 *totals.by_stage.entry(*stage).or_default() += 1;
             }

@@ -31,6 +31,15 @@ pub(super) fn page(totals: &Totals, timelines: &[Timeline]) -> Markup {
                         " Unreadable lines in the journal: " (totals.skipped_lines) "."
                     }
                 }
+                @if let Some(cost) = totals.cost {
+                    p {
+                        "They cost " strong { (cost) }
+                        @if totals.unpriced_runs > 0 {
+                            ", without " (totals.unpriced_runs) " that used a model with no price"
+                        }
+                        "."
+                    }
+                }
                 @if failures > 0 {
                     h2 { "Failures by stage" }
                     table.stages {
@@ -63,7 +72,8 @@ fn run(timeline: &Timeline) -> Markup {
                 " " strong { (run.agent) } " "
                 span.quiet {
                     (humantime::format_rfc3339_seconds(run.started))
-                    " · turns " (run.turns) " · tokens " (run.tokens)
+                    " · turns " (run.turns) " · tokens " (run.usage.total_tokens())
+                    @if let Some(cost) = run.usage.cost { " · " (cost) }
                     " · " (format!("{:.1?}", run.time))
                 }
             }

@@ -65,9 +65,24 @@ impl Timeline {
             Payload::AgentEnd { outcome, .. } => {
                 at.end("agent", *outcome != Outcome::Success, outcome)
             }
-            Payload::TurnStart { input, .. } => {
+            Payload::TurnStart {
+                input,
+                inbox,
+                history,
+                ..
+            } => {
+                if let Some(history) = history {
+                    at.point(
+                        "history",
+                        "",
+                        format_args!("{} messages were given", history.len()),
+                    );
+                }
                 if let Some(input) = input {
                     at.point("input", "", input);
+                }
+                for message in inbox {
+                    at.point("inbox", "", message);
                 }
                 at.begin("model", "model", &turn, "");
             }
@@ -77,11 +92,15 @@ impl Timeline {
                 usage,
                 ..
             } => {
+                let cost = usage
+                    .cost
+                    .map(|cost| format!(", {cost}"))
+                    .unwrap_or_default();
                 at.end(
                     "model",
                     false,
                     format_args!(
-                        "({model}, {} tokens) {}",
+                        "({model}, {} tokens{cost}) {}",
                         usage.total_tokens(),
                         message.content()
                     ),
@@ -110,11 +129,12 @@ impl Timeline {
             Payload::Compaction {
                 bytes_before,
                 bytes_after,
+                ahead,
                 ..
             } => {
                 at.point(
                     "compaction",
-                    "",
+                    if *ahead { "ahead" } else { "" },
                     format_args!("{bytes_before} → {bytes_after} bytes"),
                 );
             }
@@ -173,6 +193,9 @@ impl Timeline {
                     tool.as_deref().unwrap_or(point.as_str()),
                     format_args!("{reason} ({hook})"),
                 );
+            }
+            Payload::LimiterWait { model, waited_ms } => {
+                at.point("limiter", model, format_args!("waited {waited_ms} ms"))
             }
             Payload::SkillChosen { skill } => at.point("skill", skill, ""),
             Payload::KnowledgeUsed { knowledge } => at.point("knowledge", knowledge, ""),

@@ -159,13 +159,16 @@ impl Block {
         prompt: &str,
         messages: Arc<Vec<Message>>,
     ) -> Result<PendingRequest, Unfolded> {
-        self.pass(|run| PendingRequest {
-            run,
-            purpose: Purpose::Turn,
-            prompt: prompt.into(),
-            messages,
-        })
-        .await
+        let pending = |run| PendingRequest::new(run, Purpose::Turn, prompt.into(), messages);
+        let judged = self.pass(pending).await?;
+        // Were the patch left out, the host would offer the tools that it was to take away.
+        if judged.allowed.is_some() || judged.model.is_some() {
+            return Err(Unfolded::Refused(Refused::Blocked {
+                hook: "hook model_request".into(),
+                reason: "an extension cannot patch a request's tools or model".to_owned(),
+            }));
+        }
+        Ok(judged)
     }
 
     async fn pass<S: Pending + Stored>(

@@ -1,0 +1,19 @@
+//! One item for each attribute of a clause. Editors show these comments on hover.
+
+#![allow(non_camel_case_types)]
+
+/// `#[timeout(Duration::from_secs(5))]` or `#[timeout(none)]` sets the time for one call.
+pub struct timeout;
+/// `#[name("pager")]` names a hook or a listener in errors and events.
+pub struct name;
+/// `#[fail_open]` lets the run go on if this hook errs, panics or times out.
+pub struct fail_open;
+/// `#[last]` runs this hook after all patches, so that what it approves is what runs.
+pub struct last;
+/// `#[sequential]` runs this tool alone: after the calls before it in a reply, and before those
+/// after it.
+pub struct sequential;
+/// `#[finishes]` makes this tool's result the run's answer, so the model is not asked again.
+pub struct finishes;
+/// `#[max_output(20_000)]` cuts a result of more bytes to its head and its tail.
+pub struct max_output;

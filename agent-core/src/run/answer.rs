@@ -1,0 +1,98 @@
+//! From a model's answer to the run's output: the `output` hooks, parsing and the validators.
+
+use super::callback::Callback;
+use super::exit::Failure;
+use super::format::OutputFormat;
+use super::state::RunState;
+use super::step::{Path, Refusal, Step, StepKind, run_hooks};
+use crate::slots::hook_inputs::PendingOutput;
+use crate::vocabulary::check::Check;
+use crate::vocabulary::error::ErrorKind;
+use crate::vocabulary::message::WITHHELD;
+use crate::vocabulary::panics::Contained;
+use crate::vocabulary::sync::boxed;
+use crate::vocabulary::text::Content;
+
+/// Gives the text for the history, so that a redaction holds in later turns and saved sessions, and
+/// whether the hooks let it through.
+pub(super) async fn pass_output_hooks(
+    run: &RunState,
+    content: Content,
+) -> (Content, Result<(), Refusal>) {
+    let mut output = PendingOutput {
+        run: run.lineage.info(),
+        content,
+    };
+    match run_hooks(run, Path::current_turn(run), &mut output).await {
+        Ok(()) => (output.content, Ok(())),
+        Err(refusal) => (WITHHELD, Err(refusal)),
+    }
+}
+
+/// What an answer must be.
+pub(crate) struct AnswerRules<Out> {
+    pub(crate) format: OutputFormat<Out>,
+    pub(crate) validators: Vec<Callback<Out, Check>>,
+}
+
+/// Why an answer cannot be used.
+pub(super) struct Unusable {
+    pub(super) reason: String,
+    /// It parsed, and a validator refused it.
+    pub(super) refused: bool,
+}
+
+impl<Out: 'static> AnswerRules<Out> {
+    /// Fails if a validator is broken or the run is stopped.
+    pub(super) async fn check(
+        &self,
+        run: &RunState,
+        answer: &Content,
+    ) -> Result<Result<Contained<Out>, Unusable>, Failure> {
+        let output = match self.parse(run, answer) {
+            Ok(output) => Contained::new(output),
+            Err(reason) => {
+                return Ok(Err(Unusable {
+                    reason,
+                    refused: false,
+                }));
+            }
+        };
+        if self.validators.is_empty() {
+            return Ok(Ok(output));
+        }
+        boxed(|| self.validate(run, output)).await
+    }
+
+    fn parse(&self, run: &RunState, answer: &Content) -> Result<Out, String> {
+        let step = Step::open(run, Path::current_turn(run), StepKind::Check);
+        let parsed = step.call_sync(|| self.format.parse(answer.text()));
+        parsed.map_err(|fault| format!("reading {fault}"))?
+    }
+
+    async fn validate(
+        &self,
+        run: &RunState,
+        output: Contained<Out>,
+    ) -> Result<Result<Contained<Out>, Unusable>, Failure> {
+        for (validator, number) in self.validators.iter().zip(1..) {
+            let step = Step::begin(run, Path::current_turn(run), StepKind::Validation).await?;
+            let checking = validator.call(&step, &output);
+            let check = checking.await.map_err(|fault| {
+                step.failure("a validator", fault, |fault| ErrorKind::Validator {
+                    number,
+                    fault,
+                })
+            })?;
+            // A run that was nested in the validator may have passed a budget.
+            run.meter.check_budgets()?;
+            if let Check(Err(reason)) = check {
+                return Ok(Err(Unusable {
+                    reason,
+                    refused: true,
+                }));
+            }
+        }
+        Ok(Ok(output))
+    }
+}

@@ -1,0 +1,147 @@
+//! Messages for a run that has started. Each is in exactly one of a mailbox's three lists, and
+//! moves under one lock, so none can be lost or doubled.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use crate::vocabulary::sync::unpoisoned;
+use crate::vocabulary::text::Content;
+
+/// Adds the user's messages to a run while it works, from any thread. It is made by
+/// [`Run::inbox`](crate::Run::inbox), and clones share the messages.
+///
+/// However the run ends, each message is in its final history or is given back, exactly once.
+///
+/// ```
+/// # use agent_core::prelude::*;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// # let agent = agent! { "chat": &str -> String; model ScriptedModel::new().say("Booked.") };
+/// let run = agent.run("Book a table for two.");
+/// let inbox = run.inbox();
+/// assert!(inbox.send("Make that three.").is_ok());
+/// assert_eq!(run.report().await.messages.len(), 3);
+/// assert!(inbox.send("Too late.").is_err());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Inbox(Arc<Mailbox>);
+
+impl Inbox {
+    /// Adds a message. It passes the `input` hooks and joins the history before the next request,
+    /// and the run does not end on an answer while it waits.
+    ///
+    /// # Errors
+    ///
+    /// Gives the message back if the run has ended.
+    pub fn send(&self, content: impl Into<Content>) -> Result<(), Content> {
+        let content = content.into();
+        let mut lists = unpoisoned(self.0.0.lock());
+        if lists.is_closed {
+            return Err(content);
+        }
+        lists.sent += 1;
+        let number = lists.sent;
+        lists.waiting.push_back(Letter { number, content });
+        Ok(())
+    }
+
+    /// Takes the messages that will never be in the history, as they were sent and oldest first:
+    /// those that a hook blocked, and once the run has ended, all that it did not keep.
+    ///
+    /// A run keeps none if the model never replied, or if it is dropped and has no session.
+    pub fn unread(&self) -> Vec<Content> {
+        let mut unread = std::mem::take(&mut unpoisoned(self.0.0.lock()).given_back);
+        unread.sort_by_key(|letter| letter.number);
+        unread.into_iter().map(|letter| letter.content).collect()
+    }
+}
+
+impl fmt::Debug for Inbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lists = unpoisoned(self.0.0.lock());
+        f.debug_struct("Inbox")
+            .field("waiting", &lists.waiting.len())
+            .field("closed", &lists.is_closed)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The run's side of an inbox.
+#[derive(Default)]
+pub(crate) struct Mailbox(Mutex<Lists>);
+
+#[derive(Default)]
+struct Lists {
+    is_closed: bool,
+    sent: u64,
+    /// The first may be with the hooks.
+    waiting: VecDeque<Letter>,
+    /// In the history, which may yet be thrown away.
+    joined: Vec<Letter>,
+    given_back: Vec<Letter>,
+}
+
+struct Letter {
+    number: u64,
+    content: Content,
+}
+
+impl Mailbox {
+    pub(crate) fn waiting(&self) -> Vec<Content> {
+        let lists = unpoisoned(self.0.lock());
+        lists
+            .waiting
+            .iter()
+            .map(|letter| letter.content.clone())
+            .collect()
+    }
+
+    /// The oldest waiting message has joined the history.
+    pub(super) fn keep_first(&self) {
+        let mut lists = unpoisoned(self.0.lock());
+        let first = lists.waiting.pop_front();
+        lists.joined.extend(first);
+    }
+
+    pub(crate) fn give_first_back(&self) {
+        let mut lists = unpoisoned(self.0.lock());
+        let first = lists.waiting.pop_front();
+        lists.given_back.extend(first);
+    }
+
+    /// False if a message waits.
+    pub(crate) fn close_if_empty(&self) -> bool {
+        let mut lists = unpoisoned(self.0.lock());
+        lists.is_closed = lists.waiting.is_empty();
+        lists.is_closed
+    }
+
+    pub(super) fn close(&self, history_is_kept: bool) {
+        let lists = &mut *unpoisoned(self.0.lock());
+        lists.is_closed = true;
+        lists.given_back.extend(lists.waiting.drain(..));
+        if !history_is_kept {
+            lists.given_back.append(&mut lists.joined);
+        }
+    }
+}
+
+/// Held by the `Run`, so that the inbox closes even if that is never polled.
+pub(crate) struct InboxOwner {
+    pub(crate) mailbox: Arc<Mailbox>,
+    /// A session has the history, or the caller has had the run's result.
+    pub(crate) history_outlives_run: bool,
+}
+
+impl InboxOwner {
+    pub(crate) fn inbox(&self) -> Inbox {
+        Inbox(self.mailbox.clone())
+    }
+}
+
+impl Drop for InboxOwner {
+    fn drop(&mut self) {
+        self.mailbox.close(self.history_outlives_run);
+    }
+}

@@ -1,0 +1,88 @@
+//! What an attempt at a model call cost. Tokens and money are charged only here.
+
+use crate::run::delivery::emit;
+use crate::run::spans::Trace;
+use crate::run::state::RunState;
+use crate::run::step::{Effect, StepKind};
+use crate::vocabulary::cost::Price;
+use crate::vocabulary::model::{AnyModel, Model, ModelError, Reply, Request};
+use crate::vocabulary::text::Name;
+use crate::vocabulary::usage::Usage;
+
+/// It is charged as its step ends.
+pub(super) struct Billing<'a> {
+    model: &'a AnyModel,
+    request: &'a Request<'a>,
+    answered_by: Option<Name>,
+    usage: Usage,
+}
+
+impl<'a> Billing<'a> {
+    pub(super) fn new(model: &'a AnyModel, request: &'a Request<'a>) -> Self {
+        Self {
+            model,
+            request,
+            answered_by: None,
+            usage: Usage::default(),
+        }
+    }
+
+    /// Takes on what the call spent beyond `charged`, which attempts inside it have been charged.
+    /// The reply or error gains its cost.
+    pub(super) fn settle(
+        &mut self,
+        replied: &mut Result<Reply, ModelError>,
+        charged: Usage,
+        price: Option<Price>,
+    ) {
+        self.usage = usage_of(replied).beyond(charged);
+        if let Ok(reply) = replied {
+            self.answered_by = reply.0.model.clone();
+        }
+        let is_billed = self.usage.total_tokens() > 0 || (replied.is_ok() && charged.is_nothing());
+        if let Some(price) = price.filter(|_| is_billed) {
+            self.usage.cost = Some(price.of(self.usage));
+            let mut whole = charged;
+            whole += self.usage;
+            match replied {
+                Ok(reply) => reply.0.usage.cost = whole.cost,
+                Err(error) => error.0.usage.cost = whole.cost,
+            }
+        }
+    }
+}
+
+pub(super) fn usage_of(replied: &Result<Reply, ModelError>) -> Usage {
+    match replied {
+        Ok(reply) => reply.0.usage,
+        Err(error) => error.usage(),
+    }
+}
+
+impl Effect for Billing<'_> {
+    fn kind(&self) -> StepKind {
+        StepKind::ModelCall
+    }
+
+    fn span(&self, _: &RunState) -> Trace {
+        Trace::model_call(self.model, self.request)
+    }
+
+    fn end(&mut self, run: &RunState) {
+        if self.usage.is_nothing() {
+            return;
+        }
+        run.meter.charge_usage(self.usage);
+        emit!(
+            run.delivery,
+            Usage {
+                model: self
+                    .answered_by
+                    .take()
+                    .unwrap_or_else(|| self.model.name().into()),
+                purpose: self.request.purpose,
+                usage: self.usage
+            }
+        );
+    }
+}

@@ -1,0 +1,88 @@
+//! An attempt's wait at its model's limiters, and what it then tells them.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::attempt::Attempt;
+use super::billing::usage_of;
+use super::trim::{size, tokens_in};
+use crate::run::delivery::emit;
+use crate::run::meter::Stop;
+use crate::run::state::RunState;
+use crate::run::step::{Effect, Step, StepKind};
+use crate::vocabulary::model::{Joined, Model, ModelError, ModelErrorKind, Permit, Reply, Request};
+
+/// After a rate-limit error that names no delay.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
+
+impl Attempt<'_> {
+    pub(super) async fn wait_at_limiters(
+        &self,
+        request: &Request<'_>,
+    ) -> Result<Vec<Permit>, Stop> {
+        let tokens = tokens_in(request.system().len() + size(request.messages));
+        let mut permits = Vec::new();
+        for limiter in self.model.limiters() {
+            // An attempt around this one has its place, and would wait for this one for ever.
+            let mut held = self
+                .outward()
+                .skip(1)
+                .flat_map(|outer| outer.model.limiters());
+            if held.any(|held| held.is(limiter)) {
+                continue;
+            }
+            permits.extend(match limiter.join(tokens) {
+                Joined::Admitted(permit) => permit,
+                Joined::Waiting(permit) => {
+                    let waiting = Waiting {
+                        model: self.model.name(),
+                        since: Instant::now(),
+                    };
+                    let step = Step::open(self.run, self.path, waiting);
+                    step.unless_stopped(permit).await?
+                }
+            });
+        }
+        self.run.meter.check()?;
+        Ok(permits)
+    }
+
+    pub(super) fn tell_limiters(&self, permits: Vec<Permit>, replied: &Result<Reply, ModelError>) {
+        let tokens = usage_of(replied).total_tokens();
+        for permit in permits {
+            match replied {
+                Err(error) if error.kind() == ModelErrorKind::RateLimit => {
+                    let pause = error.retry_after().unwrap_or(DEFAULT_PAUSE);
+                    if permit.refused(pause.min(self.call.retry.max_server_delay)) {
+                        self.call.was_crowded_out.store(true, Ordering::Relaxed);
+                    }
+                }
+                Err(_) if tokens == 0 => {}
+                _ => permit.answered(tokens),
+            }
+        }
+    }
+}
+
+struct Waiting<'a> {
+    model: &'a str,
+    since: Instant,
+}
+
+impl Effect for Waiting<'_> {
+    fn kind(&self) -> StepKind {
+        StepKind::Queue
+    }
+
+    fn end(&mut self, run: &RunState) {
+        emit!(
+            run.delivery,
+            LimiterWait {
+                model: self.model.into(),
+                waited_ms: u64::try_from(self.since.elapsed().as_millis()).unwrap_or(u64::MAX)
+            }
+        );
+    }
+}
