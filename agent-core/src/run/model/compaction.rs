@@ -216,7 +216,9 @@ impl ModelCall<'_> {
             .cloned()
             .collect();
         let mut summary = None;
-        if let Some(model) = summarizer
+        // A summary of a summary would cost a call and free next to nothing.
+        let is_summary = matches!(going, [only] if only.is_synthetic());
+        if let Some(model) = summarizer.filter(|_| !is_summary)
             && let Some(text) = self.summarize(model, going, path).await?
         {
             let message = [Message::synthetic(format!(

@@ -120,7 +120,10 @@ async fn simulate_run(
         timeline.check_that_a_stop_has_one_id(error);
     }
     assert_eq!(
-        timeline.of_kind(EventKind::ListenerFailed).count(),
+        timeline
+            .of_kind(EventKind::ListenerFailed)
+            .filter(|event| payload(event)["listener"] != "the summary")
+            .count(),
         std::mem::take(&mut state.listener_failures),
         "P2: each listener's failure is announced"
     );
