@@ -97,6 +97,7 @@ macro_rules! compiled {
 compiled! {
     readme: "README.md",
     composition: "docs/composition.md",
+    cost: "docs/cost-and-limits.md",
     errors: "docs/errors.md",
     extensions: "docs/extensions.md",
     grammar: "docs/grammar.md",
@@ -108,6 +109,7 @@ compiled! {
     operating: "docs/operating.md",
     providers: "docs/providers.md",
     sessions: "docs/sessions.md",
+    shaping: "docs/shaping.md",
     testing: "docs/testing.md",
     tracing: "docs/tracing.md",
 }

@@ -57,6 +57,24 @@ fn triage_shows_a_mended_failure_an_observed_one_and_a_suppressed_one() {
 }
 
 #[test]
+fn the_support_desk_mends_an_answer_keeps_a_guest_from_refunds_and_bills_each_shop() {
+    let steps = [
+        "Acme:",
+        "Must I send the mug back?",
+        "1042 is refunded",
+        "bytes left out",
+        "(library) That answer cannot be used: there is no order 7",
+        "unread: 0, bill: $0.00084",
+        "Globex:",
+        "there is no such tool",
+        "[supervisor]",
+        "bill: $0.00084",
+        "Please sign in first.",
+    ];
+    assert_prints(run(env!("CARGO_BIN_EXE_support-desk"), &[], ""), 0, &steps);
+}
+
+#[test]
 fn triage_says_what_a_real_model_needs() {
     assert_prints(
         run(env!("CARGO_BIN_EXE_triage"), &["--model", "m"], ""),
