@@ -72,6 +72,7 @@ pub use tokio_util::sync::CancellationToken;
 pub use vocabulary::budget::{Budget, Limit};
 pub use vocabulary::check::Check;
 pub use vocabulary::compaction::{Compaction, Overflow};
+pub use vocabulary::content::Content;
 pub use vocabulary::cost::{Cost, Price};
 pub use vocabulary::error::{
     AgentError, BoxError, Cause, ErrorKind, ErrorRecord, Fault, Stage, Suppressed, SuppressedRecord,
@@ -80,6 +81,7 @@ pub use vocabulary::event::{
     Event, EventKind, ModelErrorRecord, Outcome, Payload, RecoveryAction, ToolResults,
 };
 pub use vocabulary::hook_kind::HookKind;
+pub use vocabulary::media::Media;
 pub use vocabulary::message::{
     AssistantMessage, HistoryError, Message, ToolCall, ToolResult, UserMessage,
 };
@@ -88,7 +90,7 @@ pub use vocabulary::model::{
 };
 pub use vocabulary::name_table::UnknownName;
 pub use vocabulary::retry::RetryPolicy;
-pub use vocabulary::text::{Content, Name};
+pub use vocabulary::text::Name;
 pub use vocabulary::tool::{
     FnTool, Knowledge, Tool, ToolAnnotations, ToolContext, ToolError, ToolFailure, ToolFailureKind,
     ToolSpec, Tools,

@@ -70,6 +70,8 @@ pub(crate) const EVENTS: &[&str] = &[
     "extension_down",
     "tool_execution_update",
     "limiter_wait",
+    "output_update",
+    "reasoning_update",
 ];
 
 /// What other libraries call things.

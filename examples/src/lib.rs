@@ -105,6 +105,7 @@ compiled! {
     hooks_and_events: "docs/hooks-and-events.md",
     journal: "docs/journal.md",
     mcp: "docs/mcp.md",
+    media: "docs/media.md",
     models: "docs/models.md",
     operating: "docs/operating.md",
     providers: "docs/providers.md",

@@ -75,6 +75,18 @@ fn the_support_desk_mends_an_answer_keeps_a_guest_from_refunds_and_bills_each_sh
 }
 
 #[test]
+fn receipts_reads_an_image_and_a_pdf_and_shows_each_answer_as_it_grows() {
+    let steps = [
+        "image/png",
+        r#"so far: {"shop":"Corner "}"#,
+        "Corner Cafe: 7.75",
+        "application/pdf",
+        "Harbour Hotel: 120.00",
+    ];
+    assert_prints(run(env!("CARGO_BIN_EXE_receipts"), &[], ""), 0, &steps);
+}
+
+#[test]
 fn triage_says_what_a_real_model_needs() {
     assert_prints(
         run(env!("CARGO_BIN_EXE_triage"), &["--model", "m"], ""),

@@ -18,10 +18,11 @@ use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::check::Check;
 use crate::vocabulary::compaction::Compaction;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::json::describes_object;
 use crate::vocabulary::model::{AnyModel, Model};
 use crate::vocabulary::retry::RetryPolicy;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::{Knowledge, Tools};
 
 /// Why an agent cannot be built.
@@ -217,7 +218,9 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         let by_model = |whole: Content, own: Prompt, tools: Tools| {
             let model = model.clone().ok_or(BuildError::NoModel)?;
             check_tools(&tools)?;
-            let template = RequestTemplate::new(whole, model.answer.format.schema.clone(), tools);
+            let mut template =
+                RequestTemplate::new(whole, model.answer.format.schema.clone(), tools);
+            template.wraps_output = model.answer.format.wrapped;
             Ok(SkillBody::Model(model, Box::new(template), own))
         };
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::builder::AgentBuilder;
 use super::skill::ModelSkill;
 use crate::run::prompt::{Prompt, PromptContext};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
-use crate::vocabulary::text::Content;
 
 macro_rules! prompt_methods {
     () => {

@@ -1,19 +1,25 @@
 //! History across runs, and its saved form.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::Agent;
 use crate::run::future::Run;
 use crate::run::history::{Counted, History, Origin, SessionHistory};
 use crate::vocabulary::ids::new_id;
-use crate::vocabulary::message::{HistoryError, Message, check_pairing};
+use crate::vocabulary::media::MediaTable;
+use crate::vocabulary::message::{HistoryError, Message, check_pairing, media_in};
 use crate::vocabulary::text::{Name, one_line};
 
 const FORMAT: &str = "agent-core session";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+/// A session with no media is still saved in this one, which earlier releases read.
+const TEXT_ONLY_VERSION: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct Stamp {
@@ -22,7 +28,7 @@ struct Stamp {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct Saved<'a> {
     format: Name,
     version: u64,
     id: Name,
@@ -30,6 +36,9 @@ struct Saved {
     messages: Arc<Vec<Message>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     counted: Option<Counted>,
+    /// The base64 of the media that the messages refer to, by its id, so that each is here once.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    media: BTreeMap<Cow<'a, str>, Cow<'a, str>>,
 }
 
 /// Why a saved session cannot be resumed.
@@ -96,13 +105,31 @@ impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
             }
             _ => {}
         }
+        let mut table = MediaTable::default();
         let Saved {
             id,
             turns,
             messages,
             counted,
+            media,
             ..
-        } = serde_json::from_str(text).map_err(|why| damaged(&why))?;
+        } = table
+            .with(|| serde_json::from_str(text))
+            .map_err(|why| damaged(&why))?;
+        for (id, base64) in media {
+            if let Some(media) = table.0.get(&*id) {
+                media.fill(
+                    BASE64_STANDARD
+                        .decode(&*base64)
+                        .map_err(|why| damaged(&why))?,
+                );
+            }
+        }
+        if let Some(media) = table.0.values().find(|media| !media.is_whole()) {
+            return Err(damaged(&format!(
+                "the bytes of an attachment are missing ({media})"
+            )));
+        }
         check_pairing(&messages).map_err(|why| damaged(&why))?;
         Ok(Session {
             agent: self.clone(),
@@ -181,15 +208,25 @@ impl<In, Out> Session<In, Out> {
             counted,
             ..
         } = self.history.saved();
+        let media = media_in(&messages);
         let saved = Saved {
             format: FORMAT.into(),
-            version: VERSION,
+            version: if media.clone().next().is_some() {
+                VERSION
+            } else {
+                TEXT_ONLY_VERSION
+            },
+            media: media
+                .filter_map(|media| Some(((&**media.id()).into(), media.base64()?.into())))
+                .collect(),
             id: self.id.clone(),
             turns,
-            messages,
+            messages: messages.clone(),
             counted,
         };
-        serde_json::to_string(&saved).expect("a history holds only strings and JSON")
+        MediaTable::default()
+            .with(|| serde_json::to_string(&saved))
+            .expect("a history holds only strings and JSON")
     }
 }
 

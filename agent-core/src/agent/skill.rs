@@ -4,8 +4,9 @@ use super::builder::AgentBuilder;
 use crate::run::callback::{Callback, Start};
 use crate::run::prompt::Prompt;
 use crate::run::skills::{RustSkill, StartSkill};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::{Knowledge, Tools};
 
 /// A skill that the agent's model runs, with only the tools that it [`uses`](Self::uses).

@@ -11,12 +11,13 @@ use crate::slots::hook_inputs::{
     Pending, PendingCall, PendingInput, PendingOutput, PendingRequest, PendingResult,
 };
 use crate::slots::listeners::{Listeners, Stored};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{Fault, Suppressed};
 use crate::vocabulary::message::Message;
 use crate::vocabulary::model::Purpose;
 use crate::vocabulary::run_info::RunInfo;
 use crate::vocabulary::sync::unpoisoned;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 
 /// What a chain of hooks made of something.
 #[derive(Clone, Debug)]

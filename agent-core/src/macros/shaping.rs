@@ -6,8 +6,8 @@ use crate::agent::builder::AgentBuilder;
 use crate::agent::skill::ModelSkill;
 use crate::run::prompt::{Prompt, PromptContext};
 use crate::vocabulary::check::Check;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::sync::BoxFuture;
-use crate::vocabulary::text::Content;
 
 #[diagnostic::on_unimplemented(
     message = "a prompt must be text, not `{Self}`",

@@ -3,8 +3,9 @@
 use super::closures::{Outcome, Shareable, accept_only_itself, expected};
 use super::probe::Expected;
 use crate::agent::builder::AgentBuilder;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::sync::BoxFuture;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::Knowledge;
 
 #[diagnostic::on_unimplemented(

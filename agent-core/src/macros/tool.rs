@@ -10,11 +10,11 @@ use serde_json::Value;
 use super::closures::{Outcome, Shareable, accept_only_itself, expected};
 use super::probe::Expected;
 use crate::agent::builder::AgentBuilder;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
 use crate::vocabulary::json::ArgumentType;
 use crate::vocabulary::schema::{ObjectSchema, accepts, read_value};
 use crate::vocabulary::sync::BoxFuture;
-use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::{
     Call, ToolBody, ToolContext, ToolError, ToolSpec, Tools, content_of,
 };

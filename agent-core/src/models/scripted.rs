@@ -8,10 +8,11 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::vocabulary::content::Content;
 use crate::vocabulary::message::Message;
 use crate::vocabulary::model::{Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::vocabulary::sync::unpoisoned;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::ToolSpec;
 
 type Respond = dyn Fn(Request<'_>) -> Result<Reply, ModelError> + Send + Sync;
@@ -201,6 +202,10 @@ impl Model for ScriptedModel {
 
     fn provider(&self) -> &str {
         "scripted"
+    }
+
+    fn accepts(&self, _: &str) -> bool {
+        true
     }
 }
 

@@ -7,11 +7,11 @@ use super::state::RunState;
 use super::step::{Path, Refusal, Step, StepKind, run_hooks};
 use crate::slots::hook_inputs::PendingOutput;
 use crate::vocabulary::check::Check;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::message::WITHHELD;
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::boxed;
-use crate::vocabulary::text::Content;
 
 /// Gives the text for the history, so that a redaction holds in later turns and saved sessions, and
 /// whether the hooks let it through.

@@ -13,6 +13,8 @@ pub(crate) struct AgentConfig {
     pub(crate) name: Name,
     pub(crate) kind: AgentKind,
     pub(crate) budget: Budget,
+    /// The part of it that came from `within` or `Run::budget`, and so reaches the agents inside.
+    pub(crate) inward: Option<Budget>,
     /// `None` if they cannot be known, as for a branch.
     pub(crate) known_tools: Option<Arc<KnownTools>>,
     pub(crate) slots: Arc<Slots>,
@@ -42,9 +44,19 @@ impl AgentConfig {
             name,
             kind,
             budget,
+            inward: (kind == AgentKind::Wrapper).then_some(budget),
             known_tools: None,
             slots: Arc::default(),
             drain: Arc::default(),
+        }
+    }
+
+    /// The same agent, for one run that has a budget of its own.
+    pub(crate) fn within(&self, budget: Budget) -> Self {
+        Self {
+            budget: self.budget.and(budget),
+            inward: Some(self.inward.unwrap_or_default().and(budget)),
+            ..self.clone()
         }
     }
 

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::vocabulary::content::Content;
 use crate::vocabulary::json;
 use crate::vocabulary::schema::{read_value, schema_of};
-use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::content_of;
 
 /// It cannot be named outside the crate, so the two traits cannot be implemented there.
@@ -82,7 +82,7 @@ impl<In> InputFormat<In> {
 
 /// The key under which anything but an object is asked for, since strict modes need an object at
 /// the root.
-const WRAPPER: &str = "value";
+pub(super) const WRAPPER: &str = "value";
 
 /// Gives the reason why a value does not fit.
 pub(crate) type CheckValue = Box<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
@@ -93,7 +93,7 @@ pub(crate) struct OutputFormat<Out> {
     /// Without the wrapper.
     pub(crate) own_schema: fn() -> Value,
     pub(crate) bounds: Option<CheckValue>,
-    wrapped: bool,
+    pub(crate) wrapped: bool,
     /// The output's own JSON can look like the wrapper.
     ambiguous: bool,
     read: fn(&Value) -> Result<Out, String>,

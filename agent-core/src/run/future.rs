@@ -173,13 +173,14 @@ impl<Out> Run<Out> {
         self.with(|options| options.tokens.push(token))
     }
 
-    /// Tightens the agent's limits for this run. It never loosens one, not even a default.
+    /// Tightens the limits for this run, as [`Agent::within`](crate::Agent::within) does. Each limit
+    /// that is set reaches the agents inside too. It replaces a default, and of two that were set
+    /// the tighter holds.
     #[track_caller]
-    pub fn budget(self, budget: Budget) -> Self {
-        self.with(|options| {
-            let so_far = options.budget.get_or_insert_default();
-            **so_far = so_far.and(budget);
-        })
+    pub fn budget(mut self, budget: Budget) -> Self {
+        let config = &mut self.setup_mut().config;
+        *config = Arc::new(config.within(budget));
+        self
     }
 
     /// Adds a value that tools, hooks and listeners can read by its type, in nested agents too.

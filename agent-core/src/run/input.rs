@@ -5,7 +5,7 @@ use super::history::Conversation;
 use super::state::RunState;
 use super::step::{Path, Refusal, run_hooks};
 use crate::slots::hook_inputs::PendingInput;
-use crate::vocabulary::text::Content;
+use crate::vocabulary::content::Content;
 
 pub(super) async fn admit_input(run: &RunState, content: Content) -> Result<Content, Refusal> {
     if !run.lineage.may_have::<PendingInput>() {

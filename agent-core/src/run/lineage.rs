@@ -143,7 +143,8 @@ impl Lineage {
         std::iter::successors(self.started_by.as_ref(), |(run, _)| run.started_by.as_ref())
     }
 
-    /// The limit that counts is the outermost agent's, or that of any `within` on the way.
+    /// The limit that counts is the outermost agent's, or that of any `within` or `Run::budget` on
+    /// the way.
     pub(super) fn check_depth(&self) -> Result<(), TooDeep> {
         if self.started_by.is_none() {
             return Ok(());
@@ -155,9 +156,12 @@ impl Lineage {
 
         let mut limits = Vec::new();
         for (place, agent) in callers.iter().enumerate() {
-            if let Some(limit) = agent.budget.depth
-                && (place == outermost || is_wrapper(agent))
-            {
+            let budget = if place == outermost {
+                Some(agent.budget)
+            } else {
+                agent.inward
+            };
+            if let Some(limit) = budget.and_then(|budget| budget.depth) {
                 limits.push((place, limit));
             }
         }

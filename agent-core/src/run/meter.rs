@@ -11,9 +11,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::config::{AgentConfig, AgentKind};
+use super::config::AgentConfig;
 use super::lineage::TooDeep;
-use crate::vocabulary::budget::{Budget, Limit, tighter};
+use crate::vocabulary::budget::{Budget, Limit};
 use crate::vocabulary::ids::new_id;
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 use crate::vocabulary::text::Name;
@@ -21,11 +21,7 @@ use crate::vocabulary::usage::Usage;
 
 pub(crate) struct Meter {
     outer: Option<Arc<Meter>>,
-    kind: AgentKind,
-    /// The agent's, with `for_run`'s limits of the kinds that have no default.
-    budget: Budget,
-    /// From `Run::budget`. It is kept apart because it must not raise a default.
-    for_run: Option<Box<Budget>>,
+    agent: Arc<AgentConfig>,
     tokens: Vec<CancellationToken>,
     deadline: Option<Instant>,
     spent: Mutex<Spent>,
@@ -76,27 +72,16 @@ impl From<Interruption<'_>> for Stop {
 
 impl Meter {
     pub(super) fn start(
-        agent: &AgentConfig,
-        for_run: Option<Box<Budget>>,
+        agent: Arc<AgentConfig>,
         tokens: Vec<CancellationToken>,
         outer: Option<Arc<Self>>,
     ) -> Self {
-        let mut budget = agent.budget;
-        if let Some(for_run) = &for_run {
-            budget.tool_calls = tighter(budget.tool_calls, for_run.tool_calls);
-            budget.tokens = tighter(budget.tokens, for_run.tokens);
-            budget.cost = tighter(budget.cost, for_run.cost);
-            budget.time = tighter(budget.time, for_run.time);
-        }
+        let time = agent.budget.time;
         Self {
             outer,
-            kind: agent.kind,
-            budget,
-            for_run,
+            agent,
             tokens,
-            deadline: budget
-                .time
-                .and_then(|time| Instant::now().checked_add(time)),
+            deadline: time.and_then(|time| Instant::now().checked_add(time)),
             spent: Mutex::default(),
             stop: OnceLock::new(),
         }
@@ -154,18 +139,6 @@ impl Meter {
         passed.last().cloned().map_or(Ok(()), Err)
     }
 
-    /// Fails if this run is nested deeper than a `Run::budget` around it allows.
-    pub(super) fn check_depth(&self) -> Result<(), TooDeep> {
-        for (levels_out, meter) in self.outward().enumerate().skip(1) {
-            if let Some(limit) = meter.for_run.as_ref().and_then(|budget| budget.depth)
-                && levels_out >= limit as usize
-            {
-                return Err(TooDeep { limit, levels_out });
-            }
-        }
-        Ok(())
-    }
-
     /// Stops the run whose limit was passed, or the outermost one that this is nested in.
     pub(super) fn stop_for_depth(&self, TooDeep { limit, levels_out }: TooDeep) -> Stop {
         let owner = self.outward().take(levels_out + 1).last().unwrap_or(self);
@@ -180,11 +153,11 @@ impl Meter {
     }
 
     /// Adds to what this run and all around it have spent, and stops each whose limit that passes.
-    fn charge(&self, add: impl Fn(&mut Spent, &Self) -> Option<Limit>) -> Result<(), Stop> {
+    fn charge(&self, add: impl Fn(&mut Spent, &Budget) -> Option<Limit>) -> Result<(), Stop> {
         let mut charged = Ok(());
         for meter in self.outward() {
             let mut spent = unpoisoned(meter.spent.lock());
-            if let Some(limit) = add(&mut spent, meter) {
+            if let Some(limit) = add(&mut spent, &meter.agent.budget) {
                 charged = Err(meter.stop(StopReason::Passed(limit)));
             }
         }
@@ -199,10 +172,9 @@ impl Meter {
             }
             spent.own_turns += 1;
         }
-        let charged = self.charge(|spent, meter| {
+        let charged = self.charge(|spent, budget| {
             spent.turns = spent.turns.saturating_add(1);
-            let for_run = meter.for_run.as_ref().and_then(|budget| budget.turns);
-            let passed = tighter(meter.budget.turns, for_run).filter(|limit| spent.turns > *limit);
+            let passed = budget.turns.filter(|limit| spent.turns > *limit);
             passed.map(Limit::Turns)
         });
         if charged.is_err() {
@@ -215,10 +187,9 @@ impl Meter {
     }
 
     pub(super) fn charge_tool_calls(&self, calls: usize) -> Result<(), Stop> {
-        self.charge(|spent, meter| {
+        self.charge(|spent, budget| {
             spent.tool_calls = spent.tool_calls.saturating_add(calls);
-            let passed = meter
-                .budget
+            let passed = budget
                 .tool_calls
                 .filter(|limit| spent.tool_calls > *limit as usize);
             passed.map(Limit::ToolCalls)
@@ -227,9 +198,9 @@ impl Meter {
 
     /// The tokens are spent already, so this refuses nothing. The next check finds the stop.
     pub(super) fn charge_usage(&self, usage: Usage) {
-        let _ = self.charge(|spent, meter| {
+        let _ = self.charge(|spent, budget| {
             spent.usage += usage;
-            let Budget { tokens, cost, .. } = meter.budget;
+            let Budget { tokens, cost, .. } = *budget;
             let tokens = tokens.filter(|limit| spent.usage.total_tokens() > *limit);
             let cost = cost.filter(|limit| spent.usage.cost > Some(*limit));
             tokens.map(Limit::Tokens).or(cost.map(Limit::Cost))
@@ -237,57 +208,43 @@ impl Meter {
     }
 
     pub(super) fn limits_cost(&self) -> bool {
-        self.outward().any(|meter| meter.budget.cost.is_some())
+        self.outward()
+            .any(|meter| meter.agent.budget.cost.is_some())
     }
 }
 
 /// The limits that do not add up.
 impl Meter {
-    /// The tightest that was set, by this agent or by a `within` around it.
+    /// The tightest that was set, by this agent or by a `within` or `Run::budget` around it.
     fn setting<T: Ord>(&self, of: impl Fn(&Budget) -> Option<T>) -> Option<T> {
-        let mut tightest = of(&self.budget);
-        for outer in self.outward().skip(1) {
-            if outer.kind == AgentKind::Wrapper
-                && let Some(set) = of(&outer.budget)
-                && tightest.as_ref().is_none_or(|tightest| set < *tightest)
-            {
-                tightest = Some(set);
-            }
-        }
-        tightest
-    }
-
-    /// The setting or its default, tightened by this run's `Run::budget` and by that of any
-    /// composed agent that it is a member of.
-    fn limit<T: Ord>(&self, of: impl Fn(&Budget) -> Option<T>, default: T) -> T {
-        let composed = self
+        let around = self
             .outward()
             .skip(1)
-            .take_while(|outer| outer.kind.is_composed());
-        let for_run = std::iter::once(self)
-            .chain(composed)
-            .filter_map(|meter| of(meter.for_run.as_ref()?));
-        for_run.fold(self.setting(&of).unwrap_or(default), T::min)
+            .filter_map(|outer| of(outer.agent.inward.as_ref()?));
+        around.chain(of(&self.agent.budget)).min()
     }
 
     pub(super) fn tool_attempts(&self) -> u32 {
-        self.limit(|budget| budget.tool_attempts, Budget::DEFAULT_TOOL_ATTEMPTS)
+        self.setting(|budget| budget.tool_attempts)
+            .unwrap_or(Budget::DEFAULT_TOOL_ATTEMPTS)
     }
 
     pub(super) fn parallel_tools(&self) -> usize {
-        self.limit(
-            |budget| budget.parallel_tools,
-            Budget::DEFAULT_PARALLEL_TOOLS,
-        )
+        self.setting(|budget| budget.parallel_tools)
+            .unwrap_or(Budget::DEFAULT_PARALLEL_TOOLS)
     }
 
     pub(super) fn repairs(&self) -> u32 {
-        self.limit(|budget| budget.repairs, Budget::DEFAULT_REPAIRS)
+        self.setting(|budget| budget.repairs)
+            .unwrap_or(Budget::DEFAULT_REPAIRS)
     }
 
     pub(super) fn model_timeout(&self) -> Option<Duration> {
-        let timeout = self.limit(|budget| budget.model_timeout, Budget::DEFAULT_MODEL_TIMEOUT);
-        (timeout != Duration::MAX).then_some(timeout)
+        match self.setting(|budget| budget.model_timeout) {
+            None => Some(Budget::DEFAULT_MODEL_TIMEOUT),
+            Some(Duration::MAX) => None,
+            set => set,
+        }
     }
 }
 
@@ -305,7 +262,7 @@ impl Meter {
         let reason = if self.tokens.iter().any(CancellationToken::is_cancelled) {
             StopReason::Cancelled
         } else if self.deadline? <= Instant::now() {
-            StopReason::Passed(Limit::Time(self.budget.time?))
+            StopReason::Passed(Limit::Time(self.agent.budget.time?))
         } else {
             return None;
         };
@@ -334,7 +291,7 @@ impl Meter {
         let single = self
             .outward()
             .skip(1)
-            .find(|outer| !outer.kind.is_composed());
+            .find(|outer| !outer.agent.kind.is_composed());
         single.is_some_and(Self::is_interrupted)
     }
 

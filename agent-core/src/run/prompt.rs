@@ -7,9 +7,10 @@ use super::callback::{Callback, DEFAULT_TIMEOUT, Start};
 use super::exit::Failure;
 use super::state::RunState;
 use super::step::{Path, Step, StepKind};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{BoxError, ErrorKind};
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 
 /// The run that a prompt is being made for.
 #[derive(Clone, Debug)]

@@ -18,10 +18,11 @@ use super::state::RunState;
 use super::step::{Path, Step, StepKind};
 use super::turn::{ask_for_skill, converse};
 use crate::slots::notices::SkillChoice;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{BoxError, Cause, ErrorKind, Fault, Suppressed};
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::{BoxFuture, boxed};
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 
 /// A closure, with the function that starts it. See `AsyncCall` for why they come as a pair.
 pub(crate) type StartSkill<F, In, Out> =

@@ -9,11 +9,11 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::Entered;
 use tracing::{Span, info_span};
 
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::AgentError;
 use crate::vocabulary::message::{Message, ToolCall};
 use crate::vocabulary::model::{AnyModel, Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::vocabulary::run_info::{Context, RunIds};
-use crate::vocabulary::text::Content;
 use crate::vocabulary::usage::Usage;
 
 /// In a run's context, lets its spans hold content. A target or level would not do as the switch,
@@ -292,10 +292,19 @@ fn text_part(text: &str) -> Value {
     json!({"type": "text", "content": text})
 }
 
+/// The conventions' `blob` and `uri` parts would hold the media itself.
+fn with_media(first: Value, message: &Message) -> Vec<Value> {
+    let media = message.content().media().iter();
+    let media = media.map(
+        |media| json!({"type": "media", "mime_type": media.media_type(), "size": media.size()}),
+    );
+    std::iter::once(first).chain(media).collect()
+}
+
 fn message(message: &Message) -> Value {
     let text = message.content().text();
     match message {
-        Message::User(_) => json!({"role": "user", "parts": [text_part(text)]}),
+        Message::User(_) => json!({"role": "user", "parts": with_media(text_part(text), message)}),
         Message::Assistant(_) => {
             let calls = message.tool_calls().iter().map(|call| {
                 let arguments = serde_json::from_str(call.arguments())
@@ -314,10 +323,9 @@ fn message(message: &Message) -> Value {
             json!({"role": "assistant", "parts": Value::from_iter(parts)})
         }
         Message::Tool(result) => {
-            json!({
-                "role": "tool",
-                "parts": [{"type": "tool_call_response", "id": result.call_id(), "response": text}]
-            })
+            let part =
+                json!({"type": "tool_call_response", "id": result.call_id(), "response": text});
+            json!({"role": "tool", "parts": with_media(part, message)})
         }
     }
 }

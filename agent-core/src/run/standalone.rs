@@ -67,8 +67,8 @@ mod served {
 
     use super::{Name, Path, Standalone, Suppressed, finish};
     use crate::run::step::{Step, StepKind};
+    use crate::vocabulary::content::Content;
     use crate::vocabulary::event::Event;
-    use crate::vocabulary::text::Content;
     use crate::vocabulary::tool::{DynTool, ToolContext, ToolError, ToolSpec};
 
     impl Standalone {

@@ -11,7 +11,7 @@ use super::lineage::{Lineage, Role};
 use super::meter::Meter;
 use super::spans::{MadeIn, Trace};
 use crate::slots::registry::Slots;
-use crate::vocabulary::budget::Budget;
+
 use crate::vocabulary::run_info::ContextValue;
 use crate::vocabulary::text::Name;
 
@@ -20,7 +20,7 @@ use crate::vocabulary::text::Name;
 pub(crate) struct RunOptions {
     pub(super) caller: Option<Caller>,
     pub(super) made_in: MadeIn,
-    pub(super) budget: Option<Box<Budget>>,
+
     pub(super) tokens: Vec<CancellationToken>,
     pub(super) context: Vec<ContextValue>,
     pub(super) session_id: Option<Name>,
@@ -58,12 +58,7 @@ impl RunState {
             ),
             None => (None, None, None),
         };
-        let meter = Arc::new(Meter::start(
-            &agent,
-            options.budget,
-            options.tokens,
-            outer_meter,
-        ));
+        let meter = Arc::new(Meter::start(agent.clone(), options.tokens, outer_meter));
         let lineage = Arc::new(Lineage::new(
             agent,
             slots,

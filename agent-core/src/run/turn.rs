@@ -11,12 +11,12 @@ use super::state::RunState;
 use super::step::{Effect, Path, Step, StepKind};
 use super::tools::{Calls, finishes};
 use crate::slots::hook_inputs::PendingOutput;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::event::ToolResults;
 use crate::vocabulary::message::{Message, WITHHELD};
 use crate::vocabulary::model::{Model, Purpose, Reply};
 use crate::vocabulary::sync::boxed;
-use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::Tools;
 
 static NO_TOOLS: Tools = Tools::NONE;
@@ -253,9 +253,9 @@ impl<'a> Turn<'a> {
         let result = &mut self.conversation.messages_mut()[place];
         let given = result.content().clone();
         // A run that ends during the hooks must not keep what they would have taken out.
-        result.set_content(WITHHELD);
+        result.replace_content(WITHHELD);
         let (text, verdict) = pass_output_hooks(self.call.run, given).await;
-        result.set_content(&text);
+        result.replace_content(&text);
         verdict?;
         Ok(Answer {
             text,

@@ -4,9 +4,10 @@ use std::panic::AssertUnwindSafe;
 
 use serde_json::Value;
 
+use crate::vocabulary::content::Content;
 use crate::vocabulary::message::Message;
 use crate::vocabulary::model::{AnyModel, Model};
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 
 /// A hook's answer. `P` is its patch: [`Content`] for `input`, `tool_result` and `output`, a JSON
 /// object for `tool_call`, and a [`RequestPatch`] for `model_request`.
@@ -42,7 +43,7 @@ impl<P> Decision<P> {
         Self(Choice::Block(reason.into()))
     }
 
-    /// Lets it through, changed. Later hooks see the change.
+    /// Lets it through, changed. Later hooks see the change. A patch of text keeps the media.
     ///
     /// The model is told a tool's changed arguments, so pass secrets to a tool through the context
     /// instead.
@@ -58,8 +59,14 @@ impl Decision<Value> {
     }
 }
 
-#[cfg(feature = "extensions")]
 impl Decision<Content> {
+    /// Lets it through as exactly this. Unlike a patch of the text, this can remove media.
+    pub fn replace_content(content: impl Into<Content>) -> Self {
+        Self(Choice::Replace(content.into()))
+    }
+
+    /// `patch` replaces the media too.
+    #[cfg(feature = "extensions")]
     pub(crate) fn patch_result(patch: Content, is_error: bool) -> Self {
         Self(Choice::PatchResult { patch, is_error })
     }

@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use super::decision::{Decision, RequestPatch};
 use super::handler::Slot;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::message::{Message, check_pairing};
 use crate::vocabulary::model::{AnyModel, Model, Purpose};
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::ToolAnnotations;
 
 /// Something that hooks judge.
@@ -62,7 +63,11 @@ macro_rules! pending_text {
             const KIND: HookKind = HookKind::$kind;
 
             fn apply(&mut self, patch: Content) -> Result<(), String> {
-                self.content = patch;
+                self.replace(self.content.patched(patch))
+            }
+
+            fn replace(&mut self, whole: Content) -> Result<(), String> {
+                self.content = whole;
                 Ok(())
             }
         }
@@ -282,11 +287,15 @@ impl Pending for PendingResult {
     const KIND: HookKind = HookKind::ToolResult;
 
     fn apply(&mut self, patch: Content) -> Result<(), String> {
-        if patch != self.content {
+        self.replace(self.content.patched(patch))
+    }
+
+    fn replace(&mut self, whole: Content) -> Result<(), String> {
+        if whole != self.content {
             // It would still hold what the patch takes out.
             self.structured = None;
         }
-        self.content = patch;
+        self.content = whole;
         Ok(())
     }
 

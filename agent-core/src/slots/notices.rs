@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::hook_inputs::call_accessors;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 
 /// A tool call that produced a result, as an `on_tool_use` listener sees it.
 #[derive(Clone, Debug)]

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::Cause;
-use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::content_of;
 
 /// What to do about a failed attempt at a tool call.

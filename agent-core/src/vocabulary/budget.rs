@@ -165,7 +165,7 @@ impl Budget {
 }
 
 /// `None` is no limit.
-pub(crate) fn tighter<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
+fn tighter<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
     one.into_iter().chain(other).min()
 }
 

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::text::{Content, Name, one_line};
+use super::content::{Content, beside};
+use super::media::Media;
+use super::text::{Name, one_line};
 
 // What the library puts in place of a result or an answer.
 pub(crate) const NOT_RUN: Content =
@@ -60,10 +62,10 @@ impl Message {
         matches!(self, Self::User(message) if !message.synthetic)
     }
 
-    /// A message from the model, with no tool calls.
+    /// A message from the model, with no tool calls. It keeps only the text.
     pub fn assistant(content: impl Into<Content>) -> Self {
         Self::Assistant(AssistantMessage {
-            content: content.into(),
+            content: content.into().text_only(),
             ..AssistantMessage::default()
         })
     }
@@ -77,9 +79,14 @@ impl Message {
         }
     }
 
-    /// Replaces what the message says. An assistant message that changes loses its provider's
-    /// data, which may repeat or sign the old text.
+    /// Replaces the text, and keeps the media unless `new` has its own. An assistant message that
+    /// changes loses its provider's data, which may repeat or sign the old text.
     pub fn set_content(&mut self, new: impl Into<Content>) {
+        self.replace_content(self.content().patched(new.into()));
+    }
+
+    /// Like [`set_content`](Self::set_content), but keeps no media of the old content.
+    pub fn replace_content(&mut self, new: impl Into<Content>) {
         match self {
             Self::Assistant(message) => message.set_content(new.into()),
             Self::User(UserMessage { content, .. }) | Self::Tool(ToolResult { content, .. }) => {
@@ -95,6 +102,13 @@ impl Message {
             _ => &[],
         }
     }
+}
+
+pub(crate) fn media_in(messages: &[Message]) -> impl Iterator<Item = &Media> + Clone {
+    let searched = if Media::may_exist() { messages } else { &[] };
+    searched
+        .iter()
+        .flat_map(|message| message.content().media())
 }
 
 /// Why a run cannot start from some messages.
@@ -136,6 +150,7 @@ pub(crate) fn check_pairing(messages: &[Message]) -> Result<(), HistoryError> {
 /// What the user said.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UserMessage {
+    #[serde(flatten, with = "beside")]
     content: Content,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     synthetic: bool,
@@ -180,8 +195,8 @@ pub(crate) struct ProviderData {
 
 impl AssistantMessage {
     pub(crate) fn set_content(&mut self, content: Content) {
-        if content != self.content {
-            self.content = content;
+        if content.text() != self.content.text() {
+            self.content = content.text_only();
             self.provider_data = None;
         }
     }
@@ -260,6 +275,7 @@ impl ToolCall {
 pub struct ToolResult {
     pub(crate) call_id: Name,
     pub(crate) tool: Name,
+    #[serde(flatten, with = "beside")]
     pub(crate) content: Content,
     #[serde(default)]
     pub(crate) is_error: bool,

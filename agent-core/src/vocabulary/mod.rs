@@ -3,12 +3,14 @@
 pub(crate) mod budget;
 pub(crate) mod check;
 pub(crate) mod compaction;
+pub(crate) mod content;
 pub(crate) mod cost;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod hook_kind;
 pub(crate) mod ids;
 pub(crate) mod json;
+pub(crate) mod media;
 pub(crate) mod message;
 pub(crate) mod model;
 pub(crate) mod name_table;

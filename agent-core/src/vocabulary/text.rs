@@ -7,26 +7,16 @@ use std::ops::Deref;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-/// What a message or a tool result says. It is cheap to clone, and prints as its text.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Content(SmolStr);
-
-impl Content {
-    /// The text.
-    pub fn text(&self) -> &str {
-        &self.0
-    }
-
-    pub(crate) const fn fixed(text: &'static str) -> Self {
-        Self(SmolStr::new_static(text))
-    }
-}
-
 /// A name or an id in an event. It is cheap to clone, and derefs to `str`.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Name(SmolStr);
+
+impl Name {
+    pub(crate) const fn fixed(text: &'static str) -> Self {
+        Self(SmolStr::new_static(text))
+    }
+}
 
 impl Deref for Name {
     type Target = str;
@@ -45,71 +35,65 @@ impl Borrow<str> for Name {
 /// What a `SmolStr` holds without allocating.
 const INLINE_BYTES: usize = 23;
 
-macro_rules! text_conversions {
-    ($($text:ident),*) => {$(
-        impl From<&str> for $text {
-            #[inline]
-            fn from(text: &str) -> Self {
-                // The general constructor is not inlined, and copying its result out costs 5% of a
-                // short run.
-                if text.len() <= INLINE_BYTES {
-                    return Self(SmolStr::new_inline(text));
-                }
-                Self(text.into())
-            }
+impl From<&str> for Name {
+    #[inline]
+    fn from(text: &str) -> Self {
+        // The general constructor is not inlined, and copying its result out costs 5% of a
+        // short run.
+        if text.len() <= INLINE_BYTES {
+            return Self(SmolStr::new_inline(text));
         }
-
-        impl From<String> for $text {
-            fn from(text: String) -> Self {
-                text.as_str().into()
-            }
-        }
-
-        impl From<&String> for $text {
-            fn from(text: &String) -> Self {
-                Self(text.into())
-            }
-        }
-
-        impl From<Cow<'_, str>> for $text {
-            fn from(text: Cow<'_, str>) -> Self {
-                Self(text.into())
-            }
-        }
-
-        impl From<&$text> for $text {
-            fn from(text: &$text) -> Self {
-                text.clone()
-            }
-        }
-
-        impl PartialEq<str> for $text {
-            fn eq(&self, other: &str) -> bool {
-                self.0 == other
-            }
-        }
-
-        impl PartialEq<&str> for $text {
-            fn eq(&self, other: &&str) -> bool {
-                self.0 == *other
-            }
-        }
-
-        impl fmt::Display for $text {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.as_str().fmt(f)
-            }
-        }
-
-        impl fmt::Debug for $text {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.as_str().fmt(f)
-            }
-        }
-    )*};
+        Self(text.into())
+    }
 }
 
-text_conversions!(Content, Name);
+impl From<String> for Name {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<&String> for Name {
+    fn from(text: &String) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<Cow<'_, str>> for Name {
+    fn from(text: Cow<'_, str>) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<&Name> for Name {
+    fn from(text: &Name) -> Self {
+        text.clone()
+    }
+}
+
+impl PartialEq<str> for Name {
+    fn eq(&self, other: &str) -> bool {
+        self.0 == other
+    }
+}
+
+impl PartialEq<&str> for Name {
+    fn eq(&self, other: &&str) -> bool {
+        self.0 == *other
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_str().fmt(f)
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_str().fmt(f)
+    }
+}
 
 /// How much of a model's, tool's or server's words an error message quotes.
 const QUOTED_CHARS: usize = 600;

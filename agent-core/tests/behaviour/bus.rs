@@ -300,7 +300,7 @@ fn the_macros_know_every_stage_and_event_by_its_name() {
     let events = accepted!(on_event: agent_start agent_end turn_start turn_end model_select
         message_update message_end tool_execution_start tool_execution_end tool_recovery retry
         compaction skill_chosen knowledge_used permission_denied listener_failed error events_lost
-        usage extension_down tool_execution_update limiter_wait);
+        usage extension_down tool_execution_update limiter_wait output_update reasoning_update);
     assert_eq!(
         (json!(stages), json!(events)),
         (json!(Stage::ALL), json!(EventKind::ALL))

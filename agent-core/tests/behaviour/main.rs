@@ -19,9 +19,11 @@ mod journal;
 mod listeners;
 #[cfg(all(feature = "mcp", unix))]
 mod mcp;
+mod media;
 mod memory;
 mod output;
 mod panics;
+mod partial;
 mod prelude;
 mod progress;
 #[cfg(all(feature = "openai", feature = "anthropic", feature = "gemini"))]

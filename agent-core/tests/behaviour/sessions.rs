@@ -115,8 +115,8 @@ async fn a_version_1_session_opens_whole_and_goes_on() {
 #[test]
 fn a_newer_or_damaged_session_is_refused_with_the_reason() {
     let refusal = |saved: &[u8]| doomed().resume(saved).unwrap_err();
-    let newer = r#"{"format": "agent-core session", "version": 2, "messages": "elsewhere"}"#;
-    assert_eq!(refusal(newer.as_bytes()), ResumeError::NewerVersion(2));
+    let newer = r#"{"format": "agent-core session", "version": 99, "messages": "elsewhere"}"#;
+    assert_eq!(refusal(newer.as_bytes()), ResumeError::NewerVersion(99));
     assert_has(refusal(&SAMPLE.as_bytes()[..200]), "damaged: EOF");
     assert_has(refusal(b"{}"), "missing field `format`");
     assert_has(refusal(b"\xff\xfe{\0"), "not UTF-8");

@@ -8,7 +8,7 @@ use std::fmt;
 use reqwest::Url;
 use serde_json::Value;
 
-use super::provider::request::Outgoing;
+use super::provider::request::{MediaRules, Outgoing};
 use super::provider::wire::settings::{EnvError, Service, Settings, setters};
 use super::provider::wire::{Wire, append_path, complete};
 use crate::{Dialect, Model, ModelError, Reply, Request};
@@ -141,6 +141,10 @@ impl Wire for Anthropic {
         headers
     }
 
+    fn media_rules(&self) -> MediaRules {
+        MediaRules::ANTHROPIC
+    }
+
     fn prepare(&self, outgoing: &Outgoing<'_>) -> (Value, Self::Reader) {
         let (body, context) = request::body(self, outgoing);
         (body, reply::Blocks::after(context))
@@ -165,6 +169,10 @@ impl Model for Anthropic {
 
     fn provider(&self) -> &str {
         "anthropic"
+    }
+
+    fn accepts(&self, media_type: &str) -> bool {
+        self.media_rules().accepts(media_type)
     }
 }
 

@@ -129,6 +129,7 @@ impl Blocks {
             _ => (Value::Null, String::new()),
         };
         self.draft.text.extend(text_of(&fields));
+        self.draft.reasoning.extend(fields["thinking"].as_str());
         self.blocks.push(Block {
             fields,
             input,
@@ -150,6 +151,7 @@ impl Blocks {
         if block.fields["type"] == "text" {
             self.draft.text.extend(delta.text.as_deref());
         }
+        self.draft.reasoning.extend(delta.thinking.as_deref());
         block.streamed_input.extend(delta.partial_json);
         let texts = [
             ("text", delta.text),
@@ -265,8 +267,8 @@ impl Reader for Blocks {
         Ok(())
     }
 
-    fn draft(&self) -> &Draft {
-        &self.draft
+    fn draft(&mut self) -> &mut Draft {
+        &mut self.draft
     }
 
     fn finish(mut self) -> Draft {

@@ -7,8 +7,8 @@ use crate::integrations::provider::request::{
     Call, CallResult, Context, Entry, IdRule, Outgoing, Said, Tool, object,
 };
 use crate::integrations::provider::schema::{ANTHROPIC, strict_answer};
-use crate::integrations::provider::wire::Wire;
-use crate::{Dialect, ToolChoice};
+use crate::integrations::provider::wire::{Wire, base64_slot};
+use crate::{Dialect, Media, ToolChoice};
 
 type Turn = (&'static str, Vec<Value>);
 
@@ -36,7 +36,7 @@ pub(super) fn body(model: &Anthropic, outgoing: &Outgoing<'_>) -> (Value, Contex
     let tools: Vec<Tool> = outgoing.tools(request.declared_tools()).collect();
     let (contexts, context) = Context::new(system, &tools).through(request.messages());
     let mut tools: Vec<Value> = tools.into_iter().map(tool).collect();
-    let mut turns = turns(outgoing.history(IdRule::Word), &contexts);
+    let mut turns = turns(outgoing.history(IdRule::Word, |_| true), &contexts);
     let mut system = Some(Value::from(system)).filter(|system| system != "");
     if model.prompt_caching {
         system = system.map(|text| json!([{"type": "text", "text": text}]));
@@ -102,7 +102,7 @@ fn turns(history: Vec<Entry<'_>>, contexts: &[Context]) -> Vec<Turn> {
     let mut turns: Vec<Turn> = Vec::new();
     for entry in history {
         let (role, blocks) = match entry {
-            Entry::User(text) => ("user", vec![text_block(&text)]),
+            Entry::User(text, media) => ("user", blocks(&text, &media)),
             Entry::Assistant(said) => {
                 let is_last = said.place + 1 == contexts.len();
                 ("assistant", assistant(&said, contexts[said.place], is_last))
@@ -116,6 +116,25 @@ fn turns(history: Vec<Entry<'_>>, contexts: &[Context]) -> Vec<Turn> {
         }
     }
     turns
+}
+
+/// The API refuses a blank text block.
+fn blocks(text: &str, media: &[&Media]) -> Vec<Value> {
+    let text = Some(text).filter(|text| !text.trim().is_empty());
+    text.map(text_block)
+        .into_iter()
+        .chain(media.iter().copied().map(media_block))
+        .collect()
+}
+
+fn media_block(media: &Media) -> Value {
+    let source = match media.as_url() {
+        Some(url) => json!({"type": "url", "url": url}),
+        None => {
+            json!({"type": "base64", "media_type": media.media_type(), "data": base64_slot(media)})
+        }
+    };
+    json!({"type": if media.is_image() { "image" } else { "document" }, "source": source})
 }
 
 fn text_block(text: &str) -> Value {
@@ -160,11 +179,15 @@ fn tool_use(call: &Call<'_>) -> Value {
 }
 
 fn tool_result(result: &CallResult<'_>) -> Value {
-    let is_silent = result.is_error && result.text.is_empty();
+    let content: Value = match result.text {
+        text if !result.media.is_empty() => blocks(text, &result.media).into(),
+        "" if result.is_error => "(no message)".into(),
+        text => text.into(),
+    };
     json!({
         "type": "tool_result",
         "tool_use_id": result.id,
-        "content": if is_silent { "(no message)" } else { result.text },
+        "content": content,
         "is_error": result.is_error
     })
 }

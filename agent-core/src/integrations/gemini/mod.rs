@@ -8,7 +8,7 @@ use std::fmt;
 use reqwest::Url;
 use serde_json::Value;
 
-use super::provider::request::{Family, Outgoing};
+use super::provider::request::{Family, MediaRules, Outgoing};
 use super::provider::wire::settings::{EnvError, Service, Settings, setters};
 use super::provider::wire::{Wire, append_path, complete};
 use crate::{Model, ModelError, Reply, Request};
@@ -93,6 +93,10 @@ impl Wire for Gemini {
         Vec::from_iter(key.map(|key| ("x-goog-api-key", key.to_owned())))
     }
 
+    fn media_rules(&self) -> MediaRules {
+        MediaRules::GEMINI
+    }
+
     fn prepare(&self, outgoing: &Outgoing<'_>) -> (Value, Self::Reader) {
         (
             request::body(&self.settings, outgoing),
@@ -117,6 +121,10 @@ impl Model for Gemini {
 
     fn provider(&self) -> &str {
         "gcp.gemini"
+    }
+
+    fn accepts(&self, media_type: &str) -> bool {
+        self.media_rules().accepts(media_type)
     }
 }
 

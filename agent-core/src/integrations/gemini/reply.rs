@@ -130,7 +130,9 @@ impl Candidate {
             self.draft.calls.push(call.with_id(id.unwrap_or_default()));
             object([("functionCall", fields)])
         } else if let Some(text) = part.text {
-            if !is_thought {
+            if is_thought {
+                self.draft.reasoning += &text;
+            } else {
                 self.draft.text += &text;
             }
             if signature.is_none() && self.joins_last(&text, is_thought) {
@@ -213,8 +215,8 @@ impl Reader for Candidate {
         self.read(serde_json::from_str(data)?)
     }
 
-    fn draft(&self) -> &Draft {
-        &self.draft
+    fn draft(&mut self) -> &mut Draft {
+        &mut self.draft
     }
 
     fn finish(mut self) -> Draft {

@@ -8,8 +8,9 @@ use crate::integrations::provider::request::{
     Call, CallResult, Entry, IdRule, Outgoing, SKIP_SIGNATURE, Said, Tool, alternating, object,
 };
 use crate::integrations::provider::schema::{for_gemini, loose_answer};
+use crate::integrations::provider::wire::base64_slot;
 use crate::integrations::provider::wire::settings::Settings;
-use crate::{Dialect, ToolChoice};
+use crate::{Dialect, Media, ToolChoice};
 
 pub(super) fn body(settings: &Settings, outgoing: &Outgoing<'_>) -> Value {
     let request = outgoing.request;
@@ -94,9 +95,20 @@ fn contents(outgoing: &Outgoing<'_>, settings: &Settings) -> Vec<Value> {
     let mut contents = Vec::new();
     // The calls that the model gave no id, and whose results get none either.
     let mut unnamed = HashSet::new();
-    for entry in alternating(outgoing.history(IdRule::Word)) {
+    let fits_result = |media: &Media| {
+        !is_before_gemini_3(settings)
+            && media.as_url().is_none()
+            && !media.media_type().starts_with("image/hei")
+    };
+    for entry in alternating(outgoing.history(IdRule::Word, fits_result)) {
         let (role, parts) = match entry {
-            Entry::User(text) => ("user", vec![json!({"text": text})]),
+            Entry::User(text, media) => {
+                let media = media.into_iter().map(media_part);
+                (
+                    "user",
+                    [json!({"text": text})].into_iter().chain(media).collect(),
+                )
+            }
             Entry::Assistant(said) => {
                 let mut parts = model_parts(&said, &mut unnamed);
                 let first_call = parts
@@ -120,6 +132,14 @@ fn contents(outgoing: &Outgoing<'_>, settings: &Settings) -> Vec<Value> {
         contents.push(object([("role", role.into()), ("parts", parts.into())]));
     }
     contents
+}
+
+fn media_part(media: &Media) -> Value {
+    let media_type = media.media_type();
+    match media.as_url() {
+        Some(url) => json!({"fileData": {"mimeType": media_type, "fileUri": url}}),
+        None => json!({"inlineData": {"mimeType": media_type, "data": base64_slot(media)}}),
+    }
 }
 
 fn model_parts(said: &Said<'_>, unnamed: &mut HashSet<String>) -> Vec<Value> {
@@ -161,6 +181,9 @@ fn response(result: &CallResult<'_>, unnamed: &HashSet<String>) -> Value {
     let mut fields = json!({"name": result.name, "response": {key: result.text}});
     if !unnamed.contains(&result.id) {
         fields["id"] = result.id.as_str().into();
+    }
+    if !result.media.is_empty() {
+        fields["parts"] = result.media.iter().copied().map(media_part).collect();
     }
     object([("functionResponse", fields)])
 }

@@ -15,7 +15,7 @@ use genai::{Client, ClientBuilder, ServiceTarget};
 
 use self::reply::Exchange;
 use super::http::{self, secrets::Secrets};
-use super::provider::request::{Family, Outgoing};
+use super::provider::request::{Family, MediaRules, Outgoing};
 use crate::{BoxError, Dialect, Model, ModelError, Reply, Request, ToolChoice};
 
 /// A model on any provider of the [genai](https://docs.rs/genai/0.7) crate, such as Bedrock and
@@ -161,6 +161,24 @@ impl Destination {
         }
     }
 
+    /// genai leaves out what an adapter cannot send, with a warning at most.
+    fn media_rules(&self) -> MediaRules {
+        match self.kind {
+            _ if self.is_bedrock() => MediaRules::HOSTED_CLAUDE,
+            AdapterKind::Vertex if self.is_claude => MediaRules::HOSTED_CLAUDE,
+            AdapterKind::Anthropic => {
+                MediaRules::ANTHROPIC.with_urls_for(|media| !media.is_image())
+            }
+            AdapterKind::Gemini | AdapterKind::GeminiIx | AdapterKind::Vertex => MediaRules::GEMINI,
+            AdapterKind::OpenAIResp => MediaRules::RESPONSES,
+            AdapterKind::Ollama | AdapterKind::OllamaCloud => MediaRules::IMAGES_ONLY,
+            AdapterKind::Cohere | AdapterKind::DeepSeek => MediaRules::NONE,
+            AdapterKind::OpenAI => MediaRules::CHAT,
+            // The rest speak Chat Completions or Messages, and which cannot be told from here.
+            _ => MediaRules::CHAT.with_urls_for(|_| false),
+        }
+    }
+
     /// genai has two kinds for it, one of them behind a feature.
     fn is_bedrock(&self) -> bool {
         self.kind.as_lower_str().starts_with("bedrock")
@@ -174,6 +192,7 @@ impl Model for Genai {
         let target =
             target.map_err(|error| failure::before_sending(&error, &Secrets::default()))?;
         let to = Destination::of(&target, &self.options);
+        to.media_rules().check(request.messages())?;
         let origin = format!(
             "genai {} {} {}",
             to.kind, to.server, target.model.model_name
@@ -193,6 +212,11 @@ impl Model for Genai {
 
     fn provider(&self) -> &str {
         "genai"
+    }
+
+    /// Which provider this is, is known only once a request is resolved, and is checked then.
+    fn accepts(&self, media_type: &str) -> bool {
+        MediaRules::GEMINI.accepts(media_type) || MediaRules::CHAT.accepts(media_type)
     }
 }
 

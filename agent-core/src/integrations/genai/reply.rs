@@ -143,6 +143,9 @@ impl<'a> Exchange<'a> {
                     self.draft.text += &chunk.content;
                     self.request.stream_text(&chunk.content).await;
                 }
+                ChatStreamEvent::ReasoningChunk(chunk) => {
+                    self.request.stream_reasoning(&chunk.content).await
+                }
                 ChatStreamEvent::End(end) => {
                     // For several providers, genai ends a stream that was cut as it ends any other.
                     let is_done = unpoisoned(self.overlooked.lock()).is_done;

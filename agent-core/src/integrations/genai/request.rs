@@ -16,7 +16,7 @@ use crate::integrations::provider::request::{
 use crate::integrations::provider::schema::{
     ANTHROPIC, OPENAI, for_gemini, loose_answer, strict_answer,
 };
-use crate::{Dialect, ToolChoice};
+use crate::{Dialect, Media, ToolChoice};
 
 pub(super) struct Prepared {
     pub(super) chat: ChatRequest,
@@ -44,9 +44,13 @@ pub(super) fn prepare(model: &Genai, outgoing: &Outgoing<'_>, to: &Destination) 
         AdapterKind::OpenAI | AdapterKind::OpenAIResp => IdRule::AtMost(40),
         _ => IdRule::Any,
     };
-    for entry in alternating(outgoing.history(ids)) {
+    for entry in alternating(outgoing.history(ids, |_| false)) {
         messages.push(match entry {
-            Entry::User(text) => ChatMessage::user(text.into_owned()),
+            Entry::User(text, media) => {
+                let mut parts = vec![ContentPart::from_text(text)];
+                parts.extend(media.into_iter().map(binary));
+                ChatMessage::user(MessageContent::from_parts(parts))
+            }
             Entry::Assistant(said) => {
                 let digest = contexts.get(said.place).map(|context| context.digest());
                 let is_valid = said.kept("context").and_then(Value::as_str) == digest.as_deref();
@@ -92,6 +96,16 @@ pub(super) fn prepare(model: &Genai, outgoing: &Outgoing<'_>, to: &Destination) 
         options,
         context,
     }
+}
+
+fn binary(media: &Media) -> ContentPart {
+    let name = (!media.is_image()).then(|| "attachment.pdf".to_owned());
+    ContentPart::Binary(match media.as_url() {
+        Some(url) => chat::Binary::from_url(media.media_type(), url, name),
+        None => {
+            chat::Binary::from_base64(media.media_type(), media.base64().unwrap_or_default(), name)
+        }
+    })
 }
 
 /// genai closes every object in a schema, so it gets only one that has a strict form.

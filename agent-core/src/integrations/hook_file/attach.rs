@@ -13,7 +13,8 @@ use super::trigger::Trigger;
 use super::{Hook, HookFile};
 use crate::run::delivery::background::Background;
 use crate::slots::handler::Slot;
-use crate::{AgentError, BoxError, Decision, Event, Handler, HookKind, Listeners};
+use crate::vocabulary::media::outlined;
+use crate::{AgentError, BoxError, Content, Decision, Event, Handler, HookKind, Listeners};
 
 /// The run's ids, and the fields given.
 macro_rules! context {
@@ -77,15 +78,18 @@ fn handler(hook: Arc<Hook>) -> Listeners {
                     used,
                     "tool": used.tool(),
                     "arguments": used.arguments(),
-                    "content": used.content()
+                    "content": used.content().text()
                 );
-                tell(hook.clone(), context)
+                tell(hook.clone(), with_media(context, used.content()))
             });
             named(handler, name)
         }
         Trigger::Prompt => {
             let handler = Handler::hook_input_async(move |input| {
-                let tried = try_apart(hook.clone(), context!(input, "text": input.text()));
+                let tried = try_apart(
+                    hook.clone(),
+                    with_media(context!(input, "text": input.text()), input.content()),
+                );
                 async { told(tried.await).map(|()| Decision::proceed()) }
             });
             named(handler.fail_open().last(), name)
@@ -117,10 +121,10 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
                     result,
                     "tool": result.tool(),
                     "arguments": result.arguments(),
-                    "content": result.content(),
+                    "content": result.text(),
                     "is_error": result.is_error()
                 );
-                ask(hook.clone(), context)
+                ask(hook.clone(), with_media(context, result.content()))
             });
             named(handler.last(), name)
         }
@@ -129,14 +133,17 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
                 let (prompt, messages) = (request.prompt(), request.messages());
                 ask(
                     hook.clone(),
-                    context!(request, "prompt": prompt, "messages": messages),
+                    outlined(|| context!(request, "prompt": prompt, "messages": messages)),
                 )
             });
             named(handler.last(), name)
         }
         HookKind::Input => {
             let handler = Handler::hook_input_async(move |input| {
-                ask(hook.clone(), context!(input, "text": input.text()))
+                ask(
+                    hook.clone(),
+                    with_media(context!(input, "text": input.text()), input.content()),
+                )
             });
             named(handler.last(), name)
         }
@@ -147,6 +154,13 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
             named(handler.last(), name)
         }
     }
+}
+
+fn with_media(mut context: Value, content: &Content) -> Value {
+    if !content.media().is_empty() {
+        context["media"] = outlined(|| json!(content.media()));
+    }
+    context
 }
 
 /// Actions have time-outs of their own.

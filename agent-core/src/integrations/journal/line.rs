@@ -4,8 +4,9 @@ use std::time::SystemTime;
 
 use serde_json::{Map, Value};
 
-use super::{MAX_LINE_BYTES, VERSION};
+use super::{MAX_LINE_BYTES, TEXT_ONLY_VERSION, VERSION};
 use crate::Event;
+use crate::vocabulary::media::MediaTable;
 use crate::vocabulary::text::shortened;
 
 /// The fields that hold prompts, arguments and results.
@@ -24,8 +25,29 @@ const CONTENT: [&str; 9] = [
 /// How much of each text a line keeps when it has to be cut.
 const CUT_CHARS: usize = 4096;
 
-pub(super) fn line(event: &Event, with_content: bool) -> serde_json::Result<String> {
-    let mut payload = match serde_json::to_value(event)?["payload"].take() {
+/// With the media that the line refers to.
+pub(super) fn line(event: &Event, with_content: bool) -> serde_json::Result<(String, MediaTable)> {
+    let (mut media, to_json) = (MediaTable::default(), || serde_json::to_value(event));
+    let json = if with_content {
+        media.with(to_json)
+    } else {
+        to_json()
+    }?;
+    let version = if media.0.is_empty() {
+        TEXT_ONLY_VERSION
+    } else {
+        VERSION
+    };
+    Ok((text(event, json, version, with_content)?, media))
+}
+
+fn text(
+    event: &Event,
+    mut json: Value,
+    version: u64,
+    with_content: bool,
+) -> serde_json::Result<String> {
+    let mut payload = match json["payload"].take() {
         Value::Object(payload) => payload,
         _ => Map::new(),
     };
@@ -43,7 +65,7 @@ pub(super) fn line(event: &Event, with_content: bool) -> serde_json::Result<Stri
     }
     let time = humantime::format_rfc3339_micros(SystemTime::now());
     let head = format!(
-        r#""version":{VERSION},"time":"{time}","event":"{}""#,
+        r#""version":{version},"time":"{time}","event":"{}""#,
         event.kind()
     );
     let write = |mark: &str, payload: &Map<String, Value>| {

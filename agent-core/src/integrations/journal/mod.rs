@@ -2,6 +2,7 @@
 
 pub(crate) mod file;
 mod line;
+pub(crate) mod media;
 pub(crate) mod read;
 mod recording;
 pub(crate) mod replay;
@@ -14,13 +15,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use file::JournalFile;
+use media::Stored;
 use tokio::time::timeout;
 use writer::Writer;
 
 use crate::run::delivery::background::Background;
 use crate::{BoxError, Event, EventKind, Handler, Listeners};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+/// A line that needs no stored media is still written in this one, which earlier releases read.
+const TEXT_ONLY_VERSION: u64 = 1;
 const MAX_LINE_BYTES: usize = 32 << 20;
 /// How long a run that has ended waits for a disk that has stalled.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
@@ -55,21 +59,22 @@ impl Journal {
         Ok(Self::new(Arc::new(Writer::new(file)), false))
     }
 
-    /// Also writes prompts, arguments, results and answers, as the hooks left them.
+    /// Also writes prompts, arguments, results, answers and media, as the hooks left them.
     /// [`Replay`](crate::Replay) needs them.
     pub fn with_content(self) -> Self {
         Self::new(self.writer, true)
     }
 
     fn new(writer: Arc<Writer>, with_content: bool) -> Self {
-        let shared = writer.clone();
+        let (shared, stored) = (writer.clone(), Arc::new(Stored::default()));
         // No hook has seen the text of an update.
         let kinds = EventKind::ALL
             .iter()
             .copied()
             .filter(|kind| !kind.as_str().ends_with("_update"));
-        let handler =
-            Handler::on_event_async(move |event| write(shared.clone(), event, with_content));
+        let handler = Handler::on_event_async(move |event| {
+            write(shared.clone(), stored.clone(), event, with_content)
+        });
         Self {
             writer,
             listeners: handler
@@ -82,9 +87,21 @@ impl Journal {
 }
 
 /// A run waits for each of its lines. On a stalled disk it waits only at its end, after its page.
-async fn write(writer: Arc<Writer>, event: Event, with_content: bool) -> Result<(), BoxError> {
+async fn write(
+    writer: Arc<Writer>,
+    stored: Arc<Stored>,
+    event: Event,
+    with_content: bool,
+) -> Result<(), BoxError> {
     let is_vital = matches!(event.kind(), EventKind::Error | EventKind::AgentEnd);
-    let mut receipt = writer.queue(&line::line(&event, with_content)?, is_vital)?;
+    let (line, media) = line::line(&event, with_content)?;
+    let mut receipt = writer.queue(&line, is_vital)?;
+    drop(line);
+    for line in stored.claim(&event, media).iter().flat_map(media::lines) {
+        // Waiting for each keeps only one in memory.
+        writer.written_or_stalled(&mut receipt).await.transpose()?;
+        receipt = writer.queue(&line, false)?;
+    }
     if let Some(written) = writer.written_or_stalled(&mut receipt).await {
         return Ok(written?);
     }

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use super::media::Part;
 use super::{MAX_LINE_BYTES, VERSION};
+use crate::vocabulary::media::MediaTable;
 use crate::{Event, EventKind, Name, Outcome, Stage, Usage};
 
 /// The little that is needed to tell whose line this is, which is far quicker to read than the
@@ -67,18 +69,23 @@ impl Reader {
         })
     }
 
+    /// False at the end of the file.
+    pub(super) fn next_line(&mut self) -> io::Result<bool> {
+        self.line.clear();
+        let length = (&mut self.input)
+            .take(MAX_LINE_BYTES as u64)
+            .read_until(b'\n', &mut self.line)? as u64;
+        self.position += length;
+        if self.line.len() == MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
+            self.position += self.input.skip_until(b'\n')? as u64;
+        }
+        Ok(length > 0)
+    }
+
+    /// Goes to the next line that is an event.
     pub(crate) fn next(&mut self) -> io::Result<Option<Head>> {
-        loop {
-            self.line.clear();
-            let length = (&mut self.input)
-                .take(MAX_LINE_BYTES as u64)
-                .read_until(b'\n', &mut self.line)? as u64;
-            self.position += length;
-            if self.line.len() == MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
-                self.position += self.input.skip_until(b'\n')? as u64;
-            }
+        while self.next_line()? {
             let version = match serde_json::from_slice::<Head>(self.text()) {
-                _ if length == 0 => return Ok(None),
                 Ok(head) if head.version <= VERSION => return Ok(Some(head)),
                 _ if self.text().is_empty() => continue,
                 _ => serde_json::from_slice(self.text()).map_or(0, |stamp: Stamp| stamp.version),
@@ -90,13 +97,19 @@ impl Reader {
                 );
                 return Err(io::Error::new(io::ErrorKind::InvalidData, message));
             }
-            self.skipped += 1;
+            self.skipped += u64::from(self.media_part().is_none());
         }
+        Ok(None)
     }
 
-    /// The whole event of the line that `next` last gave.
-    pub(crate) fn event(&self) -> Option<Event> {
+    pub(super) fn media_part(&self) -> Option<Part<'_>> {
         serde_json::from_slice(self.text()).ok()
+    }
+
+    /// The whole event of the line that `next` last gave. Its media is added to `media`, and has no
+    /// bytes until that is loaded.
+    pub(crate) fn event(&self, media: &mut MediaTable) -> Option<Event> {
+        media.with(|| serde_json::from_slice(self.text()).ok())
     }
 
     fn text(&self) -> &[u8] {

@@ -5,7 +5,9 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::media;
 use super::read::{Head, Outline, Reader};
+use crate::vocabulary::media::MediaTable;
 use crate::{
     Content, Event, EventKind, HookKind, Message, ModelErrorRecord, Name, Outcome, Payload, Reply,
     Stage, ToolFailureKind, ToolResult,
@@ -61,6 +63,7 @@ pub(super) struct Recording {
     pub(super) earlier_messages: Vec<Message>,
     /// A line of those earlier runs was written cut.
     pub(super) earlier_is_cut: bool,
+    pub(super) lacks_media: bool,
 }
 
 impl Recording {
@@ -76,6 +79,7 @@ impl Recording {
             ..Self::default()
         };
         let mut earlier: HashMap<String, RecordedRun> = HashMap::new();
+        let mut media = MediaTable::default();
         while let Some(head) = reader.next()? {
             let line = head.payload;
             if line.run_id == root.run_id
@@ -92,12 +96,12 @@ impl Recording {
                     });
                 }
                 recording.runs[place].cut = head.cut.or(recording.runs[place].cut);
-                if let Some(event) = reader.event() {
+                if let Some(event) = reader.event(&mut media) {
                     recording.runs[place].add(&event, &mut recording.tools);
                 }
             } else if places.is_empty()
                 && line.session_id == root.session_id
-                && let Some(event) = reader.event()
+                && let Some(event) = reader.event(&mut media)
             {
                 let of_agent = earlier.entry(event.agent().to_owned()).or_default();
                 of_agent.cut = head.cut.or(of_agent.cut);
@@ -105,6 +109,8 @@ impl Recording {
             }
         }
         recording.restore_session(&earlier);
+        media::load(path, &media)?;
+        recording.lacks_media = media.0.values().any(|media| !media.is_whole());
         Ok(Some(recording))
     }
 

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::recording::{Execution, RecordedRun, Recording, Turn};
 use crate::vocabulary::sync::unpoisoned;
 use crate::{
-    Agent, Content, Inbox, Message, Model, ModelError, ModelErrorKind, ModelErrorRecord, Name,
-    Purpose, Reply, Request, ResumeError, Session, Stage, Tool, ToolContext, ToolError,
+    Agent, Content, Inbox, Media, Message, Model, ModelError, ModelErrorKind, ModelErrorRecord,
+    Name, Purpose, Reply, Request, ResumeError, Session, Stage, Tool, ToolContext, ToolError,
     ToolFailureKind, ToolSpec, Tools,
 };
 
@@ -104,7 +104,7 @@ impl Replay {
                 "a line of this run had {bytes} bytes, over the limit, and was written cut"
             )));
         }
-        if recording.runs.iter().any(RecordedRun::lacks_a_line) {
+        if recording.runs.iter().any(RecordedRun::lacks_a_line) || recording.lacks_media {
             return Err(refuse(
                 "a line of this run is missing, torn or over the limit of 32 MiB".to_owned(),
             ));
@@ -153,15 +153,17 @@ impl Replay {
 
     /// The first text that a model was given, after the `input` hooks. A typed input is JSON.
     pub fn input(&self) -> &str {
-        let first = self
-            .shared
-            .recording
-            .runs
-            .iter()
-            .find_map(|run| run.turns.first());
-        first
-            .and_then(|turn| turn.input.as_ref())
-            .map_or("", Content::text)
+        self.first_input().map_or("", Content::text)
+    }
+
+    /// The media that came with that text, in the order of its markers.
+    pub fn input_media(&self) -> &[Media] {
+        self.first_input().map_or(&[], Content::media)
+    }
+
+    fn first_input(&self) -> Option<&Content> {
+        let run = &self.shared.recording.runs[self.shared.main_run()];
+        run.turns.first()?.input.as_ref()
     }
 
     /// Stand-ins that give the recorded results and failures, for
@@ -282,12 +284,17 @@ impl Replay {
             )?;
         }
         let mut now = request.messages().iter().rev();
-        let mut latest = || now.next().map_or("", |message| message.content().text());
+        let mut latest = || {
+            now.next()
+                .map(Message::content)
+                .cloned()
+                .unwrap_or_default()
+        };
         for sent in turn.inbox.iter().rev() {
-            same("a message from the inbox", sent.text(), latest())?;
+            same_content("a message from the inbox", sent, &latest())?;
         }
         if let Some(input) = &turn.input {
-            return same("the input", input.text(), latest());
+            return same_content("the input", input, &latest());
         }
         let results = previous
             .filter(|_| !self.shared.replays_tools.load(Ordering::Relaxed))
@@ -297,13 +304,24 @@ impl Replay {
             .rev()
             .zip(now)
             .try_for_each(|(recorded, now)| {
-                same(
+                same_content(
                     &format!("the result of `{}`", recorded.tool()),
-                    recorded.content().text(),
-                    now.content().text(),
+                    recorded.content(),
+                    now.content(),
                 )
             })
     }
+}
+
+fn same_content(what: &str, recorded: &Content, now: &Content) -> Result<(), String> {
+    same(what, recorded.text(), now.text())?;
+    let (recorded, now) = (recorded.media(), now.media());
+    if recorded != now {
+        return Err(format!(
+            "the media of {what} differs: it was {recorded:?} and is now {now:?}"
+        ));
+    }
+    Ok(())
 }
 
 /// Quotes both from just before where they part.
@@ -388,6 +406,10 @@ impl Model for Replay {
 
     fn name(&self) -> &str {
         "replay"
+    }
+
+    fn accepts(&self, _: &str) -> bool {
+        true
     }
 }
 

@@ -1,9 +1,43 @@
-//! A result as text for the model. What is not text is named and left out.
+//! A result for the model. What is not text is passed on as media, or named and left out.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
+use crate::{Content, Media};
+
 pub(super) fn text_of(result: &CallToolResult) -> String {
-    let parts: Vec<_> = result.content.iter().map(text_of_block).collect();
+    joined(result, result.content.iter().map(text_of_block).collect())
+}
+
+/// With a marker in the text where each media stood.
+pub(super) fn with_media(result: &CallToolResult) -> Content {
+    let mut all = Vec::new();
+    let parts = result.content.iter().map(|block| match media_of(block) {
+        Some(media) => {
+            all.push(media.clone());
+            media.marker(all.len())
+        }
+        None => text_of_block(block),
+    });
+    Content::from(joined(result, parts.collect())).with_all(all)
+}
+
+fn media_of(block: &ContentBlock) -> Option<Media> {
+    let (base64, media_type) = match block {
+        ContentBlock::Image(image) => (&image.data, &image.mime_type),
+        ContentBlock::Audio(audio) => (&audio.data, &audio.mime_type),
+        ContentBlock::Resource(embedded) => match &embedded.resource {
+            ResourceContents::BlobResourceContents {
+                blob, mime_type, ..
+            } => (blob, mime_type.as_ref()?),
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(Media::new(BASE64_STANDARD.decode(base64).ok()?, media_type))
+}
+
+fn joined(result: &CallToolResult, parts: Vec<String>) -> String {
     match &result.structured_content {
         // Not beside an image, whose base64 it may repeat.
         Some(json) if parts.iter().all(|part| part.trim().is_empty()) => json.to_string(),

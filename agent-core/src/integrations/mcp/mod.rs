@@ -57,6 +57,7 @@ const CLOSED: &str = "the connection is closed";
 pub struct McpServer {
     connection: Arc<Connection>,
     tells_model: bool,
+    passes_media: bool,
 }
 
 struct Connection {
@@ -125,6 +126,7 @@ impl McpServer {
         Self {
             connection,
             tells_model: false,
+            passes_media: false,
         }
     }
 
@@ -139,6 +141,17 @@ impl McpServer {
     pub fn tell_model_of_errors(self) -> Self {
         Self {
             tells_model: true,
+            ..self
+        }
+    }
+
+    /// Passes a result's images, audio and binary resources on as [`Media`](crate::Media), where by
+    /// default they are named and left out. A kind that the model does not accept then fails the
+    /// run. It holds for the tools that are taken from the handle that it returns.
+    #[must_use]
+    pub fn with_media(self) -> Self {
+        Self {
+            passes_media: true,
             ..self
         }
     }
@@ -164,6 +177,7 @@ impl McpServer {
             place,
             name,
             tells_model: self.tells_model,
+            passes_media: self.passes_media,
             validator: OnceLock::new(),
         };
         provider_names(&names)

@@ -7,7 +7,7 @@ use rmcp::model::{CallToolRequestParams, CallToolResult, ErrorCode};
 use serde_json::Value;
 
 use super::call::{Answer, progress_text, send};
-use super::content::text_of;
+use super::content::{text_of, with_media};
 use super::error::describe;
 use super::unreadable::is_from_server;
 use super::{Connection, McpError};
@@ -25,6 +25,7 @@ pub(super) struct McpTool {
     /// Its name for the model.
     pub(super) name: String,
     pub(super) tells_model: bool,
+    pub(super) passes_media: bool,
     /// Made at the first `isError`. `None` if the schema cannot be used.
     pub(super) validator: OnceLock<Option<Validator>>,
 }
@@ -50,11 +51,15 @@ impl Tool for McpTool {
                 Err(self.failure(&result, arguments))
             }
             Ok(Answer::Result(result)) => {
-                let text = text_of(&result);
+                let content = if self.passes_media {
+                    with_media(&result)
+                } else {
+                    text_of(&result).into()
+                };
                 if let Some(json) = result.structured_content {
                     let _ = cx.structured.set(Arc::new(json));
                 }
-                Ok(text.into())
+                Ok(content)
             }
             Ok(Answer::InputRequired) => Err(self.reported(label.error(INPUT_REQUIRED))),
             Err(error) => Err(match &error {

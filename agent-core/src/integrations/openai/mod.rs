@@ -11,8 +11,8 @@ use std::fmt;
 use self::chat::Chat;
 use self::responses::Responses;
 use self::shared::SERVICE;
-use super::provider::wire::complete;
 use super::provider::wire::settings::{EnvError, Settings, setters};
+use super::provider::wire::{Wire, complete};
 use crate::{Model, ModelError, Reply, Request};
 
 /// A model on any Chat Completions server: OpenAI, Azure, llama.cpp, Ollama, vLLM, OpenRouter and
@@ -81,6 +81,14 @@ impl Model for OpenAi {
 
     fn provider(&self) -> &str {
         "openai"
+    }
+
+    fn accepts(&self, media_type: &str) -> bool {
+        let rules = match self.api {
+            Api::Chat => Chat(&self.settings).media_rules(),
+            Api::Responses => Responses(&self.settings).media_rules(),
+        };
+        rules.accepts(media_type)
     }
 }
 

@@ -3,11 +3,13 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::Media;
 use crate::integrations::provider::reply::{Count, latest, with_total};
 use crate::integrations::provider::request::{Tool, object};
 use crate::integrations::provider::schema::{
     OPENAI, OPENAI_ARGUMENTS, loose_answer, strict_answer,
 };
+use crate::integrations::provider::wire::base64_slot;
 use crate::integrations::provider::wire::settings::{Service, Settings};
 use crate::{Dialect, Request, ToolChoice, Usage};
 
@@ -133,3 +135,14 @@ impl Counts {
         with_total(usage, total, is_gemini)
     }
 }
+
+/// Its own URL, or a `data:` one.
+pub(super) fn media_url(media: &Media) -> String {
+    match media.as_url() {
+        Some(url) => url.to_owned(),
+        None => format!("data:{};base64,{}", media.media_type(), base64_slot(media)),
+    }
+}
+
+/// The API wants one for a PDF.
+pub(super) const FILE_NAME: &str = "attachment.pdf";

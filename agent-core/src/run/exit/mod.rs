@@ -63,11 +63,7 @@ async fn perform<In, Out>(
     input: Contained<In>,
 ) -> Result<Contained<Out>, Failure> {
     let agent = run.lineage.agent();
-    if let Err(too_deep) = run
-        .lineage
-        .check_depth()
-        .and_then(|()| run.meter.check_depth())
-    {
+    if let Err(too_deep) = run.lineage.check_depth() {
         return Err(run.meter.stop_for_depth(too_deep).into());
     }
     if agent.kind != AgentKind::Wrapper && conversation.has_session() {

@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 use super::inbox::Mailbox;
 use super::session::{Counted, SessionHistory, SessionLock, WorkingCopy};
 use crate::run::meter::{Meter, Stop};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::message::{
-    AssistantMessage, HistoryError, Message, NOT_RUN, ToolResult, check_pairing,
+    AssistantMessage, HistoryError, Message, NOT_RUN, ToolResult, check_pairing, media_in,
 };
-use crate::vocabulary::text::Content;
 
 /// Where a run's messages come from, apart from its input.
 #[derive(Clone, Default)]
@@ -262,6 +262,30 @@ impl Conversation {
         self.working.rewritten = true;
         self.working.counted = None;
         self.input_at = input_at;
+    }
+
+    /// The model has refused a request, perhaps for the media that came since its last reply. In a
+    /// session that would fail every later run too.
+    pub(crate) fn leave_out_unseen_media(&mut self) {
+        let is_reply = |message: &Message| matches!(message, Message::Assistant(_));
+        let unseen = self
+            .messages()
+            .iter()
+            .rposition(is_reply)
+            .map_or(0, |place| place + 1);
+        if media_in(&self.messages()[unseen..]).next().is_none() {
+            return;
+        }
+        self.working.rewritten = true;
+        for message in &mut self.messages_mut()[unseen..] {
+            if !message.content().media().is_empty() {
+                message.replace_content(
+                    message
+                        .content()
+                        .with_media_left_out("as the model refused it"),
+                );
+            }
+        }
     }
 
     /// Closes the inbox, saves to the session and lets its next run in.

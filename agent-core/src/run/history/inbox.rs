@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use crate::vocabulary::content::Content;
 use crate::vocabulary::sync::unpoisoned;
-use crate::vocabulary::text::Content;
 
 /// Adds the user's messages to a run while it works, from any thread. It is made by
 /// [`Run::inbox`](crate::Run::inbox), and clones share the messages.

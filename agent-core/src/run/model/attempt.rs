@@ -10,8 +10,9 @@ use crate::run::meter::Stop;
 use crate::run::state::RunState;
 use crate::run::step::{Path, Step};
 use crate::vocabulary::error::Fault;
+use crate::vocabulary::message::{Message, media_in};
 use crate::vocabulary::model::{
-    AnyModel, Failover, ModelError, ModelErrorKind, ModelHost, Reply, Request,
+    AnyModel, Failover, Model, ModelError, ModelErrorKind, ModelHost, Reply, Request, Streamed,
 };
 use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::sync::{BoxFuture, boxed, unpoisoned};
@@ -89,6 +90,12 @@ impl<'a> Attempt<'a> {
         let mut billing = Billing::new(self.model, request);
         let step = Step::begin(self.run, self.path, &mut billing).await;
         let step = step.map_err(AttemptError::Stopped)?;
+        if media_in(request.messages).next().is_some() {
+            let checked = step.call_sync(|| check_media(self.model, request.messages));
+            checked
+                .unwrap_or_else(|fault| Err(model_error(fault)))
+                .map_err(AttemptError::Failed)?;
+        }
         let mut permits = Vec::new();
         if !self.model.limiters().is_empty() {
             let admitted = boxed(|| self.wait_at_limiters(request)).await;
@@ -165,6 +172,23 @@ impl<'a> Attempt<'a> {
     }
 }
 
+fn check_media(model: &AnyModel, messages: &[Message]) -> Result<(), ModelError> {
+    for media in media_in(messages) {
+        let why = if !model.accepts(media.media_type()) {
+            format!(
+                "model `{}` does not accept this kind of media ({media})",
+                model.name()
+            )
+        } else if !media.is_whole() {
+            format!("only the type and size of an attachment are known ({media})")
+        } else {
+            continue;
+        };
+        return Err(ModelError::new(ModelErrorKind::BadRequest, why));
+    }
+    Ok(())
+}
+
 fn model_error(fault: Fault) -> ModelError {
     match fault {
         Fault::Timeout(limit) => ModelError::new(
@@ -179,8 +203,8 @@ fn model_error(fault: Fault) -> ModelError {
 }
 
 impl ModelHost for Attempt<'_> {
-    fn stream_text(&self, delta: &str) -> Option<BoxFuture<'_, ()>> {
-        self.text.push(delta);
+    fn stream(&self, kind: Streamed, delta: &str) -> Option<BoxFuture<'_, ()>> {
+        self.text.push(kind, delta);
         Some(Box::pin(self.run.delivery.catch_up()?))
     }
 

@@ -142,7 +142,7 @@ impl<'a> ModelCall<'a> {
         };
 
         let info = run.lineage.info();
-        let updates = Updates::new(&run.delivery, self.purpose);
+        let updates = Updates::new(run, template, self.purpose);
         let state = CallState {
             retry: self.settings.retry,
             ..CallState::default()

@@ -11,12 +11,12 @@ use crate::run::exit::Failure;
 use crate::run::history::Conversation;
 use crate::run::step::{Path, Step, StepKind};
 use crate::vocabulary::compaction::{Compaction, Overflow, Shrink, Strategy};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
 use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::message::{Message, check_pairing};
 use crate::vocabulary::model::{AnyModel, ModelError, ModelErrorKind, Purpose};
 use crate::vocabulary::sync::boxed;
-use crate::vocabulary::text::Content;
 
 /// Bounds a custom compaction that frees a little each time. The built-in one frees a share, and
 /// ends far sooner.
@@ -144,6 +144,13 @@ impl ModelCall<'_> {
                 }
                 Err(SendError::Unanswered(again)) => unanswered = *again,
             }
+        }
+        if unanswered
+            .error
+            .all()
+            .all(|error| error.kind() == ModelErrorKind::BadRequest)
+        {
+            conversation.leave_out_unseen_media();
         }
         Err(unanswered.into_failure(self.run))
     }
@@ -325,6 +332,9 @@ fn transcript(messages: &[Message]) -> String {
             Message::Tool(_) => "tool",
         };
         let _ = writeln!(text, "{speaker}: {}", message.content());
+        for media in message.content().media() {
+            let _ = writeln!(text, "{speaker} attached: {media}");
+        }
         for call in message.tool_calls() {
             let _ = writeln!(
                 text,

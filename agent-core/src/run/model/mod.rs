@@ -6,6 +6,7 @@ mod call;
 mod compaction;
 mod failover;
 mod limiting;
+mod partial;
 mod streaming;
 mod template;
 mod trim;

@@ -5,59 +5,122 @@ use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
 
-use crate::run::delivery::{Delivery, emit};
-use crate::vocabulary::model::Purpose;
+use super::RequestTemplate;
+use super::partial::PartialAnswer;
+use crate::run::delivery::emit;
+use crate::run::state::RunState;
+use crate::vocabulary::content::Content;
+use crate::vocabulary::event::EventKind;
+use crate::vocabulary::model::{Purpose, Streamed};
 use crate::vocabulary::sync::unpoisoned;
-use crate::vocabulary::text::Content;
 
 pub(super) trait TextSink: Sync {
     /// An empty `delta` is only a sign of life.
-    fn push(&self, delta: &str);
+    fn push(&self, kind: Streamed, delta: &str);
 
-    /// Voids the text so far.
+    /// Voids the text and reasoning so far.
     fn discard(&self);
 }
 
-/// Emits `message_update` events, if the reply is for the user.
+/// Emits the `*_update` events of a reply, if it is for the user.
 pub(super) struct Updates<'a> {
-    delivery: &'a Arc<Delivery>,
+    run: &'a RunState,
+    template: &'a RequestTemplate,
     purpose: Purpose,
     has_text: AtomicBool,
+    has_reasoning: AtomicBool,
+    /// Made at the first text of a typed answer, if anybody wants `output_update` then.
+    answer: Mutex<Option<Box<PartialAnswer>>>,
 }
 
 impl<'a> Updates<'a> {
-    pub(super) fn new(delivery: &'a Arc<Delivery>, purpose: Purpose) -> Self {
+    pub(super) fn new(run: &'a RunState, template: &'a RequestTemplate, purpose: Purpose) -> Self {
         Self {
-            delivery,
+            run,
+            template,
             purpose,
             has_text: AtomicBool::new(false),
+            has_reasoning: AtomicBool::new(false),
+            answer: Mutex::default(),
         }
     }
-}
 
-impl TextSink for Updates<'_> {
-    fn push(&self, delta: &str) {
-        if !delta.is_empty() && self.purpose.is_for_user() {
-            self.has_text.store(true, Ordering::Relaxed);
-            let discard = false;
+    fn push_text(&self, delta: &str) {
+        let (delivery, discard) = (&self.run.delivery, false);
+        let is_first = !self.has_text.swap(true, Ordering::Relaxed);
+        emit!(
+            delivery,
+            MessageUpdate {
+                delta: delta.into(),
+                discard
+            }
+        );
+        if self.template.output_schema.is_none() {
+            return;
+        }
+        let mut answer = unpoisoned(self.answer.lock());
+        if is_first && self.run.lineage.wants_event(EventKind::OutputUpdate) {
+            *answer = Some(Box::new(PartialAnswer::new(self.template.wraps_output)));
+        }
+        let output = answer.as_mut().and_then(|answer| answer.push(delta));
+        drop(answer);
+        if let Some(output) = output {
             emit!(
-                self.delivery,
-                MessageUpdate {
-                    delta: delta.into(),
+                delivery,
+                OutputUpdate {
+                    output: Arc::new(output),
                     discard
                 }
             );
         }
     }
+}
+
+impl TextSink for Updates<'_> {
+    fn push(&self, kind: Streamed, delta: &str) {
+        match kind {
+            _ if delta.is_empty() || !self.purpose.is_for_user() => {}
+            Streamed::Text => self.push_text(delta),
+            Streamed::Reasoning => {
+                self.has_reasoning.store(true, Ordering::Relaxed);
+                emit!(
+                    self.run.delivery,
+                    ReasoningUpdate {
+                        delta: delta.into(),
+                        discard: false
+                    }
+                );
+            }
+        }
+    }
 
     fn discard(&self) {
-        if self.has_text.swap(false, Ordering::Relaxed) {
-            let delta = Content::default();
+        let (delivery, discard) = (&self.run.delivery, true);
+        if self.has_reasoning.swap(false, Ordering::Relaxed) {
             emit!(
-                self.delivery,
+                delivery,
+                ReasoningUpdate {
+                    delta: Content::default(),
+                    discard
+                }
+            );
+        }
+        if self.has_text.swap(false, Ordering::Relaxed) {
+            emit!(
+                delivery,
                 MessageUpdate {
-                    delta,
-                    discard: true
+                    delta: Content::default(),
+                    discard
+                }
+            );
+        }
+        let answer = unpoisoned(self.answer.lock()).take();
+        if answer.is_some_and(|answer| answer.was_shown()) {
+            emit!(
+                delivery,
+                OutputUpdate {
+                    output: Arc::default(),
+                    discard
                 }
             );
         }
@@ -81,6 +144,7 @@ struct Speakers {
 #[derive(Clone, Default)]
 struct Speaker {
     text: String,
+    reasoning: String,
     last_heard: Option<Instant>,
     is_silent: bool,
 }
@@ -123,12 +187,15 @@ impl<'a> SharedSink<'a> {
         if previous == Some(member) {
             return;
         }
-        let text = state.members[member].text.clone();
+        let Speaker {
+            text, reasoning, ..
+        } = state.members[member].clone();
         drop(state);
         if previous.is_some() {
             self.sink.discard();
         }
-        self.sink.push(&text);
+        self.sink.push(Streamed::Reasoning, &reasoning);
+        self.sink.push(Streamed::Text, &text);
     }
 }
 
@@ -138,10 +205,13 @@ pub(super) struct MemberSink<'a> {
 }
 
 impl TextSink for MemberSink<'_> {
-    fn push(&self, delta: &str) {
+    fn push(&self, kind: Streamed, delta: &str) {
         let mut state = unpoisoned(self.shared.state.lock());
         let speaker = &mut state.members[self.member];
-        speaker.text.push_str(delta);
+        match kind {
+            Streamed::Text => speaker.text += delta,
+            Streamed::Reasoning => speaker.reasoning += delta,
+        }
         speaker.last_heard = Some(Instant::now());
         speaker.is_silent = false;
         let current = state.current;
@@ -149,17 +219,18 @@ impl TextSink for MemberSink<'_> {
         drop(state);
 
         if current == Some(self.member) {
-            self.shared.sink.push(delta);
+            self.shared.sink.push(kind, delta);
         } else if is_free && !delta.is_empty() {
             self.shared.pass_to(self.member);
         } else {
-            self.shared.sink.push("");
+            self.shared.sink.push(kind, "");
         }
     }
 
     fn discard(&self) {
         let mut state = unpoisoned(self.shared.state.lock());
         state.members[self.member].text.clear();
+        state.members[self.member].reasoning.clear();
         let had_sink = state
             .current
             .take_if(|current| *current == self.member)

@@ -4,8 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
+use crate::vocabulary::content::Content;
 use crate::vocabulary::model::Instructions;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::Tools;
 
 pub(crate) struct RequestTemplate {
@@ -13,6 +14,8 @@ pub(crate) struct RequestTemplate {
     /// The library's own part of the prompt, which a patch cannot take away. It may be empty.
     task: Content,
     pub(super) output_schema: Option<Value>,
+    /// The answer is asked for as `{"value": …}`.
+    pub(crate) wraps_output: bool,
     tools: Tools,
     tool_names: Arc<[Name]>,
     size: OnceLock<usize>,
@@ -24,6 +27,7 @@ impl RequestTemplate {
             instructions: Instructions::new(prompt, output_schema.as_ref()),
             task: Content::default(),
             size: OnceLock::new(),
+            wraps_output: false,
             output_schema,
             tool_names: tools.specs().iter().map(|spec| spec.name.clone()).collect(),
             tools,
@@ -43,6 +47,7 @@ impl RequestTemplate {
         let prompt = followed_by(prompt, self.task.text());
         Self {
             task: self.task.clone(),
+            wraps_output: self.wraps_output,
             ..Self::new(prompt, self.output_schema.clone(), self.tools.clone())
         }
     }

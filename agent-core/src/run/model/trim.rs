@@ -3,14 +3,15 @@
 
 use std::ops::Range;
 
-use crate::vocabulary::message::Message;
+use crate::vocabulary::media::Media;
+use crate::vocabulary::message::{Message, media_in};
 
 /// The bytes that a cut result keeps at least.
 const STUB: usize = 200;
 const CUT_MARK: &str = "… (cut to fit the context)";
 
 pub(super) enum Loss {
-    /// The history with some tool results cut.
+    /// The history with some tool results cut, or some media left out.
     Results(Vec<Message>),
     /// These whole turns.
     Turns(Range<usize>),
@@ -28,7 +29,18 @@ pub(super) fn size(messages: &[Message]) -> usize {
     messages
         .iter()
         .map(|message| 1 + message.content().text().len() + calls(message))
+        .chain(media_in(messages).map(media_size))
         .sum()
+}
+
+/// Providers scale an image to about 1,600 tokens. A PDF's pages are not counted, so its bytes must
+/// do.
+fn media_size(media: &Media) -> usize {
+    const IMAGE: usize = 6_400;
+    match media.size() {
+        Some(bytes) if !media.is_image() => IMAGE.max(bytes / 16),
+        _ => IMAGE,
+    }
 }
 
 /// A rough count, for text that no provider has counted yet.
@@ -42,7 +54,10 @@ pub(super) fn next_loss(messages: &[Message], input_at: usize) -> Option<Loss> {
         (input_at..messages.len()).filter(|place| matches!(messages[*place], Message::Assistant(_)))
     };
     let latest = replies().next_back().unwrap_or(messages.len());
-    let cut_latest = || cut(messages, latest..messages.len(), |length| length / 3);
+    let cut_latest = || {
+        drop_media(messages, latest..messages.len(), input_at)
+            .or_else(|| cut(messages, latest..messages.len(), |length| length / 3))
+    };
     let drop_turns = || {
         // Earlier runs go from their user's message on, so that the history still begins with one.
         let runs = (1..=input_at).filter(|place| matches!(messages[*place], Message::User(_)));
@@ -54,7 +69,8 @@ pub(super) fn next_loss(messages: &[Message], input_at: usize) -> Option<Loss> {
         let later_turns = replies().filter(|place| *place > start);
         oldest_half(messages, 0, runs).or_else(|| oldest_half(messages, start, later_turns))
     };
-    cut(messages, 0..latest, |_| STUB)
+    drop_media(messages, 0..latest, input_at)
+        .or_else(|| cut(messages, 0..latest, |_| STUB))
         .or_else(|| {
             (size(&messages[latest..]) > size(messages) / 2)
                 .then(cut_latest)
@@ -62,6 +78,19 @@ pub(super) fn next_loss(messages: &[Message], input_at: usize) -> Option<Loss> {
         })
         .or_else(drop_turns)
         .or_else(cut_latest)
+}
+
+/// What the user gave in this run stays.
+fn drop_media(messages: &[Message], among: Range<usize>, input_at: usize) -> Option<Loss> {
+    let mut lighter = None;
+    for place in among.filter(|place| *place < input_at || !messages[*place].is_from_user()) {
+        let content = messages[place].content();
+        if !content.media().is_empty() {
+            lighter.get_or_insert_with(|| messages.to_vec())[place]
+                .replace_content(content.with_media_left_out("to fit the context"));
+        }
+    }
+    lighter.map(Loss::Results)
 }
 
 fn cut(messages: &[Message], among: Range<usize>, keep: impl Fn(usize) -> usize) -> Option<Loss> {

@@ -76,7 +76,7 @@ pub(crate) async fn run_hooks<S: Pending + Stored>(
             Ok(Decision(Choice::Replace(whole))) => pending.replace(whole).map_err(bad_patch),
             Ok(Decision(Choice::PatchResult { patch, is_error })) => {
                 pending.set_is_error(is_error);
-                pending.apply(patch).map_err(bad_patch)
+                pending.replace(patch).map_err(bad_patch)
             }
             Err(fault) => match fault.cause().and_then(|cause| cause.downcast_ref()) {
                 Some(&TimedOut(limit)) => Err(Fault::Timeout(limit)),

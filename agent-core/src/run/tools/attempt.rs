@@ -11,9 +11,9 @@ use crate::run::spans::Trace;
 use crate::run::state::RunState;
 use crate::run::step::{Effect, Path, Refusal, Step, StepKind, run_hooks};
 use crate::slots::hook_inputs::PendingCall;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::event::Outcome;
 use crate::vocabulary::message::{Message, ToolCall};
-use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::{DynTool, Earlier, ToolContext, ToolError, ToolFailure, ToolSpec};
 
 #[derive(Clone)]

@@ -18,10 +18,11 @@ use crate::run::join::Siblings;
 use crate::run::step::{Path, Recovering, Refusal, Step};
 use crate::slots::hook_inputs::PendingCall;
 use crate::slots::notices::{KnowledgeUse, ToolUse};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::json;
 use crate::vocabulary::message::{ABANDONED, HOOK_BROKE, ToolCall, ToolResult};
 use crate::vocabulary::sync::boxed;
-use crate::vocabulary::text::{Content, quoted_list};
+use crate::vocabulary::text::quoted_list;
 use crate::vocabulary::tool::{DynTool, ToolError, ToolFailureKind, ToolSpec, Tools};
 
 pub(super) struct Call<'a> {
@@ -299,7 +300,7 @@ impl<'a> Call<'a> {
         let arguments = &self.attempt.arguments;
         if *arguments != self.asked {
             let note = format!("(The arguments were changed. The call was made with {arguments})");
-            content = format!("{content}\n\n{note}").into();
+            content = content.patched(format!("{content}\n\n{note}").into());
         }
         self.record(content, is_error);
     }

@@ -1,6 +1,6 @@
 //! Cutting a result that is over its tool's `max_output`.
 
-use crate::vocabulary::text::Content;
+use crate::vocabulary::content::Content;
 
 /// The mark counts against `limit`, unless that would leave the text under half of it.
 pub(super) fn cut_middle(content: Content, limit: usize) -> Content {
@@ -22,7 +22,7 @@ pub(super) fn cut_middle(content: Content, limit: usize) -> Content {
     ]
     .concat();
     if cut.len() < text.len() {
-        cut.into()
+        content.patched(cut.into())
     } else {
         content
     }

@@ -11,9 +11,9 @@ use crate::run::delivery::emit;
 use crate::run::join::Siblings;
 use crate::run::step::{Recovering, Step};
 use crate::slots::recovery::Action;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::event::RecoveryAction;
 use crate::vocabulary::sync::boxed;
-use crate::vocabulary::text::Content;
 use crate::vocabulary::tool::{ToolFailure, ToolFailureKind};
 
 pub(super) enum Plan {

@@ -14,8 +14,9 @@ use crate::run::step::{Recovering, Refusal, Step, run_hooks};
 use crate::slots::handler::Handler;
 use crate::slots::hook_inputs::PendingResult;
 use crate::slots::recovery::Action;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{AgentError, ErrorKind, Fault, Suppressed, describe};
-use crate::vocabulary::text::{Content, one_line};
+use crate::vocabulary::text::one_line;
 use crate::vocabulary::tool::{ToolFailure, ToolFailureKind};
 
 pub(super) struct Unjudged<T>(T);

@@ -3,10 +3,11 @@ use std::fmt;
 
 use super::{Cause, Fault, Stage};
 use crate::vocabulary::budget::Limit;
+use crate::vocabulary::content::Content;
 use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::message::HistoryError;
 use crate::vocabulary::model::ModelError;
-use crate::vocabulary::text::{Content, Name, one_line, quoted_list};
+use crate::vocabulary::text::{Name, one_line, quoted_list};
 use crate::vocabulary::tool::ToolFailure;
 
 /// Why a run failed, with the details.

@@ -1,6 +1,7 @@
 //! What a run reports of itself.
 
 mod details;
+mod media_keys;
 mod payload;
 
 pub use details::{ModelErrorRecord, Outcome, RecoveryAction, ToolResults};
@@ -70,6 +71,7 @@ impl Serialize for Event {
             Value::Object(fields) => fields,
             _ => Map::new(),
         };
+        media_keys::split(&mut payload);
         if self.kind() != EventKind::EventsLost
             && let Value::Object(ids) =
                 serde_json::to_value(&self.run).map_err(ser::Error::custom)?
@@ -90,8 +92,9 @@ impl<'de> Deserialize<'de> for Event {
         let Wire {
             event,
             seq,
-            payload,
+            mut payload,
         } = Wire::deserialize(deserializer)?;
+        media_keys::join(&mut payload);
         let fields = Value::Object(payload);
         let run = RunInfo::deserialize(&fields).map_err(de::Error::custom)?;
         let tagged = Value::from_iter([("event", event.as_str().into()), ("payload", fields)]);

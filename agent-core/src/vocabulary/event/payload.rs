@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::details::{ModelErrorRecord, Outcome, RecoveryAction, ToolResults};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::ErrorRecord;
 use crate::vocabulary::hook_kind::HookKind;
+use crate::vocabulary::media::outline;
 use crate::vocabulary::message::{AssistantMessage, Message};
 use crate::vocabulary::model::Purpose;
 use crate::vocabulary::name_table::name_table;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::ToolFailureKind;
 use crate::vocabulary::usage::Usage;
 
@@ -55,7 +57,7 @@ events! {
     /// A turn began: one model call, with the tool calls that it asks for.
     TurnStart = "turn_start" {
         /// The user text that this turn added to the history, after the `input` hooks.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "outline")]
         input: Option<Content>,
         /// The system prompt, before the `model_request` hooks. It is given when it is first used
         /// in a run.
@@ -65,17 +67,17 @@ events! {
         #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
         tools: Arc<[Name]>,
         /// The messages from the inbox that follow that text, after the `input` hooks.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "outline")]
         inbox: Vec<Content>,
         /// The messages that the run starts from, on its first turn, if the caller gave or edited
         /// them.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "outline")]
         history: Option<Arc<Vec<Message>>>,
     }
     /// A turn ended.
     TurnEnd = "turn_end" {
         /// What the model is told of its calls, after the `tool_result` hooks.
-        #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+        #[serde(default, skip_serializing_if = "<[_]>::is_empty", serialize_with = "outline")]
         results: ToolResults,
     }
     /// A model failed or stayed silent, and its fallback is asked.
@@ -134,7 +136,7 @@ events! {
         /// How it ended.
         outcome: Outcome,
         /// Its result, after the `tool_result` hooks.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "outline")]
         content: Option<Content>,
     }
     /// An attempt at a tool call failed, and this is what is done about it.
@@ -173,9 +175,9 @@ events! {
         messages_before: usize,
         /// Messages after.
         messages_after: usize,
-        /// Bytes of text before.
+        /// Bytes of text before, with an allowance for media.
         bytes_before: usize,
-        /// Bytes of text after.
+        /// The same, after.
         bytes_after: usize,
         /// The overflow, as the server told of it, or in our own words if this is `ahead`.
         error: ModelErrorRecord,
@@ -264,5 +266,24 @@ events! {
         model: Name,
         /// How long it waited, in milliseconds, until its turn came or the run ended.
         waited_ms: u64,
+    }
+    /// More of a typed answer has streamed in, or what came so far is void.
+    OutputUpdate = "output_update" {
+        /// The JSON so far, closed into a valid value. A later one only adds to it. The `output`
+        /// hooks have not seen it, and it may not parse as the output type yet.
+        #[serde(default)]
+        output: Arc<Value>,
+        /// The attempt failed: throw away the output of this turn so far.
+        #[serde(default)]
+        discard: bool,
+    }
+    /// A streaming model sent more of its reasoning, or the reasoning so far is void.
+    ReasoningUpdate = "reasoning_update" {
+        /// The new text. No hook has seen it.
+        #[serde(default)]
+        delta: Content,
+        /// The attempt failed: throw away the reasoning of this turn so far.
+        #[serde(default)]
+        discard: bool,
     }
 }

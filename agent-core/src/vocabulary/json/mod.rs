@@ -1,10 +1,12 @@
 //! The JSON that a model writes: its size, and the mistakes that its schema shows.
 
+mod closer;
 mod coerce;
 mod shape;
 mod stray;
 mod weight;
 
+pub(crate) use closer::Closer;
 pub(crate) use coerce::{coerce, may_need_coercion};
 pub(crate) use shape::describes_object;
 pub(crate) use stray::{ArgumentType, find_stray_key, has_optional_property};

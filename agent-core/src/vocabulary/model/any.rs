@@ -10,6 +10,8 @@ use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
 trait DynModel: Send + Sync {
+    fn accepts_type(&self, media_type: &str) -> bool;
+
     fn complete_boxed<'a>(
         &'a self,
         request: Request<'a>,
@@ -17,6 +19,10 @@ trait DynModel: Send + Sync {
 }
 
 impl<M: Model> DynModel for M {
+    fn accepts_type(&self, media_type: &str) -> bool {
+        self.accepts(media_type)
+    }
+
     fn complete_boxed<'a>(
         &'a self,
         request: Request<'a>,
@@ -138,6 +144,10 @@ impl Model for AnyModel {
 
     fn provider(&self) -> &str {
         &self.provider
+    }
+
+    fn accepts(&self, media_type: &str) -> bool {
+        self.model.accepts_type(media_type)
     }
 }
 

@@ -100,4 +100,10 @@ impl Model for Failover {
     fn provider(&self) -> &str {
         self.members[0].model.provider()
     }
+
+    fn accepts(&self, media_type: &str) -> bool {
+        self.members
+            .iter()
+            .any(|member| member.model.accepts(media_type))
+    }
 }

@@ -17,7 +17,7 @@ pub(crate) use failover::Member;
 pub use limiter::Limiter;
 pub(crate) use limiter::{Joined, Permit};
 pub use reply::Reply;
-pub(crate) use request::{Instructions, ModelHost};
+pub(crate) use request::{Instructions, ModelHost, Streamed};
 pub use request::{Purpose, Request};
 
 use super::cost::Price;
@@ -58,6 +58,14 @@ pub trait Model: Send + Sync + 'static {
     /// The provider's name, for spans.
     fn provider(&self) -> &str {
         "custom"
+    }
+
+    /// Whether the model can be sent [`Media`](crate::Media) of this type, such as `image/png`. A
+    /// request with any other fails before `complete` is called. It is false by default, so that a
+    /// model which reads only text drops nothing in silence. A wrapper should forward it.
+    fn accepts(&self, media_type: &str) -> bool {
+        let _ = media_type;
+        false
     }
 
     /// This model, with `fallback` to take over whenever it fails. They may be of different
@@ -105,5 +113,9 @@ impl<M: Model> Model for Arc<M> {
 
     fn provider(&self) -> &str {
         M::provider(self)
+    }
+
+    fn accepts(&self, media_type: &str) -> bool {
+        M::accepts(self, media_type)
     }
 }

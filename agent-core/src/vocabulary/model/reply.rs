@@ -3,8 +3,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::vocabulary::content::Content;
 use crate::vocabulary::message::{AssistantMessage, ProviderData, ToolCall};
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 use crate::vocabulary::usage::Usage;
 
 /// A model's whole reply. One with no tool calls is the answer.
@@ -26,7 +27,7 @@ impl Reply {
     /// A reply that says `text`.
     pub fn text(text: impl Into<Content>) -> Self {
         AssistantMessage {
-            content: text.into(),
+            content: text.into().text_only(),
             ..AssistantMessage::default()
         }
         .into()

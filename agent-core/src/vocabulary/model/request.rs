@@ -3,11 +3,12 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{AnyModel, Failover, ModelError, Reply};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::message::Message;
 use crate::vocabulary::name_table::name_table;
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::sync::BoxFuture;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::ToolSpec;
 
 /// The system prompt, with and without the description of the output.
@@ -57,10 +58,16 @@ impl Purpose {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Streamed {
+    Text,
+    Reasoning,
+}
+
 /// What the run does for a model while it answers.
 pub(crate) trait ModelHost: Sync {
     /// Gives what the model must wait for before it streams any more, if anything.
-    fn stream_text(&self, delta: &str) -> Option<BoxFuture<'_, ()>>;
+    fn stream(&self, kind: Streamed, delta: &str) -> Option<BoxFuture<'_, ()>>;
 
     fn fail_over<'a>(
         &'a self,
@@ -137,12 +144,19 @@ impl<'a> Request<'a> {
         self.first_turn
     }
 
-    /// Passes a piece of the reply to subscribers as a `message_update` event. The
-    /// [`Reply`](crate::Reply) must still hold the whole text.
+    /// Passes a piece of the reply to subscribers as a `message_update` event, and for a typed
+    /// answer as `output_update`. The [`Reply`](crate::Reply) must still hold the whole text.
     ///
     /// An empty piece makes no event, and tells a [`Failover`] that the model is not silent.
     pub async fn stream_text(&self, delta: &str) {
-        if let Some(delivery) = self.host.stream_text(delta) {
+        if let Some(delivery) = self.host.stream(Streamed::Text, delta) {
+            delivery.await;
+        }
+    }
+
+    /// Passes a piece of the model's reasoning to subscribers as a `reasoning_update` event.
+    pub async fn stream_reasoning(&self, delta: &str) {
+        if let Some(delivery) = self.host.stream(Streamed::Reasoning, delta) {
             delivery.await;
         }
     }

@@ -11,17 +11,21 @@ use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::{DynTool, ToolContext, ToolError, ToolSpec, Tools};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
 use crate::vocabulary::json::ArgumentType;
+use crate::vocabulary::media::{Media, without_stray_base64};
 use crate::vocabulary::schema::{accepts, read_value, schema_of};
 use crate::vocabulary::sync::BoxFuture;
-use crate::vocabulary::text::Content;
 
-/// Strings pass as plain text, and everything else as JSON.
+/// Strings pass as plain text, and everything else as JSON, with any media in it beside that.
 pub(crate) fn content_of<T: Serialize + 'static>(value: &T) -> Result<Content, serde_json::Error> {
     let any: &dyn Any = value;
     if let Some(content) = any.downcast_ref::<Content>() {
         return Ok(content.clone());
+    }
+    if let Some(media) = any.downcast_ref::<Media>() {
+        return Ok(Content::from(media.marker(1)).with(media.clone()));
     }
     match any
         .downcast_ref::<String>()
@@ -32,10 +36,10 @@ pub(crate) fn content_of<T: Serialize + 'static>(value: &T) -> Result<Content, s
         None => {
             // A short result then needs no allocation.
             let mut json = SmallVec::<[u8; 128]>::new();
-            serde_json::to_writer(&mut json, value)?;
-            str::from_utf8(&json)
-                .map(Content::from)
-                .map_err(serde::ser::Error::custom)
+            let (written, media) = Media::collect(|| serde_json::to_writer(&mut json, value));
+            written?;
+            let json = str::from_utf8(&json).map_err(serde::ser::Error::custom)?;
+            Ok(Content::from(&*without_stray_base64(json)).with_all(media))
         }
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Call, ToolBody, ToolSpec, Tools};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
-use crate::vocabulary::text::Content;
 
 /// Text that is loaded only when the model asks for it.
 ///

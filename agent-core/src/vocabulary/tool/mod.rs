@@ -21,10 +21,11 @@ use serde_json::Value;
 pub(crate) use set::DynTool;
 pub use set::Tools;
 
+use super::content::Content;
 use super::json::{ArgumentType, find_stray_key, has_optional_property};
 use super::message::Message;
 use super::run_info::{RunInfo, run_accessors};
-use super::text::{Content, Name};
+use super::text::Name;
 
 /// Something that a model can call. Most tools come from a `tool` clause or a [`FnTool`]; implement
 /// this for one whose schema is known only at run time.

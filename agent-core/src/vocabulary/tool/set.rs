@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Tool, ToolContext, ToolError, ToolSpec};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::sync::BoxFuture;
-use crate::vocabulary::text::{Content, Name};
+use crate::vocabulary::text::Name;
 
 pub(crate) trait DynTool: Send + Sync {
     fn call_boxed<'a>(

@@ -236,3 +236,31 @@ async fn a_hook_file_pages_on_an_extension_that_stays_down() {
     agent.run("go").await.unwrap_err();
     assert_has(sample.lines("page").concat(), r#""extension":"sample""#);
 }
+
+#[tokio::test]
+async fn an_extension_sees_the_type_and_size_of_media_and_can_remove_it_but_not_add_any() {
+    let outline = json!({"media_type": "image/png", "size": 14});
+    let forged = json!({"media_type": "image/gif", "media_base64": PNG_BASE64});
+    let user = |media| json!({"messages": [{"role": "user", "content": "new", "media": media}]});
+    for (hook, patch, kept) in [
+        ("input", json!({"text": "new"}), vec![png()]),
+        ("input", json!({"text": "new", "media": [forged]}), vec![]),
+        ("context", user(json!([forged, outline])), vec![png()]),
+        ("context", user(json!([])), vec![]),
+    ] {
+        let sample = Sample::answering(hook, json!({"action": "modify", "patch": patch}));
+        let model = script().say("done");
+        let run = looking(model.clone()).run(Content::from("old").with(png()));
+        run.attach(sample.spawn().await).await.unwrap();
+        let sent = &model.requests()[0].messages[0];
+        assert_eq!(
+            (sent.content().text(), sent.content().media()),
+            ("new", &*kept)
+        );
+        let heard = sample.lines("heard").concat();
+        assert!(
+            heard.contains(r#""size":14"#) && !heard.contains(PNG_BASE64),
+            "{heard}"
+        );
+    }
+}

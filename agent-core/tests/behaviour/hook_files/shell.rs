@@ -110,3 +110,31 @@ async fn p2_a_failed_action_is_suppressed_and_the_next_still_runs() {
         "hooks.toml:4 failed: the command exited with 3: full",
     );
 }
+
+#[tokio::test]
+async fn an_action_gets_content_as_a_string_with_the_type_and_size_of_its_media() {
+    let folder = Folder::new();
+    let file = folder.0.path().join("heard");
+    let events = [
+        "input",
+        "model_request",
+        "tool_result",
+        "post_tool_use",
+        "tool_execution_end",
+    ];
+    let hooks = events.map(|event| shell(event, &format!("(cat; echo) >> {}", file.display())));
+    let agent = looking(script().call("look", json!({})).say("done"));
+    agent
+        .run(png().into())
+        .attach(folder.load(hooks.concat()).unwrap())
+        .await
+        .unwrap();
+
+    let heard = folder.read("heard");
+    let contexts: Vec<_> = heard.lines().filter(|line| !line.is_empty()).collect();
+    assert_eq!(contexts.len(), 6);
+    for context in contexts {
+        assert_has(context, r#""media":[{"media_type":"image/png","size":14}]"#);
+        assert!(!context.contains(r#""content":{"#), "{context}");
+    }
+}

@@ -4,6 +4,7 @@
 mod cli;
 #[cfg(unix)]
 mod disk;
+mod media;
 mod replay;
 mod shaped;
 
@@ -50,6 +51,15 @@ impl Scratch {
             .unwrap()
             .write_all(text.as_bytes())
             .unwrap();
+    }
+
+    #[cfg(feature = "cli")]
+    fn report(&self) -> String {
+        let page = self.path.with_extension("html");
+        let mut agentctl = std::process::Command::new(env!("CARGO_BIN_EXE_agentctl"));
+        agentctl.arg("report").arg(&self.path).arg("-o").arg(&page);
+        assert!(agentctl.output().unwrap().status.success());
+        std::fs::read_to_string(page).unwrap()
     }
 
     fn events(&self) -> Vec<Event> {

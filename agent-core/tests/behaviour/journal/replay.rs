@@ -178,10 +178,10 @@ async fn what_cannot_be_replayed_says_why() {
             words,
         );
     }
-    scratch.add("{\"version\": 2}\n");
+    scratch.add("{\"version\": 99}\n");
     assert_has(
         Replay::load(&scratch.path, error.id()).unwrap_err(),
-        "format version 2",
+        "format version 99",
     );
 }
 

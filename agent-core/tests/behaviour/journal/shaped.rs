@@ -130,15 +130,7 @@ async fn the_report_page_shows_cost_waits_and_the_inbox() {
     let unpriced: Chat = agent! { model script().reply(Reply::text("hi").usage(Usage::new(1, 1))) };
     unpriced.run("go").attach(scratch.journal()).await.unwrap();
 
-    let page = scratch.path.with_extension("html");
-    let mut agentctl = std::process::Command::new(env!("CARGO_BIN_EXE_agentctl"));
-    agentctl
-        .arg("report")
-        .arg(&scratch.path)
-        .arg("-o")
-        .arg(&page);
-    assert!(agentctl.output().unwrap().status.success());
-    let page = std::fs::read_to_string(page).unwrap();
+    let page = scratch.report();
     for part in [
         "They cost <strong>$0.0006</strong>, without 1 that used a model with no price.",
         "tokens 300 · $0.0003",

@@ -136,6 +136,32 @@ async fn what_is_not_text_is_named_and_its_base64_left_out() {
 }
 
 #[tokio::test]
+async fn with_media_an_image_and_a_binary_resource_reach_the_model() {
+    let sample = Scripted::new();
+    let blob =
+        json!({"uri": "file:///a.pdf", "mimeType": "application/pdf", "blob": pdf().base64()});
+    let result = json!({"content": [
+        {"type": "text", "text": "words"},
+        {"type": "image", "data": PNG_BASE64, "mimeType": "image/png"},
+        {"type": "image", "data": "not base64", "mimeType": "image/png"},
+        {"type": "resource", "resource": blob},
+    ]});
+    let tools = sample.spawn().await.with_media().tools();
+    let report = call(tools, "act", giving(result), Listeners::new()).await;
+    let content = results(&report.messages)[0].content();
+    assert_eq!(content.media(), [png(), pdf()]);
+    assert_eq!(
+        content.text().lines().collect::<Vec<_>>(),
+        [
+            "words",
+            "[attachment 1: image/png]",
+            "(an image of type image/png is left out)",
+            "[attachment 2: application/pdf]"
+        ]
+    );
+}
+
+#[tokio::test]
 async fn a_request_for_more_input_is_no_result() {
     let sample = Scripted::new().set("ON_DISCOVER", "discovered");
     let server = sample.spawn().await;

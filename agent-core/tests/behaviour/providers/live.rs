@@ -368,3 +368,13 @@ async fn a_server_killed_mid_stream_gives_an_error_or_a_failover_and_never_half_
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs llama.cpp with a vision model"]
+async fn a_vision_model_reads_a_receipt() {
+    let receipt = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/receipts/cafe.png");
+    let receipt = agent_core::Media::read(receipt).unwrap();
+    let question = Content::from("What is the total on this receipt?").with(receipt);
+    let agent = agent! { "reader": Content -> String; model live("LIVE_VISION_URL") };
+    assert_has(agent.run(question).await.unwrap(), "7.75");
+}

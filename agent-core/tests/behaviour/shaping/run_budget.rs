@@ -34,15 +34,15 @@ async fn a_runs_budget_tightens_the_agents_for_that_run_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_runs_budget_loosens_neither_a_setting_nor_a_default() {
+async fn a_runs_budget_replaces_a_default_and_never_loosens_a_setting() {
     let more = Budget::new().turns(100).repairs(9);
     let set = looping(Budget::new().turns(6)).run("go").budget(more);
     assert_eq!(limit_of(set).await, Limit::Turns(6));
     let default = looping(Budget::new()).named("desk").run("go").budget(more);
-    assert_eq!(limit_of(default).await, Limit::Turns(25));
+    assert_eq!(limit_of(default).await, Limit::Turns(100));
 
     let counter = agent! { "count": &str -> u8; model script().say("many").repeat() };
-    assert_eq!(counter.run("go").budget(more).report().await.turns, 3);
+    assert_eq!(counter.run("go").budget(more).report().await.turns, 10);
     let none = Budget::new().repairs(0);
     assert_eq!(
         counter

@@ -238,13 +238,14 @@ fn act(world: &World) -> Tools {
             pass: u64,
             is_offered: Option<bool>,
             #[context] cx: &ToolContext,
-        ) -> Result<String, BoxError> {
+        ) -> Result<Content, BoxError> {
             note_execution(&world, pass, is_offered, cx);
             let done = world.misbehave(3, Part::Tool).await;
             if world.one_in(30) {
                 cx.context::<CancellationToken>().unwrap().cancel();
             }
-            done.map(|()| PASSWORD.repeat(100))
+            let text = Content::from(PASSWORD.repeat(100));
+            done.map(|()| if world.one_in(4) { text.with(png()) } else { text })
         }
     }
 }

@@ -118,8 +118,13 @@ impl World {
 }
 
 impl Model for World {
+    fn accepts(&self, _: &str) -> bool {
+        !self.one_in(20)
+    }
+
     async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
-        request.stream_text("a start").await;
+        request.stream_reasoning("hm").await;
+        request.stream_text("[\"a start").await;
         if self.misbehave(3, Part::Other).await.is_err() {
             let error = &self.model_errors[self.roll(self.model_errors.len() as u64) as usize];
             return Err(error.clone().with_usage(self.bill()));

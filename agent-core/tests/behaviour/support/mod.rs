@@ -9,7 +9,7 @@ pub mod server;
 use std::sync::{Arc, Mutex};
 
 use agent_core::prelude::*;
-use agent_core::{Events, ToolResult};
+use agent_core::{Events, Media, ToolResult};
 
 pub type Chat = Agent<&'static str, String>;
 
@@ -257,4 +257,24 @@ pub async fn all_of(mut events: Events) -> Vec<Event> {
         all.push(event);
     }
     all
+}
+
+/// The base64 of `png()`.
+pub const PNG_BASE64: &str = "iVBORw0KGgpwaXhlbHM=";
+
+pub fn png() -> Media {
+    Media::new(*b"\x89PNG\r\n\x1a\npixels", "image/png")
+}
+
+pub fn pdf() -> Media {
+    Media::new(*b"%PDF-1.4 pages", "application/pdf")
+}
+
+/// An agent whose input may have media, and whose tool `look` gives `png()`.
+pub fn looking(model: impl Model) -> Agent<Content, String> {
+    agent! {
+        model model;
+        /// Take a screenshot.
+        tool look() -> Media { png() }
+    }
 }

@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 pub struct Canned {
     status: u16,
     headers: Vec<(String, String)>,
-    body: Vec<u8>,
+    pub body: Vec<u8>,
     piece: usize,
     ending: Ending,
 }

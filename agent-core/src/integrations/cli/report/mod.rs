@@ -11,7 +11,9 @@ use timeline::Timeline;
 
 use super::line;
 use super::scan::{Filter, scan, time_of};
+use crate::integrations::journal;
 use crate::integrations::journal::file::open_private;
+use crate::vocabulary::media::MediaTable;
 use crate::{BoxError, Cost, EventKind, Name, Outcome, Stage};
 
 #[derive(clap::Args)]
@@ -82,6 +84,7 @@ impl Command {
             .enumerate()
             .map(|(place, timeline)| (timeline.run.run_id.clone(), (place, 0)));
         let mut followed: HashMap<Name, (usize, usize)> = roots.collect();
+        let mut media = MediaTable::default();
         scan(&self.file, |head, reader| {
             let outer = head
                 .payload
@@ -93,7 +96,7 @@ impl Command {
                 .copied()
                 .or(outer.map(|(place, depth)| (*place, depth + 1)));
             if let Some(((place, depth), event)) =
-                found.and_then(|found| Some((found, reader.event()?)))
+                found.and_then(|found| Some((found, reader.event(&mut media)?)))
             {
                 timelines[place].add(&event, time_of(&head), depth);
                 if head.event == EventKind::AgentEnd && depth > 0 {
@@ -104,6 +107,16 @@ impl Command {
             }
             Ok(())
         })?;
+
+        let mut room = page::MAX_IMAGES_BYTES;
+        media.0.retain(|_, media| {
+            let size = media
+                .size()
+                .filter(|size| media.is_image() && *size <= page::MAX_IMAGE_BYTES.min(room));
+            room -= size.unwrap_or(0);
+            size.is_some()
+        });
+        journal::media::load(&self.file, &media)?;
 
         // The page quotes the journal, so it is as private.
         let file = open_private(

@@ -6,6 +6,13 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Totals;
 use super::timeline::{Row, Timeline};
+use crate::Media;
+
+/// Larger images are only named.
+pub(super) const MAX_IMAGE_BYTES: usize = 256 << 10;
+pub(super) const MAX_IMAGES_BYTES: usize = 8 << 20;
+/// These can hold no script, whatever their bytes are.
+const SHOWN_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) fn page(totals: &Totals, timelines: &[Timeline]) -> Markup {
     let failures: usize = totals.by_stage.values().sum();
@@ -18,7 +25,7 @@ pub(super) fn page(totals: &Totals, timelines: &[Timeline]) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy"
-                    content="default-src 'none'; style-src 'unsafe-inline'";
+                    content="default-src 'none'; img-src data:; style-src 'unsafe-inline'";
                 title { "Agent runs" }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
@@ -119,7 +126,22 @@ fn row(row: &Row, whole: Duration) -> Markup {
             }
             td.track { span.bar.(row.kind).failed[row.failed] style=(place) {} }
             td.number.quiet { @if !length.is_zero() { (format!("{length:.0?}")) } }
-            td.detail.failed[row.failed] { (row.detail) }
+            td.detail.failed[row.failed] {
+                (row.detail)
+                @for media in &row.media { (attachment(media)) }
+            }
+        }
+    }
+}
+
+fn attachment(media: &Media) -> Markup {
+    let media_type = media.media_type();
+    html! {
+        div.quiet {
+            @if let Some(base64) = media.base64().filter(|_| SHOWN_TYPES.contains(&media_type)) {
+                img alt="" src={ "data:" (media_type) ";base64," (base64) };
+            }
+            (media)
         }
     }
 }

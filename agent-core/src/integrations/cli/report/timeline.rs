@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use crate::integrations::cli::scan::Summary;
 use crate::vocabulary::text::shortened;
-use crate::{ErrorRecord, Event, ModelErrorRecord, Outcome, Payload};
+use crate::{Content, ErrorRecord, Event, Media, ModelErrorRecord, Outcome, Payload};
 
 const MAX_ROWS: usize = 200;
 const MAX_CHARS: usize = 300;
+const MAX_MEDIA: usize = 8;
 
 pub(super) struct Row {
     /// Its kind, which is also its class in the page.
@@ -19,6 +20,7 @@ pub(super) struct Row {
     pub(super) failed: bool,
     pub(super) name: String,
     pub(super) detail: String,
+    pub(super) media: Vec<Media>,
 }
 
 pub(super) struct Timeline {
@@ -79,10 +81,10 @@ impl Timeline {
                     );
                 }
                 if let Some(input) = input {
-                    at.point("input", "", input);
+                    at.said("input", input);
                 }
                 for message in inbox {
-                    at.point("inbox", "", message);
+                    at.said("inbox", message);
                 }
                 at.begin("model", "model", &turn, "");
             }
@@ -169,6 +171,12 @@ impl Timeline {
                     *outcome != Outcome::Success,
                     format_args!("→ {result}"),
                 );
+                if let Some(content) = content
+                    .as_ref()
+                    .filter(|content| !content.media().is_empty())
+                {
+                    at.point_with("media", "", content.media());
+                }
             }
             Payload::ToolRecovery {
                 action,
@@ -247,7 +255,20 @@ impl At<'_> {
             failed,
             name: cut(name),
             detail: cut(detail),
+            media: Vec::new(),
         });
+    }
+
+    fn said(&mut self, kind: &'static str, content: &Content) {
+        self.point_with(kind, content.text(), content.media());
+    }
+
+    fn point_with(&mut self, kind: &'static str, detail: &str, media: &[Media]) {
+        let place = self.timeline.rows.len();
+        self.point(kind, "", detail);
+        if let Some(row) = self.timeline.rows.get_mut(place) {
+            row.media = media.iter().take(MAX_MEDIA).cloned().collect();
+        }
     }
 
     fn begin(&mut self, kind: &'static str, key: &str, name: &str, detail: impl ToString) {

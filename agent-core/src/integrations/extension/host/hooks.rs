@@ -12,9 +12,11 @@ use crate::integrations::extension::wire::hook::{
     CallInput, CallPatch, Hook, HookParams, MessagesInput, PromptInput, ResultInput, ResultPatch,
     TextInput, Verdict,
 };
+use crate::integrations::extension::wire::media;
 use crate::integrations::extension::wire::messages::{List, Shape, plain};
 use crate::integrations::extension::wire::methods::Tier;
 use crate::vocabulary::error::TimedOut;
+
 use crate::{
     BoxError, Content, Decision, Handler, Listeners, PendingCall, PendingInput, PendingOutput,
     PendingRequest, PendingResult, RequestPatch, Value,
@@ -56,20 +58,34 @@ pub(super) fn handler(extension: &Extension, hook: Hook) -> Listeners {
 async fn input(extension: Extension, pending: PendingInput) -> Asked<Content> {
     let input = TextInput {
         text: pending.text().to_owned(),
+        media: media::shown(pending.content()),
     };
-    ask(&extension, Hook::Input, input, |TextInput { text }| {
-        Ok(Decision::patch(text))
-    })
+    ask(
+        &extension,
+        Hook::Input,
+        input,
+        |TextInput { text, media }| {
+            Ok(Decision::replace_content(media::patched(
+                pending.content(),
+                &text,
+                media,
+            )))
+        },
+    )
     .await
 }
 
 async fn output(extension: Extension, pending: PendingOutput) -> Asked<Content> {
     let input = TextInput {
         text: pending.text().to_owned(),
+        media: None,
     };
-    ask(&extension, Hook::MessageEnd, input, |TextInput { text }| {
-        Ok(Decision::patch(text))
-    })
+    ask(
+        &extension,
+        Hook::MessageEnd,
+        input,
+        |TextInput { text, .. }| Ok(Decision::patch(text)),
+    )
     .await
 }
 
@@ -150,15 +166,24 @@ async fn tool_result(extension: Extension, result: PendingResult) -> Asked<Conte
         tool,
         arguments,
         content: result.text().to_owned(),
+        media: media::shown(result.content()),
         is_error: result.is_error(),
     };
     let patch = |patch: ResultPatch| {
         // A misspelt field must not pass for a redaction.
-        if patch.content.is_none() && patch.is_error.is_none() && patch.details.is_none() {
+        if patch.content.is_none()
+            && patch.media.is_none()
+            && patch.is_error.is_none()
+            && patch.details.is_none()
+        {
             return Err("the patch has no `content`, `is_error` or `details`");
         }
         Ok(Decision::patch_result(
-            patch.content.unwrap_or_else(|| result.content().clone()),
+            media::patched(
+                result.content(),
+                patch.content.as_deref().unwrap_or(result.text()),
+                patch.media,
+            ),
             patch.is_error.unwrap_or(result.is_error()),
         ))
     };

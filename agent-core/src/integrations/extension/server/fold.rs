@@ -18,8 +18,8 @@ use crate::slots::hook_inputs::Pending;
 use crate::slots::listeners::Stored;
 use crate::vocabulary::run_info::RunInfo;
 use crate::{
-    Message, Name, PendingCall, PendingInput, PendingOutput, PendingRequest, PendingResult,
-    Purpose, json,
+    Content, Message, Name, PendingCall, PendingInput, PendingOutput, PendingRequest,
+    PendingResult, Purpose, json,
 };
 
 /// The fields of the input as the hooks left them.
@@ -59,6 +59,14 @@ pub(super) async fn judge(block: Arc<Block>, params: Value) -> Result<Value, Rpc
     Ok(json!(verdict))
 }
 
+/// Lists the media that the hooks kept, if there was any.
+fn with_media(mut fields: Fields, input: &Object, judged: &Content) -> Fields {
+    if input.contains_key("media") {
+        fields.push(("media", json!(judged.media())));
+    }
+    fields
+}
+
 /// A patch is the whole input.
 fn verdict(mut input: Object, fields: Fields) -> Verdict {
     let mut changed = false;
@@ -77,9 +85,14 @@ impl Block {
     async fn fold(&self, hook: Hook, input: &Object) -> Result<Fields, Unfolded> {
         Ok(match hook {
             Hook::Input => {
-                let content = read::<TextInput>(input)?.text.into();
+                let TextInput { text, media } = read(input)?;
+                let content = Content::from(text).with_all(media.unwrap_or_default());
                 let judged = self.pass(|run| PendingInput { run, content }).await?;
-                vec![("text", judged.text().into())]
+                with_media(
+                    vec![("text", judged.text().into())],
+                    input,
+                    judged.content(),
+                )
             }
             Hook::MessageEnd => {
                 let content = read::<TextInput>(input)?.text.into();
@@ -110,21 +123,22 @@ impl Block {
                 vec![("arguments", Arc::unwrap_or_clone(judged.arguments))]
             }
             Hook::ToolResult => {
-                let input: ResultInput = read(input)?;
+                let (given, input) = (input, read::<ResultInput>(input)?);
                 let result = |run| PendingResult {
                     run,
                     tool: self.local_name(&input.tool),
                     call_id: Name::default(),
                     arguments: Arc::new(input.arguments.into()),
-                    content: input.content.into(),
+                    content: Content::from(input.content).with_all(input.media.unwrap_or_default()),
                     structured: None,
                     is_error: input.is_error,
                 };
                 let judged = self.pass(result).await?;
-                vec![
+                let fields = vec![
                     ("content", judged.text().into()),
                     ("is_error", judged.is_error().into()),
-                ]
+                ];
+                with_media(fields, given, judged.content())
             }
         })
     }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Object;
 use super::methods::Context;
-use crate::{Content, HookKind};
+use crate::vocabulary::media::outline;
+use crate::{HookKind, Media};
 
 /// The protocol's hooks that have a counterpart here.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,9 +60,11 @@ impl Hook {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(bound(serialize = "I: Serialize"))]
 pub(crate) struct HookParams<I> {
     pub(crate) hook: String,
     pub(crate) context: Context,
+    #[serde(serialize_with = "outline")]
     pub(crate) input: I,
 }
 
@@ -82,6 +85,9 @@ pub(crate) enum Verdict {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TextInput {
     pub(crate) text: String,
+    /// Types and sizes. A patch that has the key keeps only those that it lists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) media: Option<Vec<Media>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -111,12 +117,15 @@ pub(crate) struct ResultInput {
     pub(crate) tool: String,
     pub(crate) arguments: Object,
     pub(crate) content: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) media: Option<Vec<Media>>,
     pub(crate) is_error: bool,
 }
 
 #[derive(Deserialize)]
 pub(crate) struct ResultPatch {
-    pub(crate) content: Option<Content>,
+    pub(crate) content: Option<String>,
+    pub(crate) media: Option<Vec<Media>>,
     pub(crate) is_error: Option<bool>,
     /// For a user interface, which this host lacks.
     pub(crate) details: Option<IgnoredAny>,

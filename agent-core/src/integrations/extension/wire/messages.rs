@@ -9,7 +9,9 @@ use serde::de::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AssistantMessage, Content, Message, Name, ToolCall, ToolResult};
+use super::media::Sent;
+use crate::vocabulary::message::media_in;
+use crate::{AssistantMessage, Content, Media, Message, Name, ToolCall, ToolResult};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Shape {
@@ -21,6 +23,8 @@ pub(crate) enum Shape {
 pub(crate) struct PlainEntry<'a> {
     role: &'static str,
     content: &'a str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    media: &'a [Media],
 }
 
 /// The reference host's shape.
@@ -30,8 +34,12 @@ pub(crate) fn plain<'a>(
 ) -> Vec<PlainEntry<'a>> {
     let mut entries = Vec::new();
     for content in prompts.into_iter().filter(|prompt| !prompt.is_empty()) {
-        let role = "system";
-        entries.push(PlainEntry { role, content });
+        let (role, media) = ("system", &[]);
+        entries.push(PlainEntry {
+            role,
+            content,
+            media,
+        });
     }
     for message in messages {
         let role = match message {
@@ -39,8 +47,12 @@ pub(crate) fn plain<'a>(
             Message::Assistant(_) => "assistant",
             Message::Tool(_) => "tool",
         };
-        let content = message.content().text();
-        entries.push(PlainEntry { role, content });
+        let (content, media) = (message.content().text(), message.content().media());
+        entries.push(PlainEntry {
+            role,
+            content,
+            media,
+        });
     }
     entries
 }
@@ -107,7 +119,11 @@ impl List {
                 said: text.into(),
                 results: Vec::new(),
             }),
-            _ => self.parts.push(Part::Whole(Message::user(text))),
+            _ => {
+                let media = Option::<Vec<Media>>::deserialize(&entry["media"])?;
+                let content = Content::from(text).with_all(media.unwrap_or_default());
+                self.parts.push(Part::Whole(Message::user(content)));
+            }
         }
         Ok(())
     }
@@ -126,10 +142,15 @@ impl List {
     /// text, as on the reference host. So no call is parted from its result, and no patch is lost.
     pub(crate) fn restore(self, sent: &[Message], sent_as: Shape) -> Vec<Message> {
         let mut originals = self.originals(sent, sent_as).into_iter();
+        let mut sent_media = Sent(media_in(sent).collect());
         let mut messages = Vec::new();
         for part in self.parts {
             match (part, originals.next().flatten()) {
-                (Part::Whole(message), _) => messages.push(message),
+                (Part::Whole(mut message), _) => {
+                    let kept = sent_media.take(message.content().media());
+                    message.replace_content(message.content().clone().text_only().with_all(kept));
+                    messages.push(message);
+                }
                 (Part::Plain { said, results }, Some(original)) => {
                     for (message, text) in original.iter().zip([said].into_iter().chain(results)) {
                         let mut message = message.clone();

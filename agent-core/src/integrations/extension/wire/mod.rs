@@ -4,6 +4,7 @@ pub(super) mod events;
 pub(super) mod frame;
 pub(super) mod hook;
 pub(super) mod lines;
+pub(super) mod media;
 pub(super) mod messages;
 pub(super) mod methods;
 

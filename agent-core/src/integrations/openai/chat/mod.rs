@@ -7,7 +7,7 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::shared;
-use crate::integrations::provider::request::Outgoing;
+use crate::integrations::provider::request::{MediaRules, Outgoing};
 use crate::integrations::provider::wire::settings::Settings;
 use crate::integrations::provider::wire::{Wire, append_path};
 
@@ -26,6 +26,13 @@ impl Wire for Chat<'_> {
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
         shared::headers(self.0, key)
+    }
+
+    fn media_rules(&self) -> MediaRules {
+        match &*self.0.host() {
+            "api.deepseek.com" => MediaRules::NONE,
+            _ => MediaRules::CHAT,
+        }
     }
 
     fn prepare(&self, outgoing: &Outgoing<'_>) -> (Value, Self::Reader) {

@@ -44,15 +44,20 @@ struct Said<'a> {
     refusal: Option<String>,
     tool_calls: Option<&'a RawValue>,
     reasoning_content: Option<String>,
+    /// Ollama's, Groq's and OpenRouter's name. None of them wants it back.
+    reasoning: Option<&'a RawValue>,
     reasoning_details: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Part {
+struct Part<'a> {
     #[serde(rename = "type")]
     kind: Option<String>,
     text: Option<String>,
     refusal: Option<String>,
+    /// Mistral's reasoning: more parts.
+    #[serde(borrow)]
+    thinking: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -160,10 +165,23 @@ impl Completion {
                     self.draft.text.extend(part.text);
                 }
                 self.refusal.extend(part.refusal);
+                // It is only shown, so a shape that we do not know is no failure.
+                let _ = for_each(part.thinking, |thought: Part| {
+                    self.draft.reasoning.extend(thought.text);
+                    Ok(())
+                });
                 Ok(())
             })?,
         }
         self.refusal.extend(said.refusal);
+        // vLLM sends both names.
+        let shown = said
+            .reasoning_content
+            .clone()
+            .filter(|text| !text.is_empty());
+        self.draft
+            .reasoning
+            .extend(shown.or_else(|| serde_json::from_str(said.reasoning?.get()).ok()));
         if let Some(reasoning) = said.reasoning_content {
             *self.reasoning_content.get_or_insert_default() += &reasoning;
         }
@@ -261,8 +279,8 @@ impl Reader for Completion {
         }
     }
 
-    fn draft(&self) -> &Draft {
-        &self.draft
+    fn draft(&mut self) -> &mut Draft {
+        &mut self.draft
     }
 
     fn finish(mut self) -> Draft {

@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::Dialect;
-use crate::integrations::openai::shared::{function, instructions, is_azure, tool_choice};
+use crate::integrations::openai::shared::{
+    FILE_NAME, function, instructions, is_azure, media_url, tool_choice,
+};
 use crate::integrations::provider::request::{
     Entry, Family, IdRule, Outgoing, SKIP_SIGNATURE, Said, alternating, object,
 };
 use crate::integrations::provider::wire::settings::Settings;
+use crate::{Dialect, Media};
 
 pub(super) fn body(settings: &Settings, outgoing: &Outgoing<'_>) -> Value {
     let (request, dialect, host) = (outgoing.request, settings.dialect(), settings.host());
@@ -70,9 +72,11 @@ fn messages(system: &str, outgoing: &Outgoing<'_>, ids: IdRule) -> Vec<Value> {
     if !system.is_empty() {
         messages.push(json!({"role": "system", "content": system}));
     }
-    for entry in alternating(outgoing.history(ids)) {
+    for entry in alternating(outgoing.history(ids, |_| false)) {
         match entry {
-            Entry::User(text) => messages.push(json!({"role": "user", "content": text})),
+            Entry::User(text, media) => {
+                messages.push(json!({"role": "user", "content": content(&text, &media)}))
+            }
             Entry::Assistant(said) => messages.push(assistant(&said, outgoing.family)),
             Entry::Results(results) => messages.extend(results.iter().map(
                 |result| json!({"role": "tool", "tool_call_id": result.id, "content": result.text}),
@@ -80,6 +84,22 @@ fn messages(system: &str, outgoing: &Outgoing<'_>, ids: IdRule) -> Vec<Value> {
         }
     }
     messages
+}
+
+fn content(text: &str, media: &[&Media]) -> Value {
+    if media.is_empty() {
+        return text.into();
+    }
+    let mut parts = vec![json!({"type": "text", "text": text})];
+    for media in media {
+        let url = media_url(media);
+        parts.push(if media.is_image() {
+            json!({"type": "image_url", "image_url": {"url": url}})
+        } else {
+            json!({"type": "file", "file": {"filename": FILE_NAME, "file_data": url}})
+        });
+    }
+    parts.into()
 }
 
 fn assistant(said: &Said<'_>, family: Family) -> Value {

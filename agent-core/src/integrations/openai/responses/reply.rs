@@ -275,6 +275,11 @@ impl Reader for Output {
             "output_text.delta" | "refusal.delta" if !self.in_commentary => {
                 self.draft.text.extend(event()?.delta);
             }
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => {
+                self.draft
+                    .reasoning
+                    .extend(event().ok().and_then(|event| event.delta));
+            }
             "output_item.added" => {
                 let item = event()?.item.map_or("", RawValue::get);
                 let item = serde_json::from_str::<Item>(item);
@@ -295,8 +300,8 @@ impl Reader for Output {
         Ok(())
     }
 
-    fn draft(&self) -> &Draft {
-        &self.draft
+    fn draft(&mut self) -> &mut Draft {
+        &mut self.draft
     }
 
     fn finish(mut self) -> Draft {

@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::integrations::openai::shared::{function, instructions, tool_choice};
+use crate::integrations::openai::shared::{
+    FILE_NAME, function, instructions, media_url, tool_choice,
+};
 use crate::integrations::provider::request::{
     Call, Entry, IdRule, Outgoing, Said, alternating, object,
 };
 use crate::integrations::provider::wire::settings::Settings;
+use crate::{Dialect, Media};
 
 pub(super) fn body(settings: &Settings, outgoing: &Outgoing<'_>) -> Value {
     let (request, dialect) = (outgoing.request, settings.dialect());
@@ -24,7 +27,7 @@ pub(super) fn body(settings: &Settings, outgoing: &Outgoing<'_>) -> Value {
         format["type"] = "json_schema".into();
         body["text"] = object([("format", format)]);
     }
-    body["input"] = input(outgoing).into();
+    body["input"] = input(outgoing, dialect).into();
 
     if !request.tools().is_empty() {
         let tools = outgoing.tools(request.tools()).map(|tool| {
@@ -51,14 +54,17 @@ pub(super) fn body(settings: &Settings, outgoing: &Outgoing<'_>) -> Value {
     body
 }
 
-fn input(outgoing: &Outgoing<'_>) -> Vec<Value> {
+fn input(outgoing: &Outgoing<'_>, dialect: Dialect) -> Vec<Value> {
+    // Other servers take only text as a call's output.
+    let fits_result = |_: &Media| dialect == Dialect::Official;
     let mut items = Vec::new();
-    for entry in alternating(outgoing.history(IdRule::AtMost(64))) {
+    for entry in alternating(outgoing.history(IdRule::AtMost(64), fits_result)) {
         match entry {
-            Entry::User(text) => items.push(message("user", &text)),
+            Entry::User(text, media) => items.push(message("user", content(&text, &media))),
             Entry::Assistant(said) => items.extend(assistant(&said)),
             Entry::Results(results) => items.extend(results.iter().map(|result| {
-                json!({"type": "function_call_output", "call_id": result.id, "output": result.text})
+                let output = content(result.text, &result.media);
+                json!({"type": "function_call_output", "call_id": result.id, "output": output})
             })),
         }
     }
@@ -66,8 +72,30 @@ fn input(outgoing: &Outgoing<'_>) -> Vec<Value> {
 }
 
 /// llama.cpp refuses an assistant message without `type`.
-fn message(role: &str, text: &str) -> Value {
-    json!({"type": "message", "role": role, "content": text})
+fn message(role: &str, content: Value) -> Value {
+    object([
+        ("type", "message".into()),
+        ("role", role.into()),
+        ("content", content),
+    ])
+}
+
+fn content(text: &str, media: &[&Media]) -> Value {
+    if media.is_empty() {
+        return text.into();
+    }
+    let mut parts = vec![json!({"type": "input_text", "text": text})];
+    for media in media {
+        let url = media_url(media);
+        parts.push(match media.as_url() {
+            _ if media.is_image() => {
+                json!({"type": "input_image", "image_url": url, "detail": "auto"})
+            }
+            Some(_) => json!({"type": "input_file", "file_url": url}),
+            None => json!({"type": "input_file", "filename": FILE_NAME, "file_data": url}),
+        });
+    }
+    parts.into()
 }
 
 fn assistant(said: &Said<'_>) -> Vec<Value> {
@@ -82,7 +110,7 @@ fn assistant(said: &Said<'_>) -> Vec<Value> {
                 }
             }
         }
-        None => items.extend(said.words().map(|text| message("assistant", text))),
+        None => items.extend(said.words().map(|text| message("assistant", text.into()))),
     }
     items.extend(calls.map(|call| function_call(json!({"type": "function_call"}), call)));
     items

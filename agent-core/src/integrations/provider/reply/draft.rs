@@ -13,6 +13,8 @@ use crate::{ModelError, ModelErrorKind, Reply, ToolCall, Usage};
 #[derive(Default)]
 pub(crate) struct Draft {
     pub(crate) text: String,
+    /// What has come and has not been shown yet.
+    pub(crate) reasoning: String,
     pub(crate) calls: Vec<ToolCall>,
     pub(crate) usage: Usage,
     pub(crate) model: Option<String>,

@@ -32,6 +32,13 @@ impl Context {
         for message in messages {
             before.push(self);
             self.add(message.content().text());
+            for media in message.content().media() {
+                self.add(&format!(
+                    "{} {}",
+                    media.media_type(),
+                    media.size().unwrap_or(0)
+                ));
+            }
             for call in message.tool_calls() {
                 self.add(call.arguments());
             }

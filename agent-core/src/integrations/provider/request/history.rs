@@ -7,11 +7,12 @@ use serde_json::{Map, Value};
 
 use super::Outgoing;
 use super::call_ids::{CallIds, IdRule};
-use crate::Message;
 use crate::vocabulary::json;
+use crate::{Media, Message};
 
 pub(crate) enum Entry<'a> {
-    User(Cow<'a, str>),
+    /// The text is never blank.
+    User(Cow<'a, str>, Vec<&'a Media>),
     Assistant(Said<'a>),
     /// Those of one reply's calls.
     Results(Vec<CallResult<'a>>),
@@ -39,6 +40,7 @@ pub(crate) struct CallResult<'a> {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) text: &'a str,
+    pub(crate) media: Vec<&'a Media>,
     pub(crate) is_error: bool,
 }
 
@@ -69,9 +71,16 @@ pub(super) fn entries<'a>(outgoing: &Outgoing<'a>, ids: IdRule) -> Vec<Entry<'a>
     let (mut entries, mut ids) = (Vec::new(), CallIds::new(ids));
     for (place, message) in messages.iter().enumerate() {
         let text = message.content().text();
+        let media: Vec<&Media> = message.content().media().iter().collect();
         match message {
-            Message::User(_) if text.trim().is_empty() => entries.push(user("(empty)")),
-            Message::User(_) => entries.push(user(text)),
+            Message::User(_) => {
+                let text = match (text.trim(), &*media) {
+                    ("", []) => "(empty)",
+                    ("", _) => "(attached)",
+                    _ => text,
+                };
+                entries.push(Entry::User(text.into(), media));
+            }
             Message::Assistant(reply) => {
                 let provider_data = reply.provider_data(outgoing.origin);
                 // Only the model that paused can go on, and only until the user speaks again.
@@ -101,6 +110,7 @@ pub(super) fn entries<'a>(outgoing: &Outgoing<'a>, ids: IdRule) -> Vec<Entry<'a>
                     id: ids.for_result(result.call_id()),
                     name: outgoing.names.sent(result.tool()),
                     text,
+                    media,
                     is_error: result.is_error(),
                 };
                 match entries.last_mut() {
@@ -113,6 +123,33 @@ pub(super) fn entries<'a>(outgoing: &Outgoing<'a>, ids: IdRule) -> Vec<Entry<'a>
     entries
 }
 
+pub(super) fn move_media(
+    entries: Vec<Entry<'_>>,
+    fits_result: impl Fn(&Media) -> bool,
+) -> Vec<Entry<'_>> {
+    let mut moved = Vec::with_capacity(entries.len());
+    for mut entry in entries {
+        let (mut lines, mut media) = (Vec::new(), Vec::new());
+        if let Entry::Results(results) = &mut entry {
+            for result in results
+                .iter_mut()
+                .filter(|result| !result.media.iter().all(|media| fits_result(media)))
+            {
+                let (count, name, id) = (result.media.len(), &result.name, &result.id);
+                lines.push(format!(
+                    "(Attached in order: {count} from the result of `{name}`, call {id}.)"
+                ));
+                media.append(&mut result.media);
+            }
+        }
+        moved.push(entry);
+        if !media.is_empty() {
+            moved.push(Entry::User(lines.join("\n").into(), media));
+        }
+    }
+    moved
+}
+
 /// Makes the user and the model take turns, the user first, as Mistral, Bedrock and many chat
 /// templates demand. A missing turn gets a few words, since servers refuse an empty one too.
 pub(crate) fn alternating(entries: Vec<Entry<'_>>) -> Vec<Entry<'_>> {
@@ -122,11 +159,12 @@ pub(crate) fn alternating(entries: Vec<Entry<'_>>) -> Vec<Entry<'_>> {
             entry = assistant("(no answer)");
         }
         match (turns.last_mut(), &entry) {
-            (Some(Entry::User(earlier)), Entry::User(text)) => {
+            (Some(Entry::User(earlier, all)), Entry::User(text, media)) => {
                 earlier.to_mut().extend(["\n\n", text]);
+                all.extend(media);
                 continue;
             }
-            (Some(Entry::Results(_)), Entry::User(_)) => turns.push(assistant("(no answer yet)")),
+            (Some(Entry::Results(_)), Entry::User(..)) => turns.push(assistant("(no answer yet)")),
             (None, Entry::Assistant(_)) => turns.push(user("(the conversation begins)")),
             (Some(Entry::Assistant(earlier)), Entry::Assistant(_)) if !earlier.is_unfinished => {
                 turns.push(user("(go on)"));
@@ -139,7 +177,7 @@ pub(crate) fn alternating(entries: Vec<Entry<'_>>) -> Vec<Entry<'_>> {
 }
 
 fn user(text: &str) -> Entry<'_> {
-    Entry::User(text.into())
+    Entry::User(text.into(), Vec::new())
 }
 
 fn assistant(text: &str) -> Entry<'_> {

@@ -3,6 +3,7 @@
 mod call_ids;
 mod context;
 mod history;
+mod media;
 mod tool_names;
 
 use serde_json::Value;
@@ -10,9 +11,10 @@ use serde_json::Value;
 pub(crate) use self::call_ids::IdRule;
 pub(crate) use self::context::Context;
 pub(crate) use self::history::{Call, CallResult, Entry, Said, alternating};
+pub(crate) use self::media::MediaRules;
 use self::tool_names::ToolNames;
 use super::schema::{self, Parameters};
-use crate::{Request, ToolChoice, ToolSpec};
+use crate::{Media, Request, ToolChoice, ToolSpec};
 
 /// What Gemini takes as the signature of a call that another model made.
 pub(crate) const SKIP_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -105,14 +107,19 @@ impl<'a> Outgoing<'a> {
         })
     }
 
-    /// The history, with call ids that fit `ids`.
-    pub(crate) fn history(&self, ids: IdRule) -> Vec<Entry<'a>> {
+    /// The history, with call ids that fit `ids`. The media that a tool's result cannot hold on this
+    /// wire follows the results, as the user's.
+    pub(crate) fn history(
+        &self,
+        ids: IdRule,
+        fits_result: impl Fn(&Media) -> bool,
+    ) -> Vec<Entry<'a>> {
         let ids = if self.family == Family::Mistral {
             IdRule::Mistral
         } else {
             ids
         };
-        history::entries(self, ids)
+        history::move_media(history::entries(self, ids), fits_result)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use super::base64_slot::fill_slots;
 use super::connection::Connection;
 use super::incoming::Incoming;
 use super::{Wire, extra_body};
@@ -21,6 +22,7 @@ pub(crate) async fn complete(wire: &impl Wire, request: Request<'_>) -> Result<R
         .connection
         .get_or_init(|| Connection::open(wire));
     let connection = connection.as_ref().map_err(bad_request)?;
+    wire.media_rules().check(request.messages())?;
     let mut family = connection.family;
     if connection.is_mistral.load(Ordering::Relaxed) {
         family = Family::Mistral;
@@ -47,8 +49,9 @@ async fn exchange(
     let (settings, secrets, request) = (wire.settings(), &connection.secrets, outgoing.request);
     let (mut body, reader) = wire.prepare(outgoing);
     extra_body::apply(&mut body, &settings.extra_body, !request.tools().is_empty());
-    let bytes = serde_json::to_vec(&InFieldOrder::new(&body)).map_err(bad_request)?;
+    let text = serde_json::to_string(&InFieldOrder::new(&body)).map_err(bad_request)?;
     drop(body);
+    let bytes = fill_slots(text, request.messages());
 
     // A whole reply is silent for as long as the model thinks, which `Budget::model_timeout`
     // bounds.

@@ -87,7 +87,7 @@ impl<'a> Incoming<'a> {
         reader
             .whole(body)
             .map_err(|why| self.unreadable(why, body))?;
-        self.show(&reader.draft().text).await;
+        self.show(reader.draft(), 0).await;
         Ok(())
     }
 
@@ -118,8 +118,7 @@ impl<'a> Incoming<'a> {
                     line.clear();
                     if spoke {
                         self.had_events = true;
-                        self.show(reader.draft().text.get(known..).unwrap_or_default())
-                            .await;
+                        self.show(reader.draft(), known).await;
                     }
                 }
                 if reader.draft().closed {
@@ -178,10 +177,19 @@ impl<'a> Incoming<'a> {
         Ok(spoke)
     }
 
-    /// A stream that the user did not ask for gives only signs of life.
-    async fn show(&self, text: &str) {
-        let shown = if self.settings.streaming { text } else { "" };
-        self.request.stream_text(shown).await;
+    /// Shows the new reasoning, and the text past `known`. A stream that the user did not ask for
+    /// gives only signs of life.
+    async fn show(&self, draft: &mut Draft, known: usize) {
+        let reasoning = std::mem::take(&mut draft.reasoning);
+        if !self.settings.streaming {
+            return self.request.stream_text("").await;
+        }
+        if !reasoning.is_empty() {
+            self.request.stream_reasoning(&reasoning).await;
+        }
+        self.request
+            .stream_text(draft.text.get(known..).unwrap_or_default())
+            .await;
     }
 
     async fn chunk(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, ModelError> {

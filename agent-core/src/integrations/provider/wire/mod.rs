@@ -1,5 +1,6 @@
 //! The HTTP exchange of the providers whose wire format we write ourselves.
 
+mod base64_slot;
 mod connection;
 mod exchange;
 mod extra_body;
@@ -9,10 +10,11 @@ pub(crate) mod settings;
 use reqwest::Url;
 use serde_json::Value;
 
+pub(crate) use self::base64_slot::base64_slot;
 pub(crate) use self::exchange::complete;
 use self::settings::Settings;
 use super::reply::{Draft, Unreadable};
-use super::request::{Family, Outgoing};
+use super::request::{Family, MediaRules, Outgoing};
 
 /// One wire format, with a model's settings.
 pub(crate) trait Wire: Sync {
@@ -24,6 +26,8 @@ pub(crate) trait Wire: Sync {
     fn route(&self, url: &mut Url);
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)>;
+
+    fn media_rules(&self) -> MediaRules;
 
     /// The request's body, and what will read the reply to it.
     fn prepare(&self, outgoing: &Outgoing<'_>) -> (Value, Self::Reader);
@@ -42,7 +46,7 @@ pub(crate) trait Wire: Sync {
 pub(crate) trait Reader: Send {
     fn whole(&mut self, body: &str) -> Result<(), Unreadable>;
     fn event(&mut self, data: &str) -> Result<(), Unreadable>;
-    fn draft(&self) -> &Draft;
+    fn draft(&mut self) -> &mut Draft;
     fn finish(self) -> Draft;
 }
 
