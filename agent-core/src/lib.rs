@@ -35,6 +35,8 @@
 //! in the repository, under `docs/`.
 
 mod agent;
+#[cfg(feature = "durable")]
+mod durable;
 mod integrations;
 #[allow(missing_docs, reason = "only the macros themselves are for users")]
 mod macros;
@@ -108,6 +110,10 @@ macro_rules! with_feature {
 
 with_feature! {
     "anthropic" => integrations::anthropic::{Anthropic};
+    "durable" => durable::{
+        Durable, Page, Progress, RunState, Setup, Status, Store, StoreError, StoreErrorKind, Worker
+    };
+    "durable" => vocabulary::approval::{Approval};
     "extensions" => integrations::extension::{
         Extension,
         ExtensionBuilder,
@@ -138,6 +144,8 @@ pub mod __private {
     // Older compilers refuse `use $crate as …`.
     pub use crate as root;
     pub use crate::__verbatim as verbatim;
+    #[cfg(feature = "durable")]
+    pub use crate::durable::store::faults::{Fate, with_faults};
     #[cfg(feature = "cli")]
     pub use crate::integrations::cli::agentctl;
     pub use crate::macros::closures::*;

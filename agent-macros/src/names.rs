@@ -46,6 +46,8 @@ pub(crate) const STAGES: &[&str] = &[
     "permission_denied",
     "hook_failed",
     "cancelled",
+    "resume_failed",
+    "store_failed",
 ];
 pub(crate) const EVENTS: &[&str] = &[
     "agent_start",
@@ -72,6 +74,7 @@ pub(crate) const EVENTS: &[&str] = &[
     "limiter_wait",
     "output_update",
     "reasoning_update",
+    "approval_requested",
 ];
 
 /// What other libraries call things.

@@ -6,9 +6,6 @@ use crate::errors::Errors;
 use crate::syntax::BlockKind;
 use crate::{check, names, parse};
 
-/// Words that the grammar is expected to gain.
-const PLANNED: &[&str] = &["repeatable", "recorded"];
-
 /// Valid blocks, with `WORD` wherever the user picks a name.
 const PLACES: &[&str] = &[
     // The header.
@@ -87,14 +84,13 @@ const BESIDE_A_MISTAKE: &[(&str, &str)] = &[
 const COMMA: &str = "a clause ends in `;`, not `,`";
 const SEMICOLON: &str = "expected `;` after this";
 
-/// The words that have, or will have, a meaning of their own at some place in a block.
+/// The words that have a meaning of their own at some place in a block.
 fn keywords() -> Vec<&'static str> {
     let mut words: Vec<_> = names::clauses().collect();
     words.extend(names::IN_SKILL);
     words.extend(names::HOOKS);
     words.extend(parse::OPTIONS.iter().map(|(name, _)| name));
     words.extend(names::SYNONYMS.iter().map(|(theirs, _)| theirs));
-    words.extend(PLANNED);
     words.sort_unstable();
     words.dedup();
     words

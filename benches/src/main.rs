@@ -9,22 +9,26 @@ mod table;
 
 use std::process::ExitCode;
 
-use measures::{builds, growth, http, storm, turns, waiting};
+use measures::{builds, durable, growth, http, storm, turns, waiting};
 use table::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 8] = [
     ("turns", turns::rows),
     ("http", http::rows),
     ("waiting", waiting::rows),
     ("growth", growth::rows),
     ("storm", storm::rows),
+    ("durable", durable::rows),
     ("cold", builds::cold_rows),
     ("rebuild", builds::rebuild_rows),
 ];
 
 fn main() -> ExitCode {
+    if durable::serve_as_child() {
+        return ExitCode::SUCCESS;
+    }
     let (asked, names): (Vec<String>, _) = (
         std::env::args().skip(1).collect(),
         PARTS.map(|(name, _)| name),

@@ -98,6 +98,7 @@ compiled! {
     readme: "README.md",
     composition: "docs/composition.md",
     cost: "docs/cost-and-limits.md",
+    durable: "docs/durable.md",
     errors: "docs/errors.md",
     extensions: "docs/extensions.md",
     grammar: "docs/grammar.md",

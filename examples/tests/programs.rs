@@ -132,19 +132,33 @@ fn the_gate_does_the_same_as_a_python_extension() {
     );
 }
 
-#[test]
-fn a_refund_needs_a_yes() {
-    for (answer, outcome) in [
-        ("Y\r\n", "Refunded 2599"),
-        ("n\n", "a person said no"),
-        ("", "a person said no"),
-    ] {
-        assert_prints(
-            run(env!("CARGO_BIN_EXE_approval"), &[], answer),
-            0,
-            &["Approve refund", outcome],
-        );
-    }
+#[cfg(feature = "sqlite")]
+#[tokio::test]
+async fn a_refund_waits_for_a_yes_across_processes_and_is_paid_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("approval.db");
+    let approval = || {
+        run(
+            env!("CARGO_BIN_EXE_approval"),
+            &[file.to_str().unwrap()],
+            "",
+        )
+    };
+    let asked = assert_prints(approval(), 0, &["Waiting for approval", "agentctl store"]);
+    assert!(!asked.contains("The bank pays"));
+
+    let id = asked
+        .split(' ')
+        .skip_while(|word| *word != "approve")
+        .nth(1)
+        .unwrap();
+    agent_core::Store::sqlite(&file)
+        .unwrap()
+        .approve(id, "ada")
+        .await
+        .unwrap();
+    assert_prints(approval(), 0, &["The bank pays 2599", "Refunded 2599"]);
+    assert!(!assert_prints(approval(), 0, &["Refunded 2599"]).contains("The bank pays"));
 }
 
 #[test]

@@ -59,7 +59,9 @@ impl<In: DeserializeOwned + JsonSchema + Send + 'static, Out: Serialize + Send +
         Tools {
             nested,
             ..Tools::single(
-                ToolSpec::new(self.name(), description, parameters).typed(accepts),
+                ToolSpec::new(self.name(), description, parameters)
+                    .typed(accepts)
+                    .repeatable(),
                 Arc::new(body),
             )
         }

@@ -12,6 +12,7 @@ use crate::run::history::Conversation;
 use crate::run::state::RunState;
 use crate::run::step::{Path, Step, StepKind};
 use crate::vocabulary::budget::{Budget, Limit};
+use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{ErrorKind, Fault};
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::BoxFuture;
@@ -50,7 +51,7 @@ pub(super) fn pipeline<Members: Send + Sync + 'static, In: Send + 'static, Out: 
 }
 
 /// Runs the agent inside it in its own session.
-struct Wrapper<In, Out>(Agent<In, Out>);
+pub(crate) struct Wrapper<In, Out>(pub(crate) Agent<In, Out>);
 
 impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Wrapper<In, Out> {
     async fn perform(
@@ -63,6 +64,10 @@ impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Wrapper<In, Out>
         let mut ended = run_nested(run, 0, inner).await?;
         conversation.adopt(ended.take_transcript());
         pass_up(run, ended)
+    }
+
+    fn input_content(&self, input: &In) -> Option<Content> {
+        self.0.work.content_of(input)
     }
 }
 
@@ -86,7 +91,10 @@ async fn run_nested<Out: 'static>(
     place: usize,
     member: Run<Out>,
 ) -> Result<Ended<Out>, Failure> {
-    let step = Step::open(run, Path::member(place), StepKind::Member);
+    let mut step = Step::open(run, Path::member(place), StepKind::Member);
+    if let Some(scope) = &run.scope {
+        step.record_nested_at(scope.site(format_args!("member:{place}"), &scope.activity));
+    }
     let ended = step.call(None, || Box::pin(member.ended()));
     ended.await.map_err(unroutable)
 }
@@ -157,7 +165,10 @@ impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
     }
 
     fn wrapped(&self, name: Name, budget: Budget) -> Self {
-        let config = AgentConfig::new(name, AgentKind::Wrapper, budget);
+        let config = AgentConfig {
+            wrapped: Some(self.config.clone()),
+            ..AgentConfig::new(name, AgentKind::Wrapper, budget)
+        };
         Self {
             config: Arc::new(config.with_tools(self.config.tool_names())),
             work: Arc::new(Wrapper(self.clone())),

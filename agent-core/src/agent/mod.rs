@@ -34,8 +34,8 @@ use crate::vocabulary::text::Name;
 /// recovery handlers and hooks can be attached from any thread, even in the middle of a run. Clones
 /// are cheap and share the slots.
 pub struct Agent<In, Out> {
-    config: Arc<AgentConfig>,
-    work: Arc<dyn AnyWork<In, Out>>,
+    pub(crate) config: Arc<AgentConfig>,
+    pub(crate) work: Arc<dyn AnyWork<In, Out>>,
 }
 
 impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
@@ -49,7 +49,7 @@ impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
         self.run_in(Origin::default(), input)
     }
 
-    fn run_in(&self, origin: Origin, input: In) -> Run<Out> {
+    pub(crate) fn run_in(&self, origin: Origin, input: In) -> Run<Out> {
         Run::new(self.config.clone(), self.work.clone(), origin, input)
     }
 }

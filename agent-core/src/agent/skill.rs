@@ -3,7 +3,7 @@
 use super::builder::AgentBuilder;
 use crate::run::callback::{Callback, Start};
 use crate::run::prompt::Prompt;
-use crate::run::skills::{RustSkill, StartSkill};
+use crate::run::rust_skill::{Recorded, RustSkill, StartSkill};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
 use crate::vocabulary::text::Name;
@@ -63,7 +63,7 @@ pub(super) struct Declared<In, Out> {
 }
 
 pub(super) enum DeclaredBody<In, Out> {
-    Rust(Box<dyn RustSkill<In, Out>>),
+    Rust(RustSkill<In, Out>),
     Model(ModelSkill),
 }
 
@@ -106,6 +106,32 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         })
     }
 
+    /// Says that running the Rust skill that was just added twice does no harm. A durable run then
+    /// starts it again whenever it resumes, and the agents that it runs are durable too.
+    pub fn skill_repeatable(self) -> Self {
+        self.with_last_skill(|skill| skill.is_repeatable = true)
+    }
+
+    /// Stores the output of the Rust skill that was just added, so that a durable run does not run
+    /// it again once it has finished.
+    pub fn skill_recorded(self) -> Self
+    where
+        Out: serde::Serialize + serde::de::DeserializeOwned,
+    {
+        self.with_last_skill(|skill| skill.recorded = Some(Recorded::new()))
+    }
+
+    pub(crate) fn with_last_skill(mut self, change: impl FnOnce(&mut RustSkill<In, Out>)) -> Self {
+        if let Some(Declared {
+            body: DeclaredBody::Rust(skill),
+            ..
+        }) = self.skills.last_mut()
+        {
+            change(skill);
+        }
+        self
+    }
+
     /// Picks the skill for each input, by name. Without a router: the only skill, else the model
     /// picks.
     pub fn route<N: Into<Name>>(
@@ -137,7 +163,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         closure: F,
         start: StartSkill<F, In, Out>,
     ) -> Self {
-        let body = DeclaredBody::Rust(Box::new((closure, start)));
+        let body = DeclaredBody::Rust(RustSkill::new(closure, start));
         self.skills.push(Declared {
             name: name.into(),
             description: description.into(),

@@ -41,6 +41,14 @@ pub enum HookOutcome<T> {
         /// How it failed.
         fault: Fault,
     },
+    /// A durable run would wait for a person to approve it like this.
+    #[non_exhaustive]
+    Asked {
+        /// It as they would see it, with any patches.
+        value: T,
+        /// Why each hook asks.
+        reasons: Vec<String>,
+    },
 }
 
 impl<T> HookOutcome<T> {
@@ -48,6 +56,14 @@ impl<T> HookOutcome<T> {
     pub fn allowed(&self) -> Option<&T> {
         match self {
             Self::Allowed(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The reasons, if a person would be asked.
+    pub fn asked(&self) -> Option<&[String]> {
+        match self {
+            Self::Asked { reasons, .. } => Some(reasons),
             _ => None,
         }
     }
@@ -129,6 +145,8 @@ impl TestHost {
             arguments,
             attempt: 1,
             annotations: Default::default(),
+            asks: Some(Default::default()),
+            can_wait: false,
         };
         self.fold(call, |call| Arc::unwrap_or_clone(call.arguments))
             .await
@@ -202,7 +220,16 @@ impl TestHost {
         let (judged, suppressed) = self.hooks.fold(make).await;
         unpoisoned(self.suppressed.lock()).extend(suppressed);
         match judged {
-            Ok(pending) => HookOutcome::Allowed(finish(pending)),
+            Ok(mut pending) => {
+                let asks = pending.asks().into_iter().flat_map(|asks| asks.0.drain(..));
+                let reasons: Vec<_> = asks.map(|ask| ask.reason).collect();
+                let value = finish(pending);
+                if reasons.is_empty() {
+                    HookOutcome::Allowed(value)
+                } else {
+                    HookOutcome::Asked { value, reasons }
+                }
+            }
             Err(Refused::Blocked { hook, reason }) => HookOutcome::Blocked { hook, reason },
             Err(Refused::Broken { hook, fault }) => HookOutcome::Failed { hook, fault },
         }

@@ -17,3 +17,7 @@ pub struct sequential;
 pub struct finishes;
 /// `#[max_output(20_000)]` cuts a result of more bytes to its head and its tail.
 pub struct max_output;
+/// `#[repeatable]` says that running this twice does no harm, so a durable run may after a crash.
+pub struct repeatable;
+/// `#[recorded]` stores this skill's output, so that a durable run does not run it again.
+pub struct recorded;

@@ -3,6 +3,7 @@
 use super::closures::{Outcome, Shareable, accept_only_itself, expected};
 use super::probe::Expected;
 use crate::agent::builder::AgentBuilder;
+use crate::run::rust_skill::Recorded;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
@@ -151,4 +152,31 @@ impl KnowledgeClause {
             |(closure, start), _, _| Box::pin(async { Ok(start(closure, expected()).await?) }),
         )
     }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`#[recorded]` cannot store `{Self}`",
+    label = "the agent's output must be `Serialize` and `Deserialize`",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to `{Self}`"
+)]
+pub trait StorableOutput: Sized {
+    fn recorded() -> Recorded<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: serde::Serialize + serde::de::DeserializeOwned> StorableOutput for T {
+    fn recorded() -> Recorded<Self> {
+        Recorded::new()
+    }
+}
+
+pub fn storable<Out: StorableOutput>() -> Recorded<Out> {
+    Out::recorded()
+}
+
+pub fn recorded<In: Send + 'static, Out: Send + 'static>(
+    builder: AgentBuilder<In, Out>,
+    how: Recorded<Out>,
+) -> AgentBuilder<In, Out> {
+    builder.with_last_skill(|skill| skill.recorded = Some(how))
 }

@@ -38,6 +38,7 @@ pub struct ScriptedModel {
     steps: Vec<Step>,
     name: Option<Name>,
     repeat: bool,
+    by_turn: bool,
     latency: Duration,
     calls: Arc<AtomicUsize>,
     kept: Option<Arc<Mutex<Vec<KeptRequest>>>>,
@@ -120,6 +121,16 @@ impl ScriptedModel {
         }
     }
 
+    /// Gives each request the step of its turn, in place of the next one. Then runs do not share a
+    /// place in the script, and a durable run goes on from its own after a restart. A retry gets the
+    /// same step again.
+    pub fn by_turn(self) -> Self {
+        Self {
+            by_turn: true,
+            ..self
+        }
+    }
+
     /// Waits this long before every step.
     pub fn latency(self, latency: Duration) -> Self {
         Self { latency, ..self }
@@ -166,7 +177,12 @@ impl ScriptedModel {
 
 impl Model for ScriptedModel {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
-        let count = self.calls.fetch_add(1, Ordering::Relaxed);
+        let earlier = self.calls.fetch_add(1, Ordering::Relaxed);
+        let count = if self.by_turn {
+            request.turn().saturating_sub(1) as usize
+        } else {
+            earlier
+        };
         if let Some(kept) = &self.kept {
             unpoisoned(kept.lock()).push(KeptRequest {
                 system: request.system().to_owned(),

@@ -3,6 +3,7 @@
 use super::callback::Callback;
 use super::exit::Failure;
 use super::format::OutputFormat;
+use super::log::Record;
 use super::state::RunState;
 use super::step::{Path, Refusal, Step, StepKind, run_hooks};
 use crate::slots::hook_inputs::PendingOutput;
@@ -73,11 +74,36 @@ impl<Out: 'static> AnswerRules<Out> {
     async fn validate(
         &self,
         run: &RunState,
-        output: Contained<Out>,
+        mut output: Contained<Out>,
     ) -> Result<Result<Contained<Out>, Unusable>, Failure> {
+        let path = format!("{}/checked", Path::current_turn(run).outcome());
+        let refusal = match run.scope.as_ref().and_then(|scope| scope.get(&path)) {
+            Some(Record::Checked(refusal)) => refusal.clone(),
+            _ => {
+                let refusal = self.first_refusal(run, &mut output).await?;
+                if let Some(scope) = &run.scope {
+                    scope.add(path, Record::Checked(refusal.clone()));
+                }
+                refusal
+            }
+        };
+        Ok(refusal.map_or(Ok(output), |reason| {
+            Err(Unusable {
+                reason,
+                refused: true,
+            })
+        }))
+    }
+
+    /// It takes `&mut` only so that `Out` need not be `Sync`.
+    async fn first_refusal(
+        &self,
+        run: &RunState,
+        output: &mut Contained<Out>,
+    ) -> Result<Option<String>, Failure> {
         for (validator, number) in self.validators.iter().zip(1..) {
             let step = Step::begin(run, Path::current_turn(run), StepKind::Validation).await?;
-            let checking = validator.call(&step, &output);
+            let checking = validator.call(&step, output);
             let check = checking.await.map_err(|fault| {
                 step.failure("a validator", fault, |fault| ErrorKind::Validator {
                     number,
@@ -87,12 +113,9 @@ impl<Out: 'static> AnswerRules<Out> {
             // A run that was nested in the validator may have passed a budget.
             run.meter.check_budgets()?;
             if let Check(Err(reason)) = check {
-                return Ok(Err(Unusable {
-                    reason,
-                    refused: true,
-                }));
+                return Ok(Some(reason));
             }
         }
-        Ok(Ok(output))
+        Ok(None)
     }
 }

@@ -12,6 +12,12 @@ use crate::vocabulary::text::Name;
 pub(crate) struct AgentConfig {
     pub(crate) name: Name,
     pub(crate) kind: AgentKind,
+    /// The agent that a wrapper stands for.
+    #[cfg_attr(
+        not(feature = "durable"),
+        allow(dead_code, reason = "only a durable run reads it")
+    )]
+    pub(crate) wrapped: Option<Arc<AgentConfig>>,
     pub(crate) budget: Budget,
     /// The part of it that came from `within` or `Run::budget`, and so reaches the agents inside.
     pub(crate) inward: Option<Budget>,
@@ -46,6 +52,7 @@ impl AgentConfig {
             budget,
             inward: (kind == AgentKind::Wrapper).then_some(budget),
             known_tools: None,
+            wrapped: None,
             slots: Arc::default(),
             drain: Arc::default(),
         }

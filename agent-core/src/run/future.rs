@@ -14,6 +14,7 @@ use super::config::AgentConfig;
 use super::exit::{Ended, Report};
 use super::guard::Caller;
 use super::history::{Inbox, InboxOwner, Origin};
+use super::log::digest;
 use super::spans::{MadeIn, Trace, WithContent};
 use super::state::{RunOptions, RunState};
 use super::tools::StandIns;
@@ -23,7 +24,7 @@ use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::error::AgentError;
 use crate::vocabulary::message::Message;
-use crate::vocabulary::panics::Contained;
+use crate::vocabulary::panics::{Contained, catch};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::Tools;
@@ -87,7 +88,19 @@ impl<In: Send, Out> Start<Out> for Waiting<In, Out> {
     }
 
     fn start(self: Box<Self>) -> (Trace, BoxFuture<'static, Ended<Out>>) {
-        let run = RunState::start(self.setup.config, self.setup.options);
+        let input = || {
+            let content = catch(|| self.work.content_of(&self.input)).ok()??;
+            let media = content
+                .media()
+                .iter()
+                .map(|media| media.bytes().or(media.as_url().map(str::as_bytes)));
+            Some(digest(
+                [content.text().as_bytes()]
+                    .into_iter()
+                    .chain(media.flatten()),
+            ))
+        };
+        let run = RunState::start(self.setup.config, self.setup.options, input);
         (
             run.trace.clone(),
             self.work.start(run, self.setup.origin, self.input),
@@ -237,6 +250,21 @@ impl<Out> Run<Out> {
             waiting.setup_mut().origin.keeps_compacted = true;
         }
         self.ended().await.into_report()
+    }
+
+    /// Makes this the root of a durable run, which is nested in nothing. With no `site` it records
+    /// nothing.
+    #[cfg(feature = "durable")]
+    pub(crate) fn durable(self, run_id: Name, site: Option<super::log::Site>) -> Self {
+        self.with(|options| {
+            (options.caller, options.run_id, options.site) =
+                (None, Some(run_id), site.map(Arc::new));
+        })
+    }
+
+    #[cfg(feature = "durable")]
+    pub(crate) fn with_context(self, values: &[crate::vocabulary::run_info::ContextValue]) -> Self {
+        self.with(|options| options.context.extend_from_slice(values))
     }
 
     pub(crate) async fn ended(mut self) -> Ended<Out> {

@@ -10,6 +10,7 @@ use tokio::time::{Sleep, sleep};
 
 use super::delivery::Delivery;
 use super::lineage::Role;
+use super::log::Site;
 use super::meter::Meter;
 use super::spans::Trace;
 use crate::slots::handler::{Call, Handler, Returned, Slot};
@@ -29,6 +30,8 @@ pub(super) struct Caller {
     pub(super) delivery: Arc<Delivery>,
     /// Only if a run that is started here is nested, and so spends from the same budgets.
     pub(super) meter: Option<Arc<Meter>>,
+    /// Only if a run that is started here is durable.
+    pub(super) site: Option<Arc<Site>>,
 }
 
 impl Caller {

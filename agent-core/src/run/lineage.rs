@@ -12,7 +12,7 @@ use crate::slots::listeners::{Stored, event_bit};
 use crate::slots::registry::Slots;
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::event::EventKind;
-use crate::vocabulary::ids::{Id, new_id};
+use crate::vocabulary::ids::Id;
 use crate::vocabulary::run_info::{Context, ContextValue, RunIds, RunInfo};
 use crate::vocabulary::text::Name;
 
@@ -53,10 +53,10 @@ impl Lineage {
         agent: Arc<AgentConfig>,
         run_slots: Option<Arc<Slots>>,
         started_by: Option<(Arc<Self>, Role)>,
+        run_id: Name,
         session_id: Option<Name>,
         context: Vec<ContextValue>,
     ) -> Self {
-        let run_id = new_id();
         let (inherited_session, parent_run_id, inherited_context) = match &started_by {
             Some((outer, Role::Work)) => (
                 outer.ids.session_id.clone(),

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::config::AgentConfig;
 use super::lineage::TooDeep;
+use super::log::Tally;
 use crate::vocabulary::budget::{Budget, Limit};
 use crate::vocabulary::ids::new_id;
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
@@ -35,6 +36,23 @@ pub(super) struct Spent {
     pub(super) turns: u32,
     own_turns: u32,
     tool_calls: usize,
+}
+
+impl Spent {
+    fn passed_usage(&self, budget: &Budget) -> Option<Limit> {
+        let tokens = budget
+            .tokens
+            .filter(|limit| self.usage.total_tokens() > *limit);
+        let cost = budget.cost.filter(|limit| self.usage.cost > Some(*limit));
+        tokens.map(Limit::Tokens).or(cost.map(Limit::Cost))
+    }
+
+    fn passed_tool_calls(&self, budget: &Budget) -> Option<Limit> {
+        budget
+            .tool_calls
+            .filter(|limit| self.tool_calls > *limit as usize)
+            .map(Limit::ToolCalls)
+    }
 }
 
 /// Why a run must start nothing more.
@@ -84,6 +102,52 @@ impl Meter {
             deadline: time.and_then(|time| Instant::now().checked_add(time)),
             spent: Mutex::default(),
             stop: OnceLock::new(),
+        }
+    }
+
+    /// Goes on from what a durable run has spent. The runs around it have that in theirs.
+    pub(super) fn resumed(mut self, before: Tally) -> Self {
+        let Tally {
+            usage,
+            turns,
+            own_turns,
+            tool_calls,
+            millis,
+        } = before;
+        let budget = self.agent.budget;
+        let time_left = budget
+            .time
+            .map(|time| time.saturating_sub(Duration::from_millis(millis)));
+        self.deadline = time_left.and_then(|time| Instant::now().checked_add(time));
+        let spent = Spent {
+            usage,
+            turns,
+            own_turns,
+            tool_calls,
+        };
+        if let Some(limit) = spent
+            .passed_usage(&budget)
+            .or(spent.passed_tool_calls(&budget))
+        {
+            self.stop(StopReason::Passed(limit));
+        }
+        self.spent = Mutex::new(spent);
+        self
+    }
+
+    pub(super) fn tally(&self) -> Tally {
+        let Spent {
+            usage,
+            turns,
+            own_turns,
+            tool_calls,
+        } = self.spent();
+        Tally {
+            usage,
+            turns,
+            own_turns,
+            tool_calls,
+            millis: 0,
         }
     }
 
@@ -167,7 +231,7 @@ impl Meter {
     pub(super) fn charge_turn(&self) -> Result<(), Stop> {
         if self.setting(|budget| budget.turns).is_none() {
             let mut spent = unpoisoned(self.spent.lock());
-            if spent.own_turns == Budget::DEFAULT_TURNS {
+            if spent.own_turns >= Budget::DEFAULT_TURNS {
                 return Err(self.stop(StopReason::Passed(Limit::Turns(Budget::DEFAULT_TURNS))));
             }
             spent.own_turns += 1;
@@ -189,10 +253,7 @@ impl Meter {
     pub(super) fn charge_tool_calls(&self, calls: usize) -> Result<(), Stop> {
         self.charge(|spent, budget| {
             spent.tool_calls = spent.tool_calls.saturating_add(calls);
-            let passed = budget
-                .tool_calls
-                .filter(|limit| spent.tool_calls > *limit as usize);
-            passed.map(Limit::ToolCalls)
+            spent.passed_tool_calls(budget)
         })
     }
 
@@ -200,10 +261,7 @@ impl Meter {
     pub(super) fn charge_usage(&self, usage: Usage) {
         let _ = self.charge(|spent, budget| {
             spent.usage += usage;
-            let Budget { tokens, cost, .. } = *budget;
-            let tokens = tokens.filter(|limit| spent.usage.total_tokens() > *limit);
-            let cost = cost.filter(|limit| spent.usage.cost > Some(*limit));
-            tokens.map(Limit::Tokens).or(cost.map(Limit::Cost))
+            spent.passed_usage(budget)
         });
     }
 

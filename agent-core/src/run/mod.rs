@@ -8,6 +8,7 @@
 //! 4. [`turn`]: the loop. It asks the [`model`], runs its [`tools`] and checks the [`answer`].
 //!
 //! Whatever these do to the outside world is a [`step`]. They share a [`state::RunState`].
+//! In a durable run, each step is written to a [`log`], or taken from it.
 
 #[cfg(feature = "extensions")]
 pub(crate) mod announcement;
@@ -23,9 +24,15 @@ pub(crate) mod history;
 mod input;
 pub(crate) mod join;
 mod lineage;
+#[cfg_attr(
+    not(feature = "durable"),
+    allow(dead_code, reason = "only a store drives a log")
+)]
+pub(crate) mod log;
 mod meter;
 pub(crate) mod model;
 pub(crate) mod prompt;
+pub(crate) mod rust_skill;
 pub(crate) mod skills;
 mod spans;
 pub(crate) mod standalone;
@@ -40,6 +47,7 @@ use exit::{Ended, Failure};
 use history::{Conversation, Origin};
 use state::RunState;
 
+use crate::vocabulary::content::Content;
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::{BoxFuture, boxed};
 
@@ -51,10 +59,17 @@ pub(crate) trait Work<In, Out>: Send + Sync + 'static {
         run: &RunState,
         conversation: &mut Conversation,
     ) -> impl Future<Output = Result<Out, Failure>> + Send;
+
+    /// The input as a model would get it, by which a durable run knows a nested one.
+    fn input_content(&self, _: &In) -> Option<Content> {
+        None
+    }
 }
 
 /// [`Work`] as a trait object, which can only be run through the exit.
 pub(crate) trait AnyWork<In, Out>: Send + Sync {
+    fn content_of(&self, input: &In) -> Option<Content>;
+
     fn start(
         self: Arc<Self>,
         run: RunState,
@@ -64,6 +79,10 @@ pub(crate) trait AnyWork<In, Out>: Send + Sync {
 }
 
 impl<In: Send + 'static, Out: Send + 'static, W: Work<In, Out>> AnyWork<In, Out> for W {
+    fn content_of(&self, input: &In) -> Option<Content> {
+        self.input_content(input)
+    }
+
     fn start(
         self: Arc<Self>,
         run: RunState,

@@ -1,5 +1,6 @@
 //! Choosing a skill for an input, and running it.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -11,32 +12,22 @@ use super::delivery::emit;
 use super::exit::Failure;
 use super::format::{InputFormat, extract_json};
 use super::history::Conversation;
-use super::input::admit_input;
+use super::input::{admit_input, admit_recorded_input};
+use super::log::Record;
 use super::model::{ModelSettings, RequestTemplate, followed_by};
 use super::prompt::Prompt;
+use super::rust_skill::RustSkill;
 use super::state::RunState;
 use super::step::{Path, Step, StepKind};
 use super::turn::{ask_for_skill, converse};
 use crate::slots::notices::SkillChoice;
 use crate::vocabulary::content::Content;
-use crate::vocabulary::error::{BoxError, Cause, ErrorKind, Fault, Suppressed};
+use crate::vocabulary::error::{Cause, ErrorKind, Fault, Suppressed};
 use crate::vocabulary::panics::Contained;
-use crate::vocabulary::sync::{BoxFuture, boxed};
+use crate::vocabulary::sync::boxed;
 use crate::vocabulary::text::Name;
 
-/// A closure, with the function that starts it. See `AsyncCall` for why they come as a pair.
-pub(crate) type StartSkill<F, In, Out> =
-    for<'a> fn(&'a F, In) -> BoxFuture<'a, Result<Out, BoxError>>;
-
-pub(crate) trait RustSkill<In, Out>: Send + Sync {
-    fn start(&self, input: In) -> BoxFuture<'_, Result<Out, BoxError>>;
-}
-
-impl<F: Send + Sync, In, Out> RustSkill<In, Out> for (F, StartSkill<F, In, Out>) {
-    fn start(&self, input: In) -> BoxFuture<'_, Result<Out, BoxError>> {
-        (self.1)(&self.0, input)
-    }
-}
+const ROUTE: &str = "route";
 
 /// A model, and how this agent's input and output pass to and from it.
 pub(crate) struct TypedModel<In, Out> {
@@ -52,7 +43,7 @@ pub(crate) struct Skill<In, Out> {
 }
 
 pub(crate) enum SkillBody<In, Out> {
-    Rust(Box<dyn RustSkill<In, Out>>),
+    Rust(RustSkill<In, Out>),
     /// With the skill's own prompt. The template has only the fixed prompts.
     Model(Arc<TypedModel<In, Out>>, Box<RequestTemplate>, Prompt),
 }
@@ -113,7 +104,12 @@ impl<In> Input<In> {
         }
         let step = Step::open(run, Path::current_turn(run), StepKind::Input);
         let cause = match step.call_sync(|| format.write(&self.value)) {
-            Ok(Ok(text)) => return Ok(admit_input(run, text).await?),
+            Ok(Ok(text)) => {
+                return Ok(match &run.scope {
+                    Some(scope) => boxed(|| admit_recorded_input(run, scope, text)).await?,
+                    None => admit_input(run, text).await?,
+                });
+            }
             Ok(Err(error)) => Cause::new(error),
             Err(fault) => Cause::new(format!("its `Serialize` {fault}")),
         };
@@ -162,20 +158,20 @@ impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Skills<In, Out> 
                 )
                 .await
             }
-            SkillBody::Rust(body) => {
-                let step = Step::begin(run, Path::current_turn(run), StepKind::Skill).await?;
-                let fault = match step
-                    .call(None, || body.start(input.value.into_inner()))
-                    .await
-                {
-                    Ok(Ok(output)) => return Ok(output),
-                    Ok(Err(error)) => Fault::error(error),
-                    Err(fault) => fault,
-                };
-                let skill = skill.name.clone();
-                let who = format!("skill `{skill}`");
-                Err(step.failure(&who, fault, |fault| ErrorKind::Skill { skill, fault }))
-            }
+            SkillBody::Rust(body) => boxed(|| body.run(run, &skill.name, input.value)).await,
+        }
+    }
+
+    fn input_content(&self, input: &In) -> Option<Content> {
+        let model = self.skills.iter().find_map(|skill| match &skill.body {
+            SkillBody::Model(model, ..) => Some(model),
+            SkillBody::Rust(_) => None,
+        });
+        match model {
+            Some(model) => model.input.write(input).ok(),
+            None => (input as &dyn Any)
+                .downcast_ref::<String>()
+                .map(Content::from),
         }
     }
 }
@@ -187,9 +183,18 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
         run: &RunState,
         conversation: &mut Conversation,
     ) -> Result<&Skill<In, Out>, Failure> {
+        let recorded = match run.scope.as_ref().and_then(|scope| scope.get(ROUTE)) {
+            Some(Record::Route(choice)) => Some(choice),
+            _ => None,
+        };
         let choice = match &self.routing {
-            Routing::NoSkills | Routing::OnlySkill => self.skills[0].name.clone(),
-            Routing::Router(router) => self.ask_router(router, input, run).await?,
+            Routing::NoSkills | Routing::OnlySkill => {
+                recorded.unwrap_or(&self.skills[0].name).clone()
+            }
+            Routing::Router(router) => match recorded {
+                Some(choice) => choice.clone(),
+                None => self.ask_router(router, input, run).await?,
+            },
             Routing::Model(model, template) => {
                 let text = input.admit(run, &model.input).await?;
                 input.admitted = Some(text.clone());
@@ -203,9 +208,21 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
                 named_in(answer.await?.text())
             }
         };
-        let Some(skill) = self.skills.iter().find(|skill| skill.name == choice) else {
-            return Err(self.routing_failed(Some(choice.to_string()), None).into());
+        let found = self.skills.iter().find(|skill| skill.name == choice);
+        let skill = match (found, &run.scope, recorded) {
+            (Some(skill), _, Some(_)) => return Ok(skill),
+            (Some(skill), ..) => skill,
+            (None, Some(scope), Some(_)) => {
+                return scope
+                    .log
+                    .misfit(format!("its skill `{choice}` is gone"))
+                    .await;
+            }
+            (None, ..) => return Err(self.routing_failed(Some(choice.to_string()), None).into()),
         };
+        if let Some(scope) = &run.scope {
+            scope.add(ROUTE, Record::Route(choice.clone()));
+        }
         emit!(
             run.delivery,
             SkillChosen {

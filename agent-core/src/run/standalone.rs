@@ -52,7 +52,7 @@ impl Standalone {
 
     fn start(&self) -> RunState {
         let options = RunOptions::with_context(self.context.clone());
-        RunState::start(self.config.clone(), options)
+        RunState::start(self.config.clone(), options, || None)
     }
 }
 

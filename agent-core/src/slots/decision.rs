@@ -4,10 +4,12 @@ use std::panic::AssertUnwindSafe;
 
 use serde_json::Value;
 
+use crate::vocabulary::approval::Ask;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::message::Message;
 use crate::vocabulary::model::{AnyModel, Model};
 use crate::vocabulary::text::Name;
+use std::time::Duration;
 
 /// A hook's answer. `P` is its patch: [`Content`] for `input`, `tool_result` and `output`, a JSON
 /// object for `tool_call`, and a [`RequestPatch`] for `model_request`.
@@ -21,6 +23,7 @@ pub(crate) enum Choice<P> {
     Block(String),
     Patch(P),
     Replace(P),
+    Ask(Ask),
     /// A patch of a tool's result that also says whether it tells of a failure.
     #[cfg_attr(
         not(feature = "extensions"),
@@ -53,6 +56,23 @@ impl<P> Decision<P> {
 }
 
 impl Decision<Value> {
+    /// Holds the call until a person approves it. Later hooks still run and a block wins, so the
+    /// person sees the final arguments. In a run that is not durable, this is a broken hook.
+    pub fn ask(reason: impl Into<String>) -> Self {
+        Self(Choice::Ask(Ask {
+            reason: reason.into(),
+            within: None,
+        }))
+    }
+
+    /// Like [`ask`](Self::ask), but the call is denied if nobody has answered in `time`.
+    pub fn ask_within(reason: impl Into<String>, time: Duration) -> Self {
+        Self(Choice::Ask(Ask {
+            reason: reason.into(),
+            within: Some(time),
+        }))
+    }
+
     /// Lets a tool call through with exactly these arguments. Unlike a patch, this can remove one.
     pub fn replace_arguments(arguments: serde_json::Map<String, Value>) -> Self {
         Self(Choice::Replace(arguments.into()))

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::decision::{Decision, RequestPatch};
 use super::handler::Slot;
+use crate::vocabulary::approval::Ask;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::message::{Message, check_pairing};
@@ -13,6 +14,9 @@ use crate::vocabulary::model::{AnyModel, Model, Purpose};
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::ToolAnnotations;
+
+#[derive(Clone, Debug, Default)]
+pub struct Asks(pub(crate) Vec<Ask>);
 
 /// Something that hooks judge.
 pub trait Pending: Slot<Output = Decision<Self::Patch>> {
@@ -29,6 +33,11 @@ pub trait Pending: Slot<Output = Decision<Self::Patch>> {
 
     /// Only a tool's result can tell of a failure.
     fn set_is_error(&mut self, _: bool) {}
+
+    /// Where the hooks' wishes to ask a person go. `None` if nobody can be asked.
+    fn asks(&mut self) -> Option<&mut Asks> {
+        None
+    }
 
     fn tool_name(&self) -> Option<&Name> {
         None
@@ -207,6 +216,13 @@ pub struct PendingCall {
     pub(crate) arguments: Arc<Value>,
     pub(crate) attempt: u32,
     pub(crate) annotations: ToolAnnotations,
+    pub(crate) asks: Option<Asks>,
+    /// It is in a durable run, and not only in a test of its hooks.
+    #[cfg_attr(
+        not(feature = "hook-file"),
+        allow(dead_code, reason = "only a hook file reads it")
+    )]
+    pub(crate) can_wait: bool,
 }
 
 impl PendingCall {
@@ -239,6 +255,10 @@ impl Pending for PendingCall {
     fn replace(&mut self, whole: Value) -> Result<(), String> {
         self.arguments = Arc::new(whole);
         Ok(())
+    }
+
+    fn asks(&mut self) -> Option<&mut Asks> {
+        self.asks.as_mut()
     }
 
     fn tool_name(&self) -> Option<&Name> {

@@ -21,6 +21,7 @@ pub struct Recovery(pub(crate) Result<Option<Action>, Cause>);
 pub(crate) enum Action {
     Retry { times: u32, backoff: Duration },
     WithArguments(Value),
+    Repeat,
     Value(Content),
     TellModel(Content),
     Fail,
@@ -28,7 +29,7 @@ pub(crate) enum Action {
 
 impl Recovery {
     /// Runs the tool again, at most `times` more times, and then fails. For the model's mistakes it
-    /// declines.
+    /// declines, and for a call that was [interrupted](crate::ToolFailureKind::Interrupted).
     ///
     /// A tool that timed out may have had its effect already, and this would repeat it.
     pub fn retry(times: u32) -> Self {
@@ -48,7 +49,8 @@ impl Recovery {
     }
 
     /// Runs the tool again with these arguments: a JSON object, a struct, or a string of JSON. They
-    /// pass the `tool_call` hooks like any others. For an unknown tool it declines.
+    /// pass the `tool_call` hooks like any others. For an unknown tool or an interrupted call it
+    /// declines.
     pub fn with_arguments(arguments: impl Serialize) -> Self {
         let arguments = serde_json::to_value(arguments).map(|arguments| match arguments {
             Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
@@ -59,6 +61,12 @@ impl Recovery {
                 .map(|arguments| Some(Action::WithArguments(arguments)))
                 .map_err(Cause::new),
         )
+    }
+
+    /// Runs a tool again that was [interrupted](crate::ToolFailureKind::Interrupted), once you know
+    /// that it had no effect. For any other failure it declines.
+    pub fn repeat() -> Self {
+        Self(Ok(Some(Action::Repeat)))
     }
 
     /// Uses `value` as the tool's result.

@@ -1,5 +1,10 @@
 //! The types that every other layer speaks in. Nothing here knows of slots, runs or providers.
 
+#[cfg_attr(
+    not(feature = "durable"),
+    allow(dead_code, reason = "only a store uses all of it")
+)]
+pub(crate) mod approval;
 pub(crate) mod budget;
 pub(crate) mod check;
 pub(crate) mod compaction;

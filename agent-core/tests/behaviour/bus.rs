@@ -296,11 +296,13 @@ fn the_macros_know_every_stage_and_event_by_its_name() {
         }};
     }
     let stages = accepted!(on_error: llm_call_failed response_parse_failed budget_exceeded
-        skill_routing_failed skill_failed tool_failed permission_denied hook_failed cancelled);
+        skill_routing_failed skill_failed tool_failed permission_denied hook_failed cancelled
+        resume_failed store_failed);
     let events = accepted!(on_event: agent_start agent_end turn_start turn_end model_select
         message_update message_end tool_execution_start tool_execution_end tool_recovery retry
         compaction skill_chosen knowledge_used permission_denied listener_failed error events_lost
-        usage extension_down tool_execution_update limiter_wait output_update reasoning_update);
+        usage extension_down tool_execution_update limiter_wait output_update reasoning_update
+        approval_requested);
     assert_eq!(
         (json!(stages), json!(events)),
         (json!(Stage::ALL), json!(EventKind::ALL))

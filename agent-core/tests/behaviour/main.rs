@@ -1,4 +1,4 @@
-//! The library's behaviour, through its public API. Tests named `p1_…` to `p11_…` hold the
+//! The library's behaviour, through its public API. Tests named `p1_…` to `p16_…` hold the
 //! promises.
 
 mod arguments;
@@ -7,6 +7,8 @@ mod bus;
 mod compaction;
 mod composition;
 mod delivery;
+#[cfg(feature = "sqlite")]
+mod durable;
 mod errors;
 #[cfg(all(feature = "extensions", unix))]
 mod extensions;

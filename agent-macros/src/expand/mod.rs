@@ -211,7 +211,16 @@ impl Expander<'_> {
             }
             Body::CheckBounds => quote_spanned!(span=> #core::__private::check_bounds(#built, ())),
             Body::RustSkill { name, closure } => {
-                self.rust_skill(built, name, &description, closure)
+                let mut built = self.rust_skill(built, name, &description, closure);
+                for option in &attributes.options {
+                    let (core, span) = (core_at(option.name.span()), hidden(option.name.span()));
+                    built = if option.name == "recorded" {
+                        quote_spanned!(span=> #core::__private::recorded(#built, #core::__private::storable()))
+                    } else {
+                        quote_spanned!(span=> #built.skill_repeatable())
+                    };
+                }
+                built
             }
             Body::ModelSkill { name, block } => {
                 let skill = Ident::new("__skill", Span::mixed_site());

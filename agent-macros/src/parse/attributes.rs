@@ -26,6 +26,8 @@ pub(crate) const OPTIONS: &[(&str, &str)] = &[
     ("context", "`#[context]`"),
     ("sequential", "`#[sequential]`"),
     ("finishes", "`#[finishes]`"),
+    ("repeatable", "`#[repeatable]`"),
+    ("recorded", "`#[recorded]`"),
     ("max_output", "`#[max_output(20_000)]`, in bytes"),
 ];
 
@@ -107,7 +109,14 @@ fn sort(attribute: Attribute, found: &mut Attributes, errors: &mut Errors) {
 pub(super) fn keep_fitting(attributes: &mut Attributes, keyword: &str, errors: &mut Errors) {
     let allowed: &[&str] = match keyword {
         "hook" => &["timeout", "name", "fail_open", "last"],
-        "tool" | "tools" => &["timeout", "sequential", "finishes", "max_output"],
+        "tool" | "tools" => &[
+            "timeout",
+            "sequential",
+            "finishes",
+            "max_output",
+            "repeatable",
+        ],
+        "a Rust skill" => &["repeatable", "recorded"],
         "knowledge" => &["timeout", "max_output"],
         "prompt" | "validate" => &["timeout"],
         "parameter" => &["context"],
@@ -127,6 +136,8 @@ pub(super) fn keep_fitting(attributes: &mut Attributes, keyword: &str, errors: &
             word if allowed.contains(&word) => return true,
             "timeout" => "a hook, a listener, a tool, a validator or a prompt's closure",
             "sequential" | "finishes" => "`tool` or `tools`",
+            "repeatable" => "`tool`, `tools` or a skill written in Rust",
+            "recorded" => "a skill written in Rust; a tool's result is always recorded",
             "max_output" => "`tool`, `tools` or `knowledge`",
             "name" => "a hook or a listener",
             "context" => "a tool's parameter",

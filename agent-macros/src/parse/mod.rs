@@ -45,6 +45,9 @@ pub(crate) fn block(kind: BlockKind, tokens: TokenStream, errors: &mut Errors) -
             let body = body(&keyword, &mut cursor, errors);
             let place = match body {
                 Body::Setting(_) if keyword == "prompt" => "a fixed prompt".to_owned(),
+                Body::RustSkill { .. } | Body::Broken { .. } if keyword == "skill" => {
+                    "a Rust skill".to_owned()
+                }
                 _ => keyword.to_string(),
             };
             attributes::keep_fitting(&mut attributes, &place, errors);

@@ -1,6 +1,7 @@
 //! Each module measures some rows of the table.
 
 pub mod builds;
+pub mod durable;
 pub mod growth;
 pub mod http;
 mod loopback;

@@ -1,62 +1,63 @@
-//! An async hook that asks at the terminal before a refund.
+//! A refund that waits for a person, with no process running meanwhile. Run it, answer with the
+//! command that it prints, and run it again.
 //!
-//!     cargo run -p examples --bin approval
+//!     cargo run -p examples --features sqlite --bin approval [-- STORE]
 
 use std::process::ExitCode;
 
 use agent_core::prelude::*;
-use examples::{Arguments, exit_code, input_lines, printable};
+use agent_core::{Progress, Store};
+use examples::{Arguments, exit_code, printable};
+
+fn scripted() -> AnyModel {
+    println!("Using a scripted model.");
+    let script = ScriptedModel::new().call("refund", json!({"order": 1042, "cents": 2599}));
+    let script = script.reply_with(|request| {
+        let result = request.messages().last().map(Message::content);
+        Ok(Reply::text(result.cloned().unwrap_or_default()))
+    });
+    AnyModel::new(script.by_turn())
+}
 
 async fn run() -> Result<(), BoxError> {
-    let model = Arguments::parse()?
-        .model()?
-        .map(AnyModel::new)
-        .unwrap_or_else(|| {
-            println!("Using a scripted model.");
-            let script = ScriptedModel::new().call("refund", json!({"order": 1042, "cents": 2599}));
-            AnyModel::new(script.reply_with(|request| {
-                Ok(Reply::text(
-                    request
-                        .messages()
-                        .last()
-                        .map(Message::content)
-                        .cloned()
-                        .unwrap_or_default(),
-                ))
-            }))
-        });
-    // The lock keeps parallel refunds from asking at once.
-    let terminal = tokio::sync::Mutex::new(input_lines());
+    let arguments = Arguments::parse()?;
+    let file = arguments
+        .words
+        .first()
+        .map_or("approval.db", String::as_str);
+    let model = arguments.model()?.map_or_else(scripted, AnyModel::new);
     let clerk = agent! {
-        "clerk": &'static str -> String;
+        "clerk": String -> String;
         model model;
 
         /// Pay an amount back to the customer.
         tool refund(order: u64, cents: u64) -> String {
+            println!("The bank pays {cents} cents.");
             format!("Refunded {cents} cents for order {order}.")
         }
 
-        // A person may take longer than the default 60 s.
-        #[timeout(none)]
-        #[last]
-        hook tool_call(refund) async |call| {
-            let mut terminal = terminal.lock().await;
-            println!("Approve refund {}? [y/N]", printable(call.arguments()));
-            let answer = terminal.recv().await.transpose()?.unwrap_or_default();
-            Ok(match answer.trim().to_lowercase().as_str() {
-                "y" | "yes" => Decision::proceed(),
-                _ => Decision::block("a person said no"),
-            })
+        hook tool_call(refund) |_| Decision::ask("refunds need a person");
+    }
+    .durable(&Store::sqlite(file)?, "clerk");
+
+    let ticket = "Order 1042 arrived broken. Please refund my 25.99.".to_owned();
+    match clerk.run("ticket-88", ticket).await? {
+        Progress::Done(answer) => println!("{}", printable(answer)),
+        Progress::Waiting(approvals) => {
+            for approval in approvals {
+                println!(
+                    "Waiting for approval: refund {}",
+                    printable(approval.arguments())
+                );
+                println!(
+                    "  agentctl store {file} approve {} --by YOUR_NAME",
+                    approval.id()
+                );
+            }
+            println!("Answer, and run this again.");
         }
-    };
-    println!(
-        "{}",
-        printable(
-            clerk
-                .run("Order 1042 arrived broken. Please refund my 25.99.")
-                .await?
-        )
-    );
+        other => println!("{other:?}"),
+    }
     Ok(())
 }
 

@@ -135,6 +135,7 @@ impl Sample {
                 Ok(Answer::No { how, reason }) if matches!(trigger, Trigger::Gate(_)) => {
                     Ok(format!("veto: {how}: {reason}"))
                 }
+                Ok(Answer::Ask { how, reason }) => Ok(format!("ask: {how}: {reason}")),
                 Ok(Answer::No { how, reason }) => Err(format!("{how}: {reason}")),
                 Err(unsent) => Err(unsent.why),
             };

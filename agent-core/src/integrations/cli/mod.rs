@@ -5,6 +5,7 @@ mod hooks;
 mod report;
 mod runs;
 mod scan;
+mod store;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -24,6 +25,8 @@ enum Command {
     Runs(runs::Command),
     /// Write a journal's runs as one self-contained page.
     Report(report::Command),
+    /// Look into a store of durable runs, and answer its approvals.
+    Store(store::Command),
 }
 
 /// Runs `agentctl` with this process's arguments.
@@ -33,6 +36,7 @@ pub fn agentctl() -> ExitCode {
         Command::Hooks(command) => command.run(out),
         Command::Runs(command) => command.run(out),
         Command::Report(command) => command.run(out),
+        Command::Store(command) => command.run(out),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

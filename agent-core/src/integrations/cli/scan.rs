@@ -148,6 +148,12 @@ impl Filter {
             run.time = time.duration_since(run.started).unwrap_or_default();
             let usage = line.usage.unwrap_or_default();
             match head.event {
+                EventKind::AgentStart => run.outcome = None,
+                // A durable run's later stretches have the same id.
+                EventKind::AgentEnd if line.outcome == Some(Outcome::Suspended) => {
+                    (run.outcome, run.turns, run.usage) =
+                        (line.outcome, line.turns.unwrap_or(run.turns), usage);
+                }
                 EventKind::TurnStart => run.turns = run.turns.saturating_add(1),
                 EventKind::MessageEnd => run.usage += usage,
                 EventKind::Error => run.error = line.stage.zip(line.id),

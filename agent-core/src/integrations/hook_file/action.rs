@@ -12,6 +12,8 @@ use crate::vocabulary::ids::new_id;
 pub(super) enum Action {
     Shell(ShellAction),
     Http(Box<HttpAction>),
+    /// With the reason.
+    Ask(String),
 }
 
 /// What every try sends.
@@ -28,6 +30,11 @@ pub(crate) enum Answer {
     Yes,
     /// A veto at a gate, and a failure anywhere else.
     No {
+        how: String,
+        reason: String,
+    },
+    /// Only if a person says so.
+    Ask {
         how: String,
         reason: String,
     },
@@ -64,6 +71,7 @@ impl Action {
         let body = match self {
             Self::Shell(_) => format!("{context}\n"),
             Self::Http(http) => http.format.body(&context, &key).to_string(),
+            Self::Ask(_) => String::new(),
         };
         let tool = context["tool"].as_str().unwrap_or_default().into();
         Message {
@@ -83,6 +91,10 @@ impl Action {
     ) -> Tried {
         match self {
             Self::Shell(shell) => shell.run(message, timeout).await,
+            Self::Ask(reason) => Tried::Answered(Answer::Ask {
+                how: "the file asks".to_owned(),
+                reason: reason.clone(),
+            }),
             Self::Http(http) => {
                 // A receiver that hangs leaves time for another try.
                 let patience = left.min((timeout / 3).max(Duration::from_secs(10)));
@@ -98,8 +110,8 @@ impl Answer {
     pub(super) fn into_result(self) -> Result<(), String> {
         match self {
             Self::Yes => Ok(()),
-            Self::No { how, reason } if reason.is_empty() => Err(how),
-            Self::No { how, reason } => Err(format!("{how}: {reason}")),
+            Self::No { how, reason } | Self::Ask { how, reason } if reason.is_empty() => Err(how),
+            Self::No { how, reason } | Self::Ask { how, reason } => Err(format!("{how}: {reason}")),
         }
     }
 }

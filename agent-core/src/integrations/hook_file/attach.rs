@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::instrument::WithSubscriber;
 
-use super::action::Answer;
+use super::action::{Action, Answer};
 use super::tries::Unsent;
 use super::trigger::Trigger;
 use super::{Hook, HookFile};
@@ -45,7 +45,7 @@ impl From<HookFile> for Listeners {
     }
 }
 
-fn listeners(hook: Arc<Hook>) -> Listeners {
+pub(super) fn listeners(hook: Arc<Hook>) -> Listeners {
     // `Hook::covers_tool` matches tool names, more loosely than a filter would. This only has a
     // misspelt one warned of.
     let spelling = hook
@@ -111,7 +111,14 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
                     "tool_name": call.tool(),
                     "tool_input": call.arguments()
                 );
-                ask(hook.clone(), context)
+                // Where nobody can be asked, a gate's `ask` is a denial and the file's is a mistake.
+                let may_ask = call.can_wait || matches!(hook.action, Action::Ask(_));
+                let decide = if may_ask {
+                    Decision::ask
+                } else {
+                    Decision::block
+                };
+                ask_or(hook.clone(), context, decide)
             });
             named(handler.last(), name)
         }
@@ -194,13 +201,22 @@ fn told(tried: Result<Answer, Unsent>) -> Result<(), BoxError> {
 }
 
 async fn ask<Patch>(hook: Arc<Hook>, context: Value) -> Result<Decision<Patch>, BoxError> {
+    ask_or(hook, context, Decision::block).await
+}
+
+async fn ask_or<Patch>(
+    hook: Arc<Hook>,
+    context: Value,
+    on_ask: fn(String) -> Decision<Patch>,
+) -> Result<Decision<Patch>, BoxError> {
     if !hook.covers_tool(context["tool"].as_str()) {
         return Ok(Decision::proceed());
     }
+    let told = |how, reason: String| if reason.is_empty() { how } else { reason };
     match try_apart(hook, context).await {
         Ok(Answer::Yes) => Ok(Decision::proceed()),
-        Ok(Answer::No { how, reason }) if reason.is_empty() => Ok(Decision::block(how)),
-        Ok(Answer::No { reason, .. }) => Ok(Decision::block(reason)),
+        Ok(Answer::No { how, reason }) => Ok(Decision::block(told(how, reason))),
+        Ok(Answer::Ask { how, reason }) => Ok(on_ask(told(how, reason))),
         Err(unsent) => Err(unsent.why.into()),
     }
 }

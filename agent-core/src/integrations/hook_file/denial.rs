@@ -12,8 +12,10 @@ const MAX_OUTPUT_BYTES: usize = 32 << 20;
 pub(super) const REASON_CHARS: usize = 4096;
 
 const DECISION_KEYS: [&str; 4] = ["permissiondecision", "permission", "decision", "behavior"];
-/// Nobody is there to ask, so only a clear yes is one.
+/// Only a clear yes is one.
 const DENYING_WORDS: [&str; 4] = ["deny", "block", "ask", "defer"];
+/// Those that no person can overrule.
+const FINAL_WORDS: [&str; 3] = ["deny", "block", "defer"];
 const DENYING_FLAGS: [(&str, bool); 4] = [
     ("continue", false),
     ("shouldcontinue", false),
@@ -64,17 +66,30 @@ impl Output {
                 "{who} said more than 32 MiB, in which a denial could hide"
             ));
         }
-        Tried::Answered(match self.denial(asked) {
+        let Some(first) = self.denial(asked) else {
+            return Tried::Answered(Answer::Yes);
+        };
+        let (how, cleaned) = (format!("{who} denied it"), |reason: String| {
+            shortened(&scrub(&reason), REASON_CHARS)
+        });
+        Tried::Answered(match self.find(asked, &FINAL_WORDS) {
             Some(reason) => Answer::No {
-                how: format!("{who} denied it"),
-                reason: shortened(&scrub(&reason), REASON_CHARS),
+                how,
+                reason: cleaned(reason),
             },
-            None => Answer::Yes,
+            None => Answer::Ask {
+                how: format!("{who} wants a person asked"),
+                reason: cleaned(first),
+            },
         })
     }
 
     /// The reason, which may be empty. Log lines may stand around the JSON.
     pub(super) fn denial(&self, asked: &Message) -> Option<String> {
+        self.find(asked, &DENYING_WORDS)
+    }
+
+    fn find(&self, asked: &Message, words: &[&str]) -> Option<String> {
         // A gate may log its input, in which the model's words must not pass for its own.
         let text = String::from_utf8_lossy(&self.bytes).replace(&echoed(asked.body.trim_end()), "");
         let (mut rest, mut unparsed) = (&*text, String::new());
@@ -83,7 +98,7 @@ impl Output {
             let mut objects =
                 serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Fields>();
             let length = match objects.next() {
-                Some(Ok(fields)) if fields.denies() => return Some(fields.reason()),
+                Some(Ok(fields)) if fields.denies(words) => return Some(fields.reason()),
                 Some(Ok(_)) => objects.byte_offset(),
                 // Going on from the mistake keeps the time in proportion to the text.
                 Some(Err(error)) => {
@@ -148,10 +163,10 @@ impl Fields {
         }
     }
 
-    fn denies(&self) -> bool {
+    fn denies(&self, words: &[&str]) -> bool {
         self.0.iter().any(|(key, value)| match value {
             Value::String(word) => {
-                DECISION_KEYS.contains(&&**key) && DENYING_WORDS.contains(&&*plain(word))
+                DECISION_KEYS.contains(&&**key) && words.contains(&&*plain(word))
             }
             Value::Bool(flag) => DENYING_FLAGS.contains(&(key, *flag)),
             _ => false,

@@ -5,6 +5,8 @@ mod attach;
 mod denial;
 mod group;
 mod http_action;
+#[cfg(feature = "durable")]
+mod outbox;
 mod pager_formats;
 mod parse;
 mod parse_action;
@@ -49,6 +51,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 #[must_use = "the hooks do nothing until they are attached"]
 pub struct HookFile {
     pub(crate) hooks: Vec<Arc<Hook>>,
+    #[cfg_attr(not(feature = "durable"), allow(dead_code))]
+    path: PathBuf,
 }
 
 /// Why a hook file was refused. A syntax error shows its line, with stars in place of a URL, header
@@ -109,6 +113,7 @@ impl HookFile {
             .map_err(|mistake| refuse(Some(table::line_at(&text, mistake.at)), mistake.message))?;
         Ok(Self {
             hooks: hooks.into_iter().map(Arc::new).collect(),
+            path: path.to_owned(),
         })
     }
 }
@@ -124,6 +129,11 @@ impl fmt::Debug for HookFile {
 pub(crate) struct Hook {
     /// Its event, file and line.
     pub(crate) name: String,
+    /// Its `name` in the file.
+    #[cfg_attr(not(feature = "durable"), allow(dead_code))]
+    outbox: Option<crate::Name>,
+    #[cfg_attr(not(feature = "durable"), allow(dead_code))]
+    line: usize,
     /// The event as the file names it, in its usual spelling.
     pub(crate) event: &'static str,
     pub(crate) trigger: Trigger,

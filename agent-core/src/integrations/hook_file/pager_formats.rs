@@ -27,9 +27,16 @@ impl Format {
     pub(super) fn body(&self, context: &Value, key: &str) -> Value {
         let text = |field: &str| context[field].as_str();
         let what = text("stage").or(text("event")).unwrap_or_default();
-        let detail = [text("tool"), text("message").or(text("reason"))]
-            .into_iter()
-            .flatten();
+        let asked = context["reasons"].as_array().map(|reasons| {
+            let reasons: Vec<_> = reasons.iter().filter_map(Value::as_str).collect();
+            format!("{}: {}", reasons.join("; "), context["arguments"])
+        });
+        let detail = [
+            text("tool"),
+            text("message").or(text("reason")).or(asked.as_deref()),
+        ]
+        .into_iter()
+        .flatten();
         let more = context["count"]
             .as_u64()
             .map(|count| format!("{count} more like this: "))
@@ -46,6 +53,7 @@ impl Format {
                         let ids: Vec<_> = ids.iter().filter_map(Value::as_str).collect();
                         format!(", errors {}", ids.join(" "))
                     }
+                    (None, Some(id)) if asked.is_some() => format!(", approval {id}"),
                     (None, Some(id)) => format!(", error {id}"),
                     (None, None) => String::new(),
                 };

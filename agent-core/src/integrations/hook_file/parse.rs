@@ -82,12 +82,12 @@ pub(super) fn hooks(text: &str, path: &Path) -> Result<Vec<Hook>, Mistake> {
 }
 
 fn hook(entry: Field<'_>, text: &str, path: &Path) -> Result<Hook, Mistake> {
-    let table = entry.table(&["event", "stage", "tool_name", "action"])?;
+    let table = entry.table(&["event", "stage", "tool_name", "name", "action"])?;
     let (event, trigger) = table
         .require("event")?
         .choice(catalog().map(|entry| (entry.name, (entry.name, entry.trigger))))?;
     if trigger != Trigger::Error {
-        table.forbid(&["stage"], "goes only with `event = \"error\"`")?;
+        table.forbid(&["stage", "name"], "goes only with `event = \"error\"`")?;
     }
     if !trigger.has_tool() {
         table.forbid(
@@ -113,12 +113,12 @@ fn hook(entry: Field<'_>, text: &str, path: &Path) -> Result<Hook, Mistake> {
         queue,
         groups,
     } = parse_action::settings(table.require("action")?, trigger, path)?;
+    let line = line_at(text, entry.value.span().start);
+    let outbox = table.get("name").map(Field::text).transpose()?;
     Ok(Hook {
-        name: format!(
-            "the {event} hook at {}:{}",
-            path.display(),
-            line_at(text, entry.value.span().start)
-        ),
+        name: format!("the {event} hook at {}:{line}", path.display()),
+        outbox: outbox.map(|name| name.trim().into()),
+        line,
         event,
         trigger,
         stages,

@@ -15,6 +15,7 @@ use super::queue::Queue;
 use super::shell_action::ShellAction;
 use super::table::{Field, Mistake, Table};
 use super::trigger::Trigger;
+use crate::HookKind;
 use crate::integrations::http::{self, secrets::Secrets};
 
 const DEFAULT_TIMEOUT_MS: u64 = 30_000;
@@ -44,6 +45,13 @@ const HTTP_KEYS: [&str; 6] = [
     "severity",
 ];
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Shell,
+    Http,
+    Ask,
+}
+
 pub(super) struct Settings {
     pub(super) action: Action,
     pub(super) timeout: Duration,
@@ -57,7 +65,15 @@ pub(super) fn settings(
     trigger: Trigger,
     path: &Path,
 ) -> Result<Settings, Mistake> {
-    let table = field.table(&[&SHARED_KEYS[..], &SHELL_KEYS, &HTTP_KEYS].concat())?;
+    let table = field.table(&[&SHARED_KEYS[..], &SHELL_KEYS, &HTTP_KEYS, &["reason"]].concat())?;
+    let kind = table.require("type")?.choice([
+        ("shell", Kind::Shell),
+        ("http", Kind::Http),
+        ("ask", Kind::Ask),
+    ])?;
+    if kind != Kind::Ask {
+        table.forbid(&["reason"], "goes only with `type = \"ask\"`")?;
+    }
     let is_gate = matches!(trigger, Trigger::Gate(_));
     if is_gate {
         table.forbid(
@@ -85,15 +101,25 @@ pub(super) fn settings(
         ),
         groups: positive("group_ms")?
             .map(|window| Arc::new(Groups::new(Duration::from_millis(window)))),
-        action: if table
-            .require("type")?
-            .choice([("shell", false), ("http", true)])?
-        {
-            table.forbid(&SHELL_KEYS, "goes only with `type = \"shell\"`")?;
-            Action::Http(Box::new(http_action(field, &table, is_gate)?))
-        } else {
-            table.forbid(&HTTP_KEYS, "goes only with `type = \"http\"`")?;
-            Action::Shell(shell_action(field, &table, is_gate, path)?)
+        action: match kind {
+            Kind::Http => {
+                table.forbid(&SHELL_KEYS, "goes only with `type = \"shell\"`")?;
+                Action::Http(Box::new(http_action(field, &table, is_gate)?))
+            }
+            Kind::Shell => {
+                table.forbid(&HTTP_KEYS, "goes only with `type = \"http\"`")?;
+                Action::Shell(shell_action(field, &table, is_gate, path)?)
+            }
+            Kind::Ask if trigger != Trigger::Gate(HookKind::ToolCall) => {
+                return Err(
+                    field.mistake("`type = \"ask\"` goes only with `event = \"tool_call\"`")
+                );
+            }
+            Kind::Ask => {
+                let others = [&SHARED_KEYS[1..], &SHELL_KEYS, &HTTP_KEYS].concat();
+                table.forbid(&others, "has no use with `type = \"ask\"`")?;
+                Action::Ask(table.require("reason")?.text()?.to_owned())
+            }
         },
     })
 }

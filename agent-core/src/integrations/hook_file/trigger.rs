@@ -89,8 +89,8 @@ pub(crate) fn catalog() -> impl Iterator<Item = Entry> + Clone {
 impl Trigger {
     pub(crate) fn has_tool(self) -> bool {
         use EventKind::{
-            PermissionDenied, ToolExecutionEnd, ToolExecutionStart, ToolExecutionUpdate,
-            ToolRecovery,
+            ApprovalRequested, PermissionDenied, ToolExecutionEnd, ToolExecutionStart,
+            ToolExecutionUpdate, ToolRecovery,
         };
         matches!(
             self,
@@ -102,6 +102,7 @@ impl Trigger {
                         | ToolExecutionEnd
                         | ToolRecovery
                         | PermissionDenied
+                        | ApprovalRequested
                 )
         )
     }

@@ -181,6 +181,8 @@ impl RecordedRun {
             EventKind::TurnStart | EventKind::ToolExecutionStart => self.open += 1,
             EventKind::TurnEnd | EventKind::ToolExecutionEnd => self.open -= 1,
             EventKind::AgentEnd => self.has_end = true,
+            // A durable run goes on, and a crash may have left its last stretch open.
+            EventKind::AgentStart => (self.has_end, self.open) = (false, 0),
             _ => {}
         }
         let mut attempt = |attempt| {
@@ -189,7 +191,7 @@ impl RecordedRun {
             }
         };
         match event.payload().clone() {
-            Payload::AgentStart {} => self.has_start = true,
+            Payload::AgentStart { .. } => self.has_start = true,
             Payload::MessageEnd { message, usage, .. } => {
                 attempt(Ok(Reply::from(message).usage(usage)))
             }
@@ -215,6 +217,11 @@ impl RecordedRun {
                 }
                 self.stage = Some(error.stage);
             }
+            // A turn that a durable run takes up again.
+            Payload::TurnStart { .. }
+                if self.turns.last().is_some_and(|turn| {
+                    turn.number == event.turn() && turn.run_id == event.run_id()
+                }) => {}
             Payload::TurnStart {
                 input,
                 prompt,

@@ -186,10 +186,7 @@ impl Delivery {
     pub(crate) fn catch_up(&self) -> Option<impl Future<Output = ()> + Unpin + Send> {
         let mut delivered = self.undelivered_events()?;
         Some(poll_fn(move |cx| {
-            if self
-                .outward()
-                .any(|run| run.events.is_failing.load(Ordering::Relaxed))
-            {
+            if self.expects_failure() {
                 return Poll::Ready(());
             }
             delivered.as_mut().poll(cx)
@@ -198,6 +195,12 @@ impl Delivery {
 
     pub(crate) fn expect_failure(&self) {
         self.events.is_failing.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether this run or one around it will fail as soon as its parallel work is over.
+    pub(crate) fn expects_failure(&self) -> bool {
+        self.outward()
+            .any(|run| run.events.is_failing.load(Ordering::Relaxed))
     }
 
     pub(crate) async fn deliver_events(&self, deadline: Option<Instant>) {

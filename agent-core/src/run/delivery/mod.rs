@@ -115,6 +115,7 @@ impl Delivery {
             role: Role::Listener(listener.id),
             delivery: self.clone(),
             meter: None,
+            site: None,
         }
     }
 }

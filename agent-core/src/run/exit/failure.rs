@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use crate::run::meter::{Interruption, Stop, StopReason};
-use crate::vocabulary::error::{AgentError, ErrorKind, Fault, Incident, Suppressed};
+use crate::vocabulary::error::{
+    AgentError, ErrorKind, Fault, Incident, Stage, StoredError, Suppressed,
+};
 use crate::vocabulary::ids::new_id;
 use crate::vocabulary::run_info::RunInfo;
 use crate::vocabulary::text::{Name, one_line};
@@ -61,6 +63,22 @@ impl Failure {
         }))
     }
 
+    /// An error that an earlier worker stored, which keeps its id.
+    pub(crate) fn stored(error: StoredError) -> Self {
+        let mut incident = error.into_incident();
+        // The exit adds its own agent again.
+        incident.path.drain(..incident.path.len().min(1));
+        Self::Nested(AgentError(Arc::new(incident)))
+    }
+
+    /// The error's one line, as the hooks left it.
+    pub(crate) fn message(&self) -> &str {
+        match self {
+            Self::Own(failure) => &failure.message,
+            Self::Nested(error) => &error.0.message,
+        }
+    }
+
     /// A failure that prints as `message`, and without its causes.
     pub(crate) fn redacted(kind: ErrorKind, message: &str) -> Self {
         Self::Own(Box::new(OwnFailure {
@@ -88,7 +106,15 @@ impl Failure {
             Self::Own(failure) => &failure.kind,
             Self::Nested(error) => error.kind(),
         };
-        matches!(kind, ErrorKind::Cancelled | ErrorKind::Budget(_))
+        matches!(
+            kind,
+            ErrorKind::Cancelled
+                | ErrorKind::Budget(_)
+                | ErrorKind::Stored {
+                    stage: Stage::Cancelled | Stage::BudgetExceeded,
+                    ..
+                }
+        )
     }
 
     /// This failure, beside another that ends the run.

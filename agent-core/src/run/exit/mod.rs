@@ -2,6 +2,7 @@
 //! does so only after the listeners have been shown the error. So P1 holds by construction.
 
 mod failure;
+mod recorded;
 mod report;
 
 use std::future::poll_fn;
@@ -19,6 +20,7 @@ use super::config::AgentKind;
 use super::delivery::emit;
 use super::guard::Caller;
 use super::history::{Conversation, Origin};
+use super::log::Scope;
 use super::meter::Spent;
 use super::state::RunState;
 use crate::vocabulary::error::{AgentError, ErrorKind, Suppressed};
@@ -55,6 +57,12 @@ pub(super) async fn run<In, Out>(
     }
 }
 
+/// The error of a durable run that has ended. Its listeners saw it then.
+#[cfg(feature = "durable")]
+pub(crate) fn error_of_ended_run(error: crate::vocabulary::error::StoredError) -> AgentError {
+    AgentError(Arc::new(error.into_incident()))
+}
+
 /// Does the work, unless the run is stopped before it, during it or by something in it.
 async fn perform<In, Out>(
     run: &RunState,
@@ -63,6 +71,9 @@ async fn perform<In, Out>(
     input: Contained<In>,
 ) -> Result<Contained<Out>, Failure> {
     let agent = run.lineage.agent();
+    if let Some(scope) = &run.scope {
+        boxed(|| recorded::open(scope, agent)).await?;
+    }
     if let Err(too_deep) = run.lineage.check_depth() {
         return Err(run.meter.stop_for_depth(too_deep).into());
     }
@@ -100,6 +111,8 @@ async fn perform<In, Out>(
 /// Emits `agent_end` once, on a drop too.
 struct Exit<'r> {
     run: &'r RunState,
+    /// An earlier worker saw this run end, so it emits nothing and calls no listener.
+    is_replayed: bool,
     /// What `agent_end` would say now. `None` once it is out.
     outcome: Option<Outcome>,
     /// What `agent_end` said.
@@ -108,9 +121,18 @@ struct Exit<'r> {
 
 impl<'r> Exit<'r> {
     fn start(run: &'r RunState) -> Self {
-        emit!(run.delivery, AgentStart {});
+        let is_replayed = run.scope.as_deref().is_some_and(recorded::has_ended);
+        if !is_replayed {
+            emit!(
+                run.delivery,
+                AgentStart {
+                    resumed: run.scope.as_deref().is_some_and(Scope::is_resumed)
+                }
+            );
+        }
         Self {
             run,
+            is_replayed,
             outcome: Some(Outcome::Dropped),
             spent: Spent::default(),
         }
@@ -120,6 +142,9 @@ impl<'r> Exit<'r> {
         let RunState {
             delivery, meter, ..
         } = self.run;
+        if let Some(scope) = self.run.scope.as_deref().filter(|_| !self.is_replayed) {
+            recorded::succeed(scope);
+        }
         let hand_over_at = self.outer_run_pages().then(Instant::now);
         delivery.finish_tasks(hand_over_at).await;
         self.run.trace.succeeded();
@@ -142,10 +167,17 @@ impl<'r> Exit<'r> {
         let mut incident = failure.into_incident(self.run.lineage.info());
         delivery.inherit_suppressed(std::mem::take(&mut incident.suppressed));
         incident.suppressed = delivery.suppressed_so_far();
-        let deadline = delivery.page_deadline();
         let error = AgentError(Arc::new(incident));
 
+        if self.is_replayed {
+            self.end();
+            return error.released(delivery.close_suppressed());
+        }
+        if let Some(scope) = &self.run.scope {
+            recorded::fail(scope, &error).await;
+        }
         self.outcome = Some(Outcome::Error);
+        let deadline = delivery.page_deadline();
         self.run.trace.run_failed(&error);
         emit!(
             delivery,
@@ -163,6 +195,17 @@ impl<'r> Exit<'r> {
         self.unless_abandoned(delivery.deliver_events(hand_over_at))
             .await;
         delivery.pass_deadline_up(deadline);
+        // Otherwise some may have been left to finish by themselves.
+        let listeners_have_finished = hand_over_at.is_none_or(|at| Instant::now() < at)
+            && !self.run.meter.is_being_abandoned();
+        if let Some(scope) = self
+            .run
+            .scope
+            .as_deref()
+            .filter(|_| listeners_have_finished)
+        {
+            recorded::told(scope);
+        }
         error.released(delivery.close_suppressed())
     }
 
@@ -190,6 +233,13 @@ impl<'r> Exit<'r> {
         };
         let spent = self.run.meter.spent();
         self.spent = spent;
+        if self.is_replayed {
+            return;
+        }
+        if let Some(scope) = &self.run.scope {
+            scope.keep_tally();
+        }
+        let outcome = self.run.outcome_of(outcome);
         self.run.trace.spent(spent.usage);
         emit!(
             self.run.delivery,

@@ -70,6 +70,8 @@ pub(crate) struct Conversation {
     /// Where this run's input stands.
     input_at: usize,
     added: Added,
+    /// From the inbox of a durable run.
+    pub(crate) letters_read: u64,
     /// What the caller gave or edited, until a `turn_start` has told of it.
     unannounced: Option<Arc<Vec<Message>>>,
 }
@@ -87,6 +89,7 @@ impl Conversation {
             input_at: 0,
             added: Added::default(),
             unannounced: None,
+            letters_read: 0,
         }
     }
 

@@ -12,12 +12,13 @@ use super::call_ids::CallIds;
 use crate::vocabulary::message::Message;
 use crate::vocabulary::sync::unpoisoned;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct History {
     pub(crate) messages: Arc<Vec<Message>>,
     pub(crate) turns: u32,
     pub(crate) counted: Option<Counted>,
     /// The caller set the messages, and no run has added to them. So no journal has them yet.
+    #[serde(skip)]
     pub(crate) is_edited: bool,
 }
 

@@ -14,6 +14,9 @@ use crate::vocabulary::error::{ErrorKind, Fault, TimedOut};
 use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::text::Name;
 
+const CANNOT_ASK: &str = "only a durable run can wait for a person; use `Agent::durable`, and mark \
+    each tool or skill that this agent runs inside as `#[repeatable]`";
+
 /// Why the hooks let nothing through.
 pub(crate) enum Refusal {
     Blocked {
@@ -70,6 +73,15 @@ pub(crate) async fn run_hooks<S: Pending + Stored>(
                     }
                 );
                 return Err(Refusal::Blocked { at, hook, reason });
+            }
+            Ok(Decision(Choice::Ask(ask))) => {
+                let Some(asks) = pending.asks() else {
+                    // Even if it fails open, since the call would then run unapproved.
+                    let (hook, fault) = (hook.name.clone(), Fault::error(CANNOT_ASK));
+                    return Err(Refusal::Broken { at, hook, fault });
+                };
+                asks.0.push(ask);
+                Ok(())
             }
             Ok(_) if hook.last => Err(bad_patch("a `last` hook can only proceed or block".into())),
             Ok(Decision(Choice::Patch(patch))) => pending.apply(patch).map_err(bad_patch),

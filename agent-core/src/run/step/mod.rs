@@ -9,6 +9,7 @@ mod path;
 
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -18,13 +19,14 @@ pub(crate) use path::Path;
 use super::exit::Failure;
 use super::guard::{Caller, Guarded};
 use super::lineage::Role;
+use super::log::{Scope, Site};
 use super::meter::{Meter, Stop};
 use super::spans::Trace;
 use super::state::RunState;
 use crate::slots::handler::{Handler, Slot};
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
 use crate::vocabulary::hook_kind::HookKind;
-use crate::vocabulary::sync::BoxFuture;
+use crate::vocabulary::sync::{BoxFuture, boxed};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum StepKind {
@@ -59,6 +61,14 @@ pub(crate) enum StepKind {
 }
 
 impl StepKind {
+    /// In a durable run, such a step begins only once all before it is on disk.
+    fn acts_on_the_world(self) -> bool {
+        matches!(
+            self,
+            Self::ModelCall | Self::Compaction | Self::ToolExecution | Self::Skill
+        )
+    }
+
     /// Such a step is refused when the run is stopped, and waits until the `on_event` listeners
     /// have heard all that came before it.
     ///
@@ -98,6 +108,9 @@ pub(crate) trait Effect {
 
     fn start(&mut self, _: &RunState, _: Path) {}
 
+    /// For a step that must not be made twice unawares (P13).
+    fn record_start(&mut self, _: &Scope, _: Path) {}
+
     /// For a step that starts new work.
     fn span(&self, _: &RunState) -> Trace {
         Trace::default()
@@ -128,6 +141,10 @@ impl<E: Effect> Effect for &mut E {
         E::start(self, run, path);
     }
 
+    fn record_start(&mut self, scope: &Scope, path: Path) {
+        E::record_start(self, scope, path);
+    }
+
     fn span(&self, run: &RunState) -> Trace {
         E::span(self, run)
     }
@@ -141,6 +158,8 @@ pub(crate) struct Step<'r, E: Effect> {
     run: &'r RunState,
     pub(super) trace: Trace,
     pub(super) effect: E,
+    /// In place of the run's, if runs that the step's code starts are durable.
+    durable_caller: Option<Box<Caller>>,
 }
 
 impl<'r, E: Effect> Step<'r, E> {
@@ -148,11 +167,23 @@ impl<'r, E: Effect> Step<'r, E> {
         if !effect.kind().starts_new_work() {
             return Ok(Self::open(run, path, effect));
         }
+        if let Some(scope) = &run.scope
+            && !matches!(effect.kind(), StepKind::Turn | StepKind::Prompt)
+        {
+            boxed(|| scope.log.go_on()).await;
+        }
         run.meter.check()?;
         effect.charge(&run.meter)?;
         let mut step = Self::start(run, path, effect);
         if let Some(delivered) = run.delivery.catch_up() {
             delivered.await;
+        }
+        if let Some(scope) = &run.scope
+            && step.effect.kind().acts_on_the_world()
+        {
+            run.meter.check()?;
+            step.effect.record_start(scope, path);
+            boxed(|| scope.log.flush()).await;
         }
         // A listener may have stopped the run on hearing of this very step.
         run.meter.check()?;
@@ -173,6 +204,26 @@ impl<'r, E: Effect> Step<'r, E> {
             run,
             trace: Trace::default(),
             effect,
+            durable_caller: None,
+        }
+    }
+
+    /// Makes the runs that this step's code starts durable.
+    pub(crate) fn record_nested_at(&mut self, site: Arc<Site>) {
+        let site = Some(site);
+        self.durable_caller = Some(Box::new(Caller {
+            site,
+            ..self.run.caller.clone()
+        }));
+    }
+
+    pub(crate) async fn check_nested(&self) {
+        if let Some(site) = self
+            .durable_caller
+            .as_ref()
+            .and_then(|caller| caller.site.as_ref())
+        {
+            site.check_all_visited().await;
         }
     }
 
@@ -185,7 +236,8 @@ impl<'r, E: Effect> Step<'r, E> {
         timeout: Option<Duration>,
         start: impl FnOnce() -> BoxFuture<'a, T>,
     ) -> Guarded<'a, T> {
-        self.run.caller.call(Some(&self.trace), timeout, start)
+        let caller = self.durable_caller.as_deref().unwrap_or(&self.run.caller);
+        caller.call(Some(&self.trace), timeout, start)
     }
 
     pub(super) async fn call_handler<S: Slot>(
@@ -199,6 +251,7 @@ impl<'r, E: Effect> Step<'r, E> {
                 role: Role::Hook,
                 delivery: self.run.delivery.clone(),
                 meter: None,
+                site: None,
             };
             &in_hook
         } else {

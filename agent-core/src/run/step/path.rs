@@ -56,6 +56,15 @@ impl Path {
         }
     }
 
+    /// Where the step's outcome is recorded, whichever attempt gave it.
+    pub(crate) fn outcome(self) -> String {
+        let whole = self.to_string();
+        whole
+            .rsplit_once('/')
+            .map_or(&*whole, |(step, _)| step)
+            .to_owned()
+    }
+
     pub(crate) fn next_attempt(self) -> Self {
         Self {
             attempt: self.attempt.saturating_add(1),

@@ -7,14 +7,19 @@ use serde_json::Value;
 use super::StandIns;
 use super::unjudged::{FailedAttempt, Output, Unjudged};
 use crate::run::delivery::emit;
+use crate::run::log::{Activity, Record, Scope};
 use crate::run::spans::Trace;
 use crate::run::state::RunState;
 use crate::run::step::{Effect, Path, Refusal, Step, StepKind, run_hooks};
-use crate::slots::hook_inputs::PendingCall;
+use crate::slots::hook_inputs::{Asks, PendingCall};
+use crate::vocabulary::approval::Ask;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::event::Outcome;
 use crate::vocabulary::message::{Message, ToolCall};
-use crate::vocabulary::tool::{DynTool, Earlier, ToolContext, ToolError, ToolFailure, ToolSpec};
+use crate::vocabulary::sync::boxed;
+use crate::vocabulary::tool::{
+    DynTool, Earlier, ToolContext, ToolError, ToolFailure, ToolFailureKind, ToolSpec,
+};
 
 #[derive(Clone)]
 pub(super) struct Attempt<'a> {
@@ -28,8 +33,9 @@ pub(super) struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    /// Asks the `tool_call` hooks, and takes on their patches.
-    pub(super) async fn pass_gate(&mut self, spec: &ToolSpec) -> Result<(), Refusal> {
+    /// Asks the `tool_call` hooks, and takes on their patches. Gives their wishes to ask a person.
+    pub(super) async fn pass_gate(&mut self, spec: &ToolSpec) -> Result<Vec<Ask>, Refusal> {
+        let can_wait = self.run.scope.is_some();
         let mut pending = PendingCall {
             run: self.run.lineage.info(),
             tool: self.call.tool.clone(),
@@ -37,15 +43,18 @@ impl<'a> Attempt<'a> {
             arguments: self.arguments.clone(),
             attempt: self.path.attempt,
             annotations: spec.annotations(),
+            asks: can_wait.then(Asks::default),
+            can_wait,
         };
         run_hooks(self.run, self.path, &mut pending).await?;
         self.arguments = pending.arguments;
-        Ok(())
+        Ok(pending.asks.unwrap_or_default().0)
     }
 
     pub(super) fn execution(&self) -> Execution<'a> {
         Execution {
             attempt: self.clone(),
+            recording: None,
             outcome: Outcome::Dropped,
             content: None,
         }
@@ -66,6 +75,8 @@ impl<'a> Attempt<'a> {
 /// A tool at work, until its result has passed the hooks.
 pub(super) struct Execution<'a> {
     attempt: Attempt<'a>,
+    /// In a durable run: the call, and whether its arguments are not the model's.
+    pub(super) recording: Option<(Arc<Activity>, bool)>,
     outcome: Outcome,
     content: Option<Content>,
 }
@@ -88,6 +99,16 @@ impl Effect for Execution<'_> {
         );
     }
 
+    fn record_start(&mut self, scope: &Scope, path: Path) {
+        if let Some((activity, is_changed)) = &self.recording {
+            activity.set_at_work(true);
+            scope.add(
+                path,
+                Record::Started(is_changed.then(|| self.attempt.arguments.clone())),
+            );
+        }
+    }
+
     fn span(&self, run: &RunState) -> Trace {
         let attempt = &self.attempt;
         let (ids, context) = (run.lineage.ids(), run.lineage.context());
@@ -108,7 +129,7 @@ impl Effect for Execution<'_> {
                 tool: call.tool.clone(),
                 call_id: call.id.clone(),
                 attempt: self.attempt.path.attempt,
-                outcome: self.outcome,
+                outcome: run.outcome_of(self.outcome),
                 content: self.content.take()
             }
         );
@@ -147,6 +168,9 @@ impl Step<'_, &mut Execution<'_>> {
         let returned = self.call(spec.timeout, call).await;
         match returned.unwrap_or_else(|fault| Err(ToolError::from_fault(fault))) {
             Ok(content) => {
+                if self.effect.recording.is_some() {
+                    boxed(|| self.check_nested()).await;
+                }
                 self.effect.outcome = Outcome::Success;
                 self.trace.succeeded();
                 let structured = cx.structured.into_inner();
@@ -155,7 +179,16 @@ impl Step<'_, &mut Execution<'_>> {
                     structured,
                 }))
             }
-            Err(error) => {
+            Err(mut error) => {
+                // Whatever the tool made of that, a retry of it would repeat the call inside.
+                if self
+                    .effect
+                    .recording
+                    .as_ref()
+                    .is_some_and(|(call, _)| call.was_interrupted())
+                {
+                    error.kind = ToolFailureKind::Interrupted;
+                }
                 self.effect.outcome = Outcome::Error;
                 self.trace.failed(error.kind.as_str());
                 Err(self.effect.attempt.failure(error))

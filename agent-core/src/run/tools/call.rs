@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use super::Calls;
 use super::attempt::Attempt;
 use super::cut::cut_middle;
+use super::recorded::Recording;
 use super::recovery::{Plan, decide};
 use super::unjudged::{FailedAttempt, Judged, Output, Unjudged};
 use crate::run::delivery::emit;
@@ -18,6 +19,7 @@ use crate::run::join::Siblings;
 use crate::run::step::{Path, Recovering, Refusal, Step};
 use crate::slots::hook_inputs::PendingCall;
 use crate::slots::notices::{KnowledgeUse, ToolUse};
+use crate::vocabulary::approval::Ask;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::json;
 use crate::vocabulary::message::{ABANDONED, HOOK_BROKE, ToolCall, ToolResult};
@@ -26,17 +28,19 @@ use crate::vocabulary::text::quoted_list;
 use crate::vocabulary::tool::{DynTool, ToolError, ToolFailureKind, ToolSpec, Tools};
 
 pub(super) struct Call<'a> {
-    siblings: &'a Siblings,
+    pub(super) siblings: &'a Siblings,
     offered: &'a Tools,
     /// What the history will have.
-    result: &'a mut ToolResult,
+    pub(super) result: &'a mut ToolResult,
     /// The arguments as the model gave them. Text that is not JSON is a JSON string here.
-    asked: Arc<Value>,
+    pub(super) asked: Arc<Value>,
     not_json: Option<serde_json::Error>,
-    attempt: Attempt<'a>,
+    pub(super) attempt: Attempt<'a>,
+    /// Only in a durable run.
+    pub(super) recording: Option<Box<Recording<'a>>>,
 }
 
-enum Attempted {
+pub(super) enum Attempted {
     /// The history has the result, or the gate's refusal.
     Done,
     Failed(FailedAttempt),
@@ -92,47 +96,51 @@ impl<'a> Call<'a> {
             asked,
             not_json,
             attempt,
+            recording: None,
         }
     }
 
     pub(super) async fn run(&mut self) -> Result<(), Failure> {
-        if let Attempted::Failed(failure) = self.try_once().await? {
-            boxed(|| self.recover(failure)).await?;
+        if let Some(scope) = &self.attempt.run.scope {
+            boxed(|| self.run_recorded(scope)).await?;
+        } else if let Attempted::Failed(failure) = self.try_once().await? {
+            boxed(|| self.recover(failure, self.asked.clone(), 0)).await?;
         }
         // A run that was nested in the tool may have passed a budget, whatever the tool says.
         Ok(self.attempt.run.meter.check_budgets()?)
     }
 
-    async fn try_once(&mut self) -> Result<Attempted, Failure> {
+    pub(super) async fn try_once(&mut self) -> Result<Attempted, Failure> {
         let (spec, tool) = match self.find_tool() {
             Ok(found) => found,
             Err(invalid) => return Ok(Attempted::Failed(self.attempt.failure(invalid))),
         };
-        if self.attempt.run.lineage.may_have::<PendingCall>() {
-            // Calls that start together all run, even if the first fails without waiting. One that
-            // had to wait for its gate does not.
-            let failed_before = self.siblings.has_failed();
-            let passed = self
-                .siblings
-                .unless_one_fails(pin!(self.attempt.pass_gate(spec)))
-                .await;
-            match passed {
-                Some(Ok(())) if failed_before || !self.siblings.has_failed() => {}
-                Some(Ok(())) | None => return Ok(Attempted::Skipped),
-                Some(Err(Refusal::Blocked { reason, .. })) => {
-                    self.record(format!("The call was refused: {reason}").into(), true);
-                    return Ok(Attempted::Done);
-                }
-                Some(Err(refusal)) => return Err(refusal.into()),
-            }
+        let settled = if self.recording.is_some() {
+            boxed(|| self.pass_recorded_gate(spec)).await?
+        } else if self.attempt.run.lineage.may_have::<PendingCall>() {
+            self.pass_gate(spec).await?.err()
+        } else {
+            None
+        };
+        if let Some(settled) = settled {
+            return Ok(settled);
         }
 
         let mut execution = self.attempt.execution();
+        execution.recording = self.recording.as_ref().map(|recording| {
+            (
+                recording.activity.clone(),
+                self.attempt.arguments != self.asked,
+            )
+        });
         let begin = Step::begin(self.attempt.run, self.attempt.path, &mut execution);
         let Some(step) = self.siblings.unless_one_fails(pin!(begin)).await else {
             return Ok(Attempted::Skipped);
         };
         let mut step = step?;
+        if let Some(recording) = self.recording.as_ref().filter(|_| spec.is_repeatable) {
+            step.record_nested_at(recording.site(self.attempt.path));
+        }
         self.record(ABANDONED, true);
         let judged = match step.execute(spec, tool, &self.asked).await {
             Ok(content) => self.deliver(content, false).await?,
@@ -141,6 +149,32 @@ impl<'a> Call<'a> {
         step.finish(&judged.content);
         self.announce(judged).await;
         Ok(Attempted::Done)
+    }
+
+    /// Gives the hooks' wishes to ask a person, or how the attempt ends without running.
+    pub(super) async fn pass_gate(
+        &mut self,
+        spec: &ToolSpec,
+    ) -> Result<Result<Vec<Ask>, Attempted>, Failure> {
+        // Calls that start together all run, even if the first fails without waiting. One that had
+        // to wait for its gate does not.
+        let failed_before = self.siblings.has_failed();
+        let passed = self
+            .siblings
+            .unless_one_fails(pin!(self.attempt.pass_gate(spec)))
+            .await;
+        match passed {
+            Some(Ok(asks)) if failed_before || !self.siblings.has_failed() => Ok(Ok(asks)),
+            Some(Ok(_)) | None => Ok(Err(Attempted::Skipped)),
+            Some(Err(Refusal::Blocked { reason, .. })) => Ok(Err(self.refuse(&reason))),
+            Some(Err(refusal)) => Err(refusal.into()),
+        }
+    }
+
+    pub(super) fn refuse(&mut self, reason: &str) -> Attempted {
+        self.record(format!("The call was refused: {reason}").into(), true);
+        self.log_result(false);
+        Attempted::Done
     }
 
     /// The tool, if it was offered and the arguments are an object.
@@ -168,10 +202,15 @@ impl<'a> Call<'a> {
     }
 
     /// Does as the `on_tool_error` handlers say, until the call has a result or fails for good.
-    async fn recover(&mut self, mut failure: FailedAttempt) -> Result<(), Failure> {
-        // Each attempt starts from these, so that a gate's patch is not applied on top of itself.
-        let mut unpatched = self.asked.clone();
-        let mut retries = 0;
+    ///
+    /// Each attempt starts from the `unpatched` arguments, so that a gate's patch is not applied on
+    /// top of itself.
+    pub(super) async fn recover(
+        &mut self,
+        mut failure: FailedAttempt,
+        mut unpatched: Arc<Value>,
+        mut retries: u32,
+    ) -> Result<(), Failure> {
         loop {
             match self.carry_out_plan(&failure, retries).await? {
                 Next::Done => break,
@@ -213,7 +252,19 @@ impl<'a> Call<'a> {
             return Err(nested);
         }
 
-        let next = match decide(&step, &self.attempt, failure, retries, self.siblings).await {
+        let plan = decide(&step, &self.attempt, failure, retries, self.siblings).await;
+        // Apart, so that a run which is nested in a handler does not have this on its stack.
+        boxed(|| self.follow(plan, &mut step)).await
+    }
+
+    async fn follow(
+        &mut self,
+        plan: Plan,
+        step: &mut Step<'a, Recovering>,
+    ) -> Result<Next, Failure> {
+        let run = self.attempt.run;
+        self.log_plan(&plan);
+        let next = match plan {
             Plan::Value(value) => {
                 step.effect.settle();
                 let judged = self.deliver(value.into(), false).await?;
@@ -223,6 +274,7 @@ impl<'a> Call<'a> {
             Plan::TellModel(text) => {
                 step.effect.settle();
                 self.deliver(text.into(), true).await?;
+                self.log_result(false);
                 Next::Done
             }
             Plan::Fail { note } => Next::Fail { note },
@@ -251,12 +303,14 @@ impl<'a> Call<'a> {
     async fn give_up(&mut self, failure: FailedAttempt, note: &str) -> Result<(), Failure> {
         self.siblings.fail();
         let mut step = self.open_recovery(&failure);
+        let kind = failure.kind();
         let fatal = failure.into_fatal(&self.attempt, note).await;
         step.effect.settle();
         match fatal.text {
             Some(text) => self.record_result(text, true),
             None => self.record(HOOK_BROKE, true),
         }
+        self.log_failure(kind, &fatal.failure);
         Err(fatal.failure)
     }
 
@@ -266,7 +320,7 @@ impl<'a> Call<'a> {
     }
 
     /// Passes a result through the hooks and into the history. Returns what the hooks made of it.
-    async fn deliver(
+    pub(super) async fn deliver(
         &mut self,
         content: Unjudged<Output>,
         is_error: bool,
@@ -305,15 +359,18 @@ impl<'a> Call<'a> {
         self.record(content, is_error);
     }
 
-    fn record(&mut self, content: Content, is_error: bool) {
+    pub(super) fn record(&mut self, content: Content, is_error: bool) {
         self.result.content = content;
         self.result.is_error = is_error;
     }
 
     /// Tells the listeners of a result. A run that is about to fail pages first, and waits for
     /// them after.
-    async fn announce(&self, judged: Judged) {
+    pub(super) async fn announce(&self, judged: Judged) {
         let Attempt { run, call, .. } = self.attempt;
+        if self.recording.is_some() {
+            boxed(|| self.log_result_for_listeners()).await;
+        }
         let found = self.offered.find(call.tool());
         let mut listeners = if found.is_some_and(|(spec, _)| spec.is_knowledge) {
             emit!(
@@ -337,11 +394,11 @@ impl<'a> Call<'a> {
                 structured: judged.structured,
             })
         };
-        if listeners.is_finished() {
-            return;
-        }
-        if run.meter.check_budgets().is_ok() {
+        if !listeners.is_finished() && run.meter.check_budgets().is_ok() {
             self.siblings.unless_one_fails(&mut listeners).await;
+        }
+        if listeners.is_finished() {
+            self.log_told();
         }
         run.delivery.wait_at_exit(listeners);
     }

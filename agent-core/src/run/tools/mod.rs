@@ -1,8 +1,10 @@
 //! Running the tool calls of one reply.
 
+mod approval;
 mod attempt;
 mod call;
 mod cut;
+mod recorded;
 mod recovery;
 mod unjudged;
 
@@ -15,6 +17,7 @@ use super::join::{Siblings, join};
 use super::state::RunState;
 use super::step::Path;
 use crate::vocabulary::message::{Message, ToolCall, ToolResult};
+use crate::vocabulary::sync::boxed;
 use crate::vocabulary::tool::Tools;
 
 /// The context value by which `Run::replace_tools` reaches every nested run.
@@ -49,8 +52,10 @@ impl<'a> Calls<'a> {
     /// Runs the calls and fills in `results`, which has one for each.
     pub(super) async fn run(&self, results: &mut [ToolResult]) -> Result<(), Failure> {
         let calls = self.history[self.reply_at].tool_calls();
-        self.run.meter.charge_tool_calls(calls.len())?;
         let turn = Path::current_turn(self.run);
+        if let Some(scope) = &self.run.scope {
+            boxed(|| recorded::check_tools_remain(scope, self.offered, calls, turn)).await;
+        }
         // Most replies have one call, and a join would be a seventh of a short run.
         if let ([call], [result]) = (calls, &mut *results) {
             return Call::new(self, call, turn.call(0), result).run().await;

@@ -61,6 +61,9 @@ pub(super) async fn decide(
         Some(_) if number >= limit => Plan::Fail {
             note: format!("; `Budget::tool_attempts` allows no more than {limit} attempts"),
         },
+        Some(Action::Repeat) => Plan::Retry {
+            wait: Duration::ZERO,
+        },
         Some(Action::WithArguments(repaired)) => Plan::WithArguments(repaired),
         Some(Action::Retry { backoff, .. }) => Plan::Retry {
             wait: backoff.saturating_mul(2u32.saturating_pow(retries)),
@@ -102,12 +105,15 @@ async fn ask_handlers(
     let mut handlers = run.lineage.handlers::<ToolFailure>(attempt.call.tool());
     handlers.reverse();
     handlers.sort_by_key(|handler| handler.filter.is_none());
+    let is_interrupted = failure.kind() == ToolFailureKind::Interrupted;
     for handler in handlers {
         match failure.show_to(&handler, step).await {
             Ok(None) => {}
             Ok(Some(Action::Retry { .. })) if failure.kind().is_model_slip() => {}
             Ok(Some(Action::WithArguments(_)))
                 if failure.kind() == ToolFailureKind::UnknownTool => {}
+            Ok(Some(Action::Retry { .. } | Action::WithArguments(_))) if is_interrupted => {}
+            Ok(Some(Action::Repeat)) if !is_interrupted => {}
             Ok(Some(action)) => return Some(action),
             Err(fault) => {
                 let fault = boxed(|| fault.judge(attempt)).await;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use super::fault::{chain, describe};
-use super::{ErrorKind, ErrorRecord, Stage, Suppressed, SuppressedRecord};
+use super::{ErrorKind, ErrorRecord, Stage, StoredError, Suppressed, SuppressedRecord};
 use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::run_info::{Context, RunInfo};
 use crate::vocabulary::text::{Name, one_line};
@@ -196,17 +196,6 @@ impl Error for AgentError {
 
 impl Serialize for AgentError {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Json<'a> {
-            #[serde(flatten)]
-            run: &'a RunInfo,
-            #[serde(flatten)]
-            error: ErrorRecord,
-        }
-        Json {
-            run: &self.0.run,
-            error: self.record(),
-        }
-        .serialize(serializer)
+        StoredError::of(self).serialize(serializer)
     }
 }

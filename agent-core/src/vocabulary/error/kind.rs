@@ -107,6 +107,26 @@ pub enum ErrorKind {
         /// How it failed.
         fault: Fault,
     },
+    /// A durable run cannot go on from what is stored. Stage `resume_failed`.
+    #[non_exhaustive]
+    Resume {
+        /// Why.
+        cause: Cause,
+    },
+    /// The store of a durable run failed. Stage `store_failed`.
+    #[non_exhaustive]
+    Store {
+        /// The store's error.
+        cause: Cause,
+    },
+    /// The error was read back from a store, so only its text is known.
+    #[non_exhaustive]
+    Stored {
+        /// Where the run failed.
+        stage: Stage,
+        /// The nearest cause. It and its sources are text.
+        cause: Option<Cause>,
+    },
 }
 
 impl ErrorKind {
@@ -120,13 +140,19 @@ impl ErrorKind {
             Self::Tool(_) => Stage::ToolFailed,
             Self::Denied { .. } => Stage::PermissionDenied,
             Self::Hook { .. } | Self::Prompt { .. } | Self::Validator { .. } => Stage::HookFailed,
+            Self::Resume { .. } => Stage::ResumeFailed,
+            Self::Store { .. } => Stage::StoreFailed,
+            Self::Stored { stage, .. } => *stage,
             Self::Cancelled => Stage::Cancelled,
         }
     }
 
     pub(crate) fn source(&self) -> Option<&(dyn Error + 'static)> {
         match self {
-            Self::Input { cause } => Some(&**cause),
+            Self::Input { cause } | Self::Resume { cause } | Self::Store { cause } => {
+                Some(&**cause)
+            }
+            Self::Stored { cause, .. } => Some(&**cause.as_ref()?),
             Self::Model { error, .. } => Some(error),
             Self::Routing { fault, .. } => fault.as_ref()?.cause(),
             Self::Skill { fault, .. }
@@ -229,6 +255,13 @@ impl fmt::Display for ErrorKind {
                 f,
                 "validator {number} is broken, so the answer was not accepted; it {fault}"
             ),
+            Self::Resume { cause } => {
+                write!(f, "the run cannot go on: {}", one_line(&cause.to_string()))
+            }
+            Self::Store { cause } => {
+                write!(f, "the store failed: {}", one_line(&cause.to_string()))
+            }
+            Self::Stored { stage, .. } => write!(f, "the run failed with {stage}"),
             Self::Cancelled => f.write_str("the run was cancelled"),
         }
     }

@@ -5,6 +5,7 @@ mod fault;
 mod kind;
 mod record;
 mod stage;
+mod stored;
 mod suppressed;
 
 pub use agent_error::AgentError;
@@ -14,4 +15,5 @@ pub(crate) use fault::{TimedOut, describe};
 pub use kind::ErrorKind;
 pub use record::{ErrorRecord, SuppressedRecord};
 pub use stage::Stage;
+pub(crate) use stored::StoredError;
 pub use suppressed::Suppressed;

@@ -21,5 +21,9 @@ name_table! {
         HookFailed = "hook_failed",
         /// The run's cancellation token fired.
         Cancelled = "cancelled",
+        /// A durable run cannot go on from what is stored.
+        ResumeFailed = "resume_failed",
+        /// The store of a durable run cannot be read or written.
+        StoreFailed = "store_failed",
     }
 }

@@ -19,6 +19,8 @@ name_table! {
         Error = "error",
         /// Its future was dropped before it finished.
         Dropped = "dropped",
+        /// Its durable run left memory, and can go on later.
+        Suspended = "suspended",
     }
 }
 

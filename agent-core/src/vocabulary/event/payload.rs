@@ -44,8 +44,12 @@ macro_rules! events {
 
 events! {
     /// A run began.
-    AgentStart = "agent_start" {}
-    /// A run ended, in success, in failure or by being dropped.
+    AgentStart = "agent_start" {
+        /// It is a durable run that goes on from what is stored.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        resumed: bool,
+    }
+    /// A run ended, in success, in failure or by being dropped, or a durable one left memory.
     AgentEnd = "agent_end" {
         /// How it ended.
         outcome: Outcome,
@@ -285,5 +289,21 @@ events! {
         /// The attempt failed: throw away the reasoning of this turn so far.
         #[serde(default)]
         discard: bool,
+    }
+    /// A tool call of a durable run waits for a person.
+    ApprovalRequested = "approval_requested" {
+        /// The approval's id, with which it is answered.
+        id: Name,
+        /// The key of the durable run.
+        key: Name,
+        /// The tool's name.
+        tool: Name,
+        /// The id of the call.
+        call_id: Name,
+        /// The arguments, with the hooks' patches.
+        #[serde(default, skip_serializing_if = "Value::is_null")]
+        arguments: Arc<Value>,
+        /// Why each hook asks.
+        reasons: Vec<String>,
     }
 }

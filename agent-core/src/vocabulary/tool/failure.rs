@@ -29,6 +29,8 @@ name_table! {
         TimedOut = "timed_out",
         /// The tool reported an error that is meant for the model.
         Reported = "reported",
+        /// The process ended during the call, so its outcome is unknown.
+        Interrupted = "interrupted",
     }
 }
 
@@ -99,6 +101,11 @@ impl ToolFailure {
     /// The id of the call.
     pub fn call_id(&self) -> &str {
         &self.call_id
+    }
+
+    /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) gave the tool.
+    pub fn idempotency_key(&self) -> String {
+        self.run.idempotency_key(&self.call_id)
     }
 
     /// The arguments of this attempt. Text that is not JSON is given as a JSON string.

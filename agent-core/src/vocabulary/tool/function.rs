@@ -131,6 +131,11 @@ impl FnTool {
     pub fn max_output(self, bytes: usize) -> Self {
         Self(self.0.max_output(bytes))
     }
+
+    /// Says that running it twice does no harm, as [`ToolSpec::repeatable`] says.
+    pub fn repeatable(self) -> Self {
+        Self(self.0.repeatable())
+    }
 }
 
 impl From<FnTool> for Tools {

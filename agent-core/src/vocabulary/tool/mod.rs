@@ -53,6 +53,7 @@ pub struct ToolSpec {
     pub(crate) is_knowledge: bool,
     pub(crate) is_sequential: bool,
     pub(crate) finishes: bool,
+    pub(crate) is_repeatable: bool,
     pub(crate) max_output: Option<usize>,
     argument_type: Option<ArgumentType>,
     has_optional_argument: bool,
@@ -73,6 +74,7 @@ impl ToolSpec {
             is_knowledge: false,
             is_sequential: false,
             finishes: false,
+            is_repeatable: false,
             max_output: None,
         }
     }
@@ -105,6 +107,17 @@ impl ToolSpec {
     pub fn finishes(self) -> Self {
         Self {
             finishes: true,
+            ..self
+        }
+    }
+
+    /// Says that running the tool twice does no harm. If a durable run is cut off during the call,
+    /// it then runs again, where any other tool fails as
+    /// [`Interrupted`](ToolFailureKind::Interrupted). Agents that it runs are durable too.
+    #[must_use]
+    pub fn repeatable(self) -> Self {
+        Self {
+            is_repeatable: true,
             ..self
         }
     }
@@ -203,10 +216,15 @@ impl fmt::Debug for Earlier {
 }
 
 impl ToolContext {
-    /// The id of the call, the same on every attempt. With the run's id it makes an idempotency
-    /// key.
+    /// The id of the call, the same on every attempt.
     pub fn call_id(&self) -> &str {
         &self.call_id
+    }
+
+    /// A key for a service that must not do the same thing twice. It is unique to this call, and the
+    /// same in every attempt, after a crash too.
+    pub fn idempotency_key(&self) -> String {
+        self.run.idempotency_key(&self.call_id)
     }
 
     /// Which attempt at the call this is, from 1.

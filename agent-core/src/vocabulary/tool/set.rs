@@ -98,6 +98,11 @@ impl Tools {
         self.map_specs(|spec| spec.max_output(bytes))
     }
 
+    /// Says that running these tools twice does no harm, as [`ToolSpec::repeatable`] says.
+    pub fn repeatable(self) -> Self {
+        self.map_specs(ToolSpec::repeatable)
+    }
+
     fn map_specs(self, change: impl FnMut(ToolSpec) -> ToolSpec) -> Self {
         Self {
             specs: self.specs.into_iter().map(change).collect(),

@@ -32,10 +32,16 @@ pub(super) struct Timeline {
     pub(super) suppressed: Vec<String>,
     /// The rows that have begun and not ended, by run and by `agent`, `model` or a call's id.
     open: HashMap<(String, String), usize>,
+    /// The latest turn of each run that has its reply, which a resumed run does not ask for again.
+    replied: HashMap<crate::Name, u32>,
 }
 
 fn cut(text: impl ToString) -> String {
     shortened(&text.to_string(), MAX_CHARS)
+}
+
+fn is_failure(outcome: Outcome) -> bool {
+    !matches!(outcome, Outcome::Success | Outcome::Suspended)
 }
 
 fn told(error: &ModelErrorRecord) -> String {
@@ -51,10 +57,18 @@ impl Timeline {
             error: None,
             suppressed: Vec::new(),
             open: HashMap::new(),
+replied: HashMap::new(),
         }
     }
 
     pub(super) fn add(&mut self, event: &Event, time: SystemTime, depth: usize) {
+match event.payload() {
+    Payload::MessageEnd { .. } if self.rows.len() < MAX_ROWS => {
+        self.replied.insert(event.run_id().into(), event.turn());
+    }
+    Payload::TurnStart { .. } if self.replied.get(event.run_id()) == Some(&event.turn()) => return,
+    _ => {}
+}
         let mut at = At {
             now: time.duration_since(self.run.started).unwrap_or_default(),
             timeline: self,
@@ -63,10 +77,22 @@ impl Timeline {
         };
         let turn = format!("turn {}", event.turn());
         match event.payload() {
-            Payload::AgentStart {} if depth > 0 => at.begin("agent", "agent", event.agent(), ""),
-            Payload::AgentEnd { outcome, .. } => {
-                at.end("agent", *outcome != Outcome::Success, outcome)
+            Payload::AgentStart { .. } if depth > 0 => {
+                at.begin("agent", "agent", event.agent(), "")
             }
+            Payload::AgentStart { resumed: true, .. } => at.point("resumed", "", ""),
+            Payload::AgentEnd {
+                outcome: Outcome::Suspended,
+                ..
+            } if depth == 0 => at.point("suspended", "", ""),
+            Payload::AgentEnd { outcome, .. } => at.end("agent", is_failure(*outcome), outcome),
+            Payload::ApprovalRequested {
+                id, tool, reasons, ..
+            } => at.point(
+                "approval",
+                tool,
+                format_args!("{} ({id})", reasons.join("; ")),
+            ),
             Payload::TurnStart {
                 input,
                 inbox,
@@ -166,11 +192,7 @@ impl Timeline {
                 let result = content
                     .as_ref()
                     .map_or(outcome.to_string(), ToString::to_string);
-                at.end(
-                    call_id,
-                    *outcome != Outcome::Success,
-                    format_args!("→ {result}"),
-                );
+                at.end(call_id, is_failure(*outcome), format_args!("→ {result}"));
                 if let Some(content) = content
                     .as_ref()
                     .filter(|content| !content.media().is_empty())

@@ -118,6 +118,8 @@ impl Block {
                     arguments: Arc::new(arguments.into()),
                     attempt: 1,
                     annotations: Default::default(),
+                    asks: None,
+                    can_wait: false,
                 };
                 let judged = self.pass(call).await?;
                 vec![("arguments", Arc::unwrap_or_clone(judged.arguments))]

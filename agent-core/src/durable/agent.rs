@@ -1,0 +1,334 @@
+//! An agent whose runs are kept in a store.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use tracing::instrument::WithSubscriber;
+
+use super::setup::{IntoSetup, Setup};
+use super::status::{RunState, Status};
+use super::store::head::Head;
+use super::store::{Store, StoreError, StoreErrorKind, rules};
+use super::trouble::{Trouble, Why};
+use super::worker::Worker;
+use crate::agent::Agent;
+use crate::run::config::AgentKind;
+use crate::run::exit::error_of_ended_run;
+use crate::vocabulary::approval::Approval;
+use crate::vocabulary::content::Content;
+use crate::vocabulary::error::{AgentError, BoxError};
+use crate::vocabulary::ids::new_id;
+use crate::vocabulary::panics::catch;
+use crate::vocabulary::sync::BoxFuture;
+use crate::vocabulary::text::Name;
+
+/// A type that a store can keep.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be kept in a store",
+    label = "a durable agent's input and output must be `Serialize` and `Deserialize`",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to your type; for text, use `String`"
+)]
+pub trait Storable: Serialize + DeserializeOwned + Send + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + Send + 'static> Storable for T {}
+
+pub(super) fn to_json(value: &impl Serialize) -> Result<String, String> {
+    let json = catch(|| serde_json::to_string(value)).map_err(|fault| fault.to_string())?;
+    json.map_err(|error| error.to_string())
+}
+
+pub(super) fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    let value = catch(|| serde_json::from_str(json)).map_err(|fault| fault.to_string())?;
+    value.map_err(|error| error.to_string())
+}
+
+/// How far a durable run has come.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Progress<Out> {
+    /// It has ended with this answer.
+    Done(Out),
+    /// It can go on only when one of these is answered. There is at least one.
+    Waiting(Vec<Approval>),
+    /// An earlier run of its session waits for a person.
+    Queued,
+}
+
+type Prepare<In> = dyn Fn(Setup, In) -> BoxFuture<'static, Result<Setup, BoxError>> + Send + Sync;
+type SessionOf<In> = dyn Fn(&In) -> Name + Send + Sync;
+
+/// An agent whose runs outlive their process, made by [`Agent::durable`]. Each run has a key of
+/// your choice. It is cheap to clone.
+///
+/// ```
+/// use agent_core::{Progress, Store, prelude::*};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let store = Store::memory();
+/// let desk = agent! {
+///     "desk": String -> String;
+///     model ScriptedModel::new().call("refund", json!({})).say("Refunded.").by_turn();
+///     /// Pay money back.
+///     tool refund() {}
+///     hook tool_call(refund) |_| Decision::ask("refunds need a person");
+/// }
+/// .durable(&store, "desk");
+///
+/// if let Progress::Waiting(approvals) = desk.run("ticket-88", "It broke.".into()).await? {
+///     store.approve(approvals[0].id(), "ada").await?;
+/// }
+/// assert!(matches!(desk.resume("ticket-88").await?, Progress::Done(_)));
+/// # Ok(()) }
+/// ```
+pub struct Durable<In, Out> {
+    pub(super) agent: Agent<In, Out>,
+    pub(super) store: Store,
+    pub(super) name: Name,
+    pub(super) prepare: Option<Arc<Prepare<In>>>,
+    session_of: Option<Arc<SessionOf<In>>>,
+}
+
+impl<In, Out> Agent<In, Out> {
+    /// **Feature `durable`.** This agent, with its runs kept in `store`. Keys belong to `name`, which
+    /// must stay the same across deploys. The agent's slots stay open.
+    pub fn durable(&self, store: &Store, name: impl Into<Name>) -> Durable<In, Out>
+    where
+        In: Storable,
+        Out: Storable,
+    {
+        Durable {
+            agent: self.clone(),
+            store: store.clone(),
+            name: name.into(),
+            prepare: None,
+            session_of: None,
+        }
+    }
+}
+
+impl<In: Storable, Out: Storable> Durable<In, Out> {
+    /// Gives a run its context, listeners and budget, each time that a worker takes it. If this
+    /// fails, that is `resume_failed`, and the run stays as it was.
+    #[must_use]
+    pub fn prepare<R: IntoSetup>(
+        self,
+        prepare: impl Fn(Setup, &In) -> R + Send + Sync + 'static,
+    ) -> Self {
+        self.prepare_async(move |setup, input| {
+            std::future::ready(prepare(setup, &input).into_setup())
+        })
+    }
+
+    /// [`prepare`](Self::prepare) for an async closure, which gets a copy of the input and 60 s.
+    #[must_use]
+    pub fn prepare_async<Fut>(
+        mut self,
+        prepare: impl Fn(Setup, In) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = Result<Setup, BoxError>> + Send + 'static,
+    {
+        self.prepare = Some(Arc::new(move |setup, input| {
+            Box::pin(prepare(setup, input))
+        }));
+        self
+    }
+
+    /// Runs with one id share a stored history, and take turns in the order submitted. Without
+    /// this, a run's key is its session id.
+    #[must_use]
+    pub fn session_of<Id: Into<Name>>(
+        mut self,
+        id: impl Fn(&In) -> Id + Send + Sync + 'static,
+    ) -> Self {
+        self.session_of = Some(Arc::new(move |input| id(input).into()));
+        self
+    }
+
+    /// The agent itself, to attach listeners to and to drain.
+    pub fn agent(&self) -> &Agent<In, Out> {
+        &self.agent
+    }
+
+    /// [`submit`](Self::submit), and then [`resume`](Self::resume). So it is safe to call again.
+    pub async fn run(&self, key: &str, input: In) -> Result<Progress<Out>, AgentError> {
+        match self.submit(key, input).await {
+            Ok(()) => self.resume(key).await,
+            Err(error) => Err(self.show(key, error.into()).await),
+        }
+    }
+
+    /// Stores a new run, for any worker to take.
+    ///
+    /// # Errors
+    ///
+    /// The same key with the same input again is no error. With another input it is a
+    /// [`Conflict`](StoreErrorKind::Conflict).
+    pub async fn submit(&self, key: &str, input: In) -> Result<(), StoreError> {
+        let unusable = |why| {
+            StoreErrorKind::Damaged.because(format_args!("the input cannot be stored: {why}"))
+        };
+        let session = self
+            .session_of
+            .as_ref()
+            .map(|id| catch(|| id(&input)))
+            .transpose();
+        let session = session.map_err(|fault| unusable(format!("`session_of` {fault}")))?;
+        let json = to_json(&input).map_err(unusable)?;
+        drop(input);
+        let head = Head::new(self.name.clone(), key.into(), new_id(), session);
+        self.store
+            .change(move |tables, now| rules::submit(tables, head, &json, now))
+            .await
+    }
+
+    /// Works on the run until it ends or has to wait for a person. While another worker has it,
+    /// this waits, and takes over if that one dies.
+    ///
+    /// For a run that has ended it gives the stored answer or error, and calls no listener. If it is
+    /// dropped, tools that have started finish and are recorded, and the run is handed back.
+    pub async fn resume(&self, key: &str) -> Result<Progress<Out>, AgentError> {
+        loop {
+            let changed = self.store.next_change();
+            let (head, mut is_due) = self.head(key).await?;
+            let mut first = head.clone();
+            if let (RunState::Queued, Some(earlier)) = (head.state, &head.behind) {
+                (first, is_due) = self.head(earlier).await?;
+            }
+            match first.state {
+                _ if head.has_ended() => return self.stored_result(head).await.map(Progress::Done),
+                _ if is_due => {
+                    let is_own = first.key == key;
+                    match self.work_on(first).await? {
+                        Some(result) if is_own => return result.map(Progress::Done),
+                        _ => {}
+                    }
+                }
+                RunState::Waiting if head.state == RunState::Queued => return Ok(Progress::Queued),
+                RunState::Waiting => {
+                    return Ok(Progress::Waiting(head.open_approvals().cloned().collect()));
+                }
+                _ => changed.await,
+            }
+        }
+    }
+
+    /// Gives the run's result, if it ended here.
+    async fn work_on(&self, head: Head) -> Result<Option<Result<Out, AgentError>>, AgentError> {
+        let (durable, leave, key) = (self.clone(), CancellationToken::new(), head.key.clone());
+        let _leave_on_drop = leave.clone().drop_guard();
+        let stretch = async move {
+            match durable.stretch(&head, &leave, None).await {
+                Ok(ended) => Ok(ended),
+                Err(trouble) => Err(durable.show(&head.key, trouble).await),
+            }
+        };
+        match tokio::spawn(stretch.in_current_span().with_current_subscriber()).await {
+            Ok(stretched) => stretched,
+            Err(lost) => Err(self.show(&key, Why::misfit(lost).into()).await),
+        }
+    }
+
+    /// Waits for the run to end, through approvals too. It does no work, so some worker must.
+    pub async fn result(&self, key: &str) -> Result<Out, AgentError> {
+        loop {
+            let changed = self.store.next_change();
+            let (head, _) = self.head(key).await?;
+            if head.has_ended() {
+                return self.stored_result(head).await;
+            }
+            changed.await;
+        }
+    }
+
+    /// Where the run stands now.
+    pub async fn status(&self, key: &str) -> Result<Status, StoreError> {
+        let (head, _) = self.store.head(&self.name, key).await?;
+        Ok(Status::of(head))
+    }
+
+    /// Stores a message that joins the run's history before its next request, as
+    /// [`Inbox::send`](crate::Inbox::send) does. [`Status::unread`] has those that did not.
+    ///
+    /// # Errors
+    ///
+    /// If the run has ended, or the agent is made of several.
+    pub async fn send(&self, key: &str, content: impl Into<Content>) -> Result<(), StoreError> {
+        let mut around =
+            std::iter::successors(Some(&self.agent.config), |config| config.wrapped.as_ref());
+        if around.any(|config| config.kind == AgentKind::Pipeline) {
+            return Err(
+                StoreErrorKind::Conflict.because("an agent that is made of several has no inbox")
+            );
+        }
+        self.store.send(&self.name, key, content.into()).await
+    }
+
+    /// Has the run end with an observed `cancelled`, as soon as a worker is at it.
+    pub async fn cancel(&self, key: &str) -> Result<(), StoreError> {
+        self.store.cancel(&self.name, key).await
+    }
+
+    /// Reopens a failed run at the step that failed. What it has spent stays spent, and a call
+    /// whose outcome is unknown is [`Interrupted`](crate::ToolFailureKind::Interrupted).
+    ///
+    /// # Errors
+    ///
+    /// If the run has not failed, or a later run of its session has begun.
+    pub async fn retry(&self, key: &str) -> Result<(), StoreError> {
+        self.store.retry(&self.name, key).await
+    }
+
+    /// A worker that takes every run of this agent that can go on.
+    pub fn work(&self) -> Worker<In, Out> {
+        Worker::new(self.clone())
+    }
+
+    async fn head(&self, key: &str) -> Result<(Head, bool), AgentError> {
+        match self.store.head(&self.name, key).await {
+            Ok(found) => Ok(found),
+            Err(error) => Err(self.show(key, error.into()).await),
+        }
+    }
+
+    async fn stored_result(&self, head: Head) -> Result<Out, AgentError> {
+        if let Some(error) = head.error {
+            return Err(error_of_ended_run(error));
+        }
+        let why = match from_json(head.output.as_deref().unwrap_or_default()) {
+            Ok(output) => return Ok(output),
+            Err(why) => Why::misfit(format!("its stored answer does not parse: {why}")),
+        };
+        Err(self.show(&head.key, why.into()).await)
+    }
+
+    pub(super) async fn show(&self, key: &str, trouble: Box<Trouble>) -> AgentError {
+        Box::pin(trouble.show(&self.agent.config, Some(&key.into()))).await
+    }
+}
+
+impl<In, Out> Clone for Durable<In, Out> {
+    fn clone(&self) -> Self {
+        Self {
+            agent: self.agent.clone(),
+            store: self.store.clone(),
+            name: self.name.clone(),
+            prepare: self.prepare.clone(),
+            session_of: self.session_of.clone(),
+        }
+    }
+}
+
+impl<In, Out> fmt::Debug for Durable<In, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Durable")
+            .field("name", &self.name)
+            .field("store", &self.store)
+            .finish_non_exhaustive()
+    }
+}

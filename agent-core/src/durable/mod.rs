@@ -1,0 +1,20 @@
+//! Runs that outlive their process.
+//!
+//! [`agent`] is what users call. A [`stretch`] is one worker's time at one run: it claims the run
+//! from a [`store`], drives the ordinary loop over its log, and gives the run back.
+
+mod agent;
+mod outbox;
+mod setup;
+mod status;
+pub(crate) mod store;
+mod stretch;
+mod trouble;
+mod worker;
+
+pub use agent::{Durable, Progress};
+pub use outbox::Page;
+pub use setup::Setup;
+pub use status::{RunState, Status};
+pub use store::{Store, StoreError, StoreErrorKind};
+pub use worker::Worker;

@@ -1,0 +1,103 @@
+//! What a durable run needs that cannot be stored.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::run::future::Run;
+use crate::slots::listeners::Listeners;
+use crate::vocabulary::budget::Budget;
+use crate::vocabulary::error::BoxError;
+use crate::vocabulary::run_info::ContextValue;
+use crate::vocabulary::text::Name;
+
+/// The context, listeners and budget that [`Durable::prepare`](crate::Durable::prepare) gives a run,
+/// each time that a worker takes it. The methods are those of [`Run`].
+#[derive(Clone)]
+#[must_use]
+pub struct Setup {
+    key: Name,
+    context: Vec<ContextValue>,
+    listeners: Listeners,
+    budget: Budget,
+}
+
+impl Setup {
+    pub(super) fn new(key: Name) -> Self {
+        Self {
+            key,
+            context: Vec::new(),
+            listeners: Listeners::new(),
+            budget: Budget::new(),
+        }
+    }
+
+    /// The key of the run.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// Adds a value that tools, hooks and listeners can read by its type.
+    pub fn context<T: Any + Send + Sync>(mut self, value: T) -> Self {
+        self.context.push(Arc::new(value));
+        self
+    }
+
+    /// Adds listeners, handlers and hooks for this run alone.
+    pub fn attach(self, listeners: impl Into<Listeners>) -> Self {
+        Self {
+            listeners: self.listeners.attach(listeners),
+            ..self
+        }
+    }
+
+    /// Tightens the agent's limits. What the run has spent before counts.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self {
+            budget: self.budget.and(budget),
+            ..self
+        }
+    }
+
+    pub(super) fn limit<Out>(&self, run: Run<Out>) -> Run<Out> {
+        run.budget(self.budget)
+    }
+
+    pub(super) fn equip<Out>(&self, run: Run<Out>) -> Run<Out> {
+        run.with_context(&self.context)
+            .attach(self.listeners.clone())
+    }
+}
+
+impl fmt::Debug for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Setup")
+            .field("key", &self.key)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A [`Setup`], bare or in a `Result`.
+#[diagnostic::on_unimplemented(
+    message = "`prepare` must return its `Setup`, not `{Self}`",
+    label = "expected a `Setup`, or a `Result<Setup, BoxError>`",
+    note = "its methods give it back, so leave out the `;` after `setup.context(…)`"
+)]
+pub trait IntoSetup {
+    #[doc(hidden)]
+    fn into_setup(self) -> Result<Setup, BoxError>;
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoSetup for Setup {
+    fn into_setup(self) -> Result<Setup, BoxError> {
+        Ok(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoSetup for Result<Setup, BoxError> {
+    fn into_setup(self) -> Self {
+        self
+    }
+}

@@ -1,0 +1,71 @@
+//! Where a durable run stands.
+
+use super::store::head::Head;
+use crate::vocabulary::approval::Approval;
+use crate::vocabulary::content::Content;
+use crate::vocabulary::error::ErrorRecord;
+use crate::vocabulary::name_table::name_table;
+use crate::vocabulary::text::Name;
+use crate::vocabulary::usage::Usage;
+
+name_table! {
+    /// The states of a durable run.
+    RunState, "a state of a run" {
+        /// An earlier run of its session has not ended.
+        Queued = "queued",
+        /// Any worker can take it.
+        Ready = "ready",
+        /// A worker has it, or had it when it died.
+        Running = "running",
+        /// It waits for a person.
+        Waiting = "waiting",
+        /// It gave its answer.
+        Done = "done",
+        /// It failed, and its listeners have seen that.
+        Failed = "failed",
+    }
+}
+
+/// A durable run as its store has it.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Where it stands.
+    pub state: RunState,
+    /// The id in its errors and events.
+    pub run_id: Name,
+    /// The approvals that wait for an answer.
+    pub approvals: Vec<Approval>,
+    /// Those that somebody has answered.
+    pub answered: Vec<Approval>,
+    /// What it has spent, nested agents included.
+    pub usage: Usage,
+    /// The turns that it has taken, nested agents included.
+    pub turns: u32,
+    /// The messages that were sent to it and are not in its history: blocked, or not read yet.
+    pub unread: Vec<Content>,
+    /// Why it failed, if it has.
+    pub error: Option<ErrorRecord>,
+}
+
+impl Status {
+    pub(crate) fn of(head: Head) -> Self {
+        let (approvals, mut answered): (Vec<_>, Vec<_>) =
+            head.approvals.into_iter().partition(Approval::is_open);
+        answered.retain(|approval| approval.answered_by().is_some());
+        Self {
+            state: head.state,
+            run_id: head.run_id,
+            approvals,
+            answered,
+            usage: head.tally.usage,
+            turns: head.tally.turns,
+            unread: head
+                .blocked_letters
+                .into_iter()
+                .chain(head.letters.into_values())
+                .collect(),
+            error: head.error.map(|error| error.record),
+        }
+    }
+}

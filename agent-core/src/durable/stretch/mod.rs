@@ -1,0 +1,379 @@
+//! One worker's time at one run.
+
+mod lease;
+
+use std::collections::HashMap;
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use lease::Lease;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::agent::{Durable, Storable, from_json, to_json};
+use super::setup::Setup;
+use super::store::head::{Head, Then, Write};
+use super::store::rules::{self, Claimed};
+use super::store::{StoreError, StoreErrorKind};
+use super::trouble::{Trouble, Why};
+use crate::run::callback::DEFAULT_TIMEOUT;
+use crate::run::future::Run;
+use crate::run::history::{Origin, SessionHistory};
+use crate::run::log::{Log, Record, Site, Stored};
+use crate::vocabulary::approval::millis;
+use crate::vocabulary::error::{AgentError, Cause, ErrorRecord, Fault, Stage, StoredError};
+use crate::vocabulary::ids::new_id;
+use crate::vocabulary::panics::catch;
+use crate::vocabulary::run_info::{RunIds, RunInfo};
+
+/// After this many deaths at one step a run is taken alone, so that it takes no other along.
+const DEATHS_TO_GO_ALONE: u32 = 2;
+const DEATHS_TO_FAIL: u32 = 3;
+
+/// The run's result, if it ended in this stretch.
+type Ended<Out> = Option<Result<Out, AgentError>>;
+
+/// Why the loop stopped being polled.
+enum Stop<Out> {
+    Ended(Result<Out, AgentError>),
+    Suspend(Then),
+    Misfit(String),
+    Store(StoreError),
+}
+
+impl<In: Storable, Out: Storable> Durable<In, Out> {
+    /// Takes the run if it is still due, and works on it until it ends or has to wait. When `leave`
+    /// fires, its tools get `grace` to finish, and it is handed back.
+    pub(super) async fn stretch(
+        &self,
+        seen: &Head,
+        leave: &CancellationToken,
+        grace: Option<Duration>,
+    ) -> Result<Ended<Out>, Box<Trouble>> {
+        let company = &self.store.company;
+        let goes_alone = seen.deaths_so_far() >= DEATHS_TO_GO_ALONE;
+        let place = async {
+            match goes_alone {
+                true => (Some(company.write().await), None),
+                false => (None, Some(company.read().await)),
+            }
+        };
+        let Some(_place) = leave.run_until_cancelled(place).await else {
+            return Ok(None);
+        };
+        let (agent, key, lease) = (
+            self.name.clone(),
+            seen.key.clone(),
+            millis(self.store.lease),
+        );
+        let deaths = if goes_alone {
+            u32::MAX
+        } else {
+            DEATHS_TO_GO_ALONE - 1
+        };
+        let claim = self
+            .store
+            .write(move |tables, now| rules::claim(tables, (&agent, &key), lease, deaths, now));
+        let mut setup = None;
+        let worked = match claim.await {
+            Ok(None) => Ok(None),
+            Ok(Some(claimed)) => {
+                Box::pin(self.work_claimed(claimed, &mut setup, leave, grace)).await
+            }
+            Err(error) => Err(error.into()),
+        };
+        let (run_id, session_id) = (Some(seen.run_id.clone()), Some(seen.session_id().clone()));
+        worked.map_err(|why| {
+            Box::new(Trouble {
+                why,
+                run_id,
+                session_id,
+                setup,
+            })
+        })
+    }
+
+    async fn work_claimed(
+        &self,
+        claimed: Claimed,
+        setup: &mut Option<Setup>,
+        leave: &CancellationToken,
+        grace: Option<Duration>,
+    ) -> Result<Ended<Out>, Why> {
+        let lease = Arc::new(Lease::new(&self.store, &claimed.head));
+        let stop = match read_log(&claimed) {
+            Ok(log) => {
+                let renewing = (lease.clone(), log.clone());
+                // On a task of its own, so that a tool which holds its thread does not cost the lease.
+                let keeper = tokio::spawn(async move { renewing.0.keep(&renewing.1).await });
+                let stretch = Stretch {
+                    lease: &lease,
+                    log: &log,
+                    leave,
+                    grace,
+                    keeper: AbortOnDropHandle::new(keeper),
+                };
+                self.work_from_log(&claimed, stretch, setup).await
+            }
+            Err(why) => Err(why),
+        };
+        match stop {
+            // Another worker has it now.
+            Err(Why::Store(error)) if error.kind() == StoreErrorKind::Conflict => Ok(None),
+            Err(why @ (Why::Misfit(_) | Why::Unprepared(_))) => {
+                // If this fails, the lease runs out instead.
+                let _ = lease.release(Then::HandBack).await;
+                Err(why)
+            }
+            stop => stop,
+        }
+    }
+
+    async fn work_from_log(
+        &self,
+        claimed: &Claimed,
+        stretch: Stretch<'_>,
+        setup: &mut Option<Setup>,
+    ) -> Result<Ended<Out>, Why> {
+        let (head, log, lease) = (&claimed.head, stretch.log, stretch.lease);
+        if let Some(error) = self.crash_loop(head, log) {
+            return self.give_up(head, lease, error).await.map_err(Why::Store);
+        }
+        let input = || {
+            from_json::<In>(&claimed.input)
+                .map_err(|why| Why::misfit(format!("its input does not parse: {why}")))
+        };
+        let setup = setup.insert(self.prepared(head, input).await?);
+        let history = claimed.history.as_deref().map(from_json).transpose();
+        let history =
+            history.map_err(|why| Why::misfit(format!("its session is damaged: {why}")))?;
+        let session = head
+            .session
+            .as_ref()
+            .map(|_| Arc::new(SessionHistory::new(history.unwrap_or_default())));
+        let run = self.agent.run_in(
+            Origin {
+                session: session.clone(),
+                ..Origin::default()
+            },
+            input()?,
+        );
+        let run = setup
+            .equip(setup.limit(run))
+            .session_id(head.session_id())
+            .cancel_on(log.cancelled.clone());
+        let run = run.durable(head.run_id.clone(), Some(Site::root(log)));
+
+        let session = session.as_deref();
+        let mut stretch = stretch;
+        let (then, result) = match stretch.drive(run, session).await {
+            Stop::Misfit(why) => return Err(Why::misfit(why)),
+            Stop::Store(error) => return Err(Why::Store(error)),
+            Stop::Suspend(then) => (then, None),
+            Stop::Ended(Err(error)) => (
+                Then::Fail(Box::new(StoredError::of(&error))),
+                Some(Err(error)),
+            ),
+            Stop::Ended(Ok(output)) => {
+                let json = to_json(&output)
+                    .map_err(|why| Why::misfit(format!("its answer cannot be stored: {why}")))?;
+                (
+                    Then::Succeed {
+                        output: json,
+                        yields_to_letters: log.state().ended_on_answer,
+                    },
+                    Some(Ok(output)),
+                )
+            }
+        };
+        let head = lease.commit(log, session, then).await.map_err(Why::Store)?;
+        Ok(result.filter(|_| head.has_ended()))
+    }
+
+    async fn prepared(
+        &self,
+        head: &Head,
+        input: impl FnOnce() -> Result<In, Why>,
+    ) -> Result<Setup, Why> {
+        let setup = Setup::new(head.key.clone());
+        let Some(prepare) = &self.prepare else {
+            return Ok(setup);
+        };
+        let failed = |fault: Fault| Why::Unprepared(Cause::new(format!("`prepare` {fault}")));
+        let input = input()?;
+        let mut preparing = catch(|| prepare(setup, input)).map_err(failed)?;
+        let guarded = poll_fn(|cx| catch(|| preparing.as_mut().poll(cx).map_err(Fault::error))?);
+        let prepared = tokio::time::timeout(DEFAULT_TIMEOUT, guarded).await;
+        prepared
+            .unwrap_or(Err(Fault::Timeout(DEFAULT_TIMEOUT)))
+            .map_err(failed)
+    }
+
+    /// The error of a run that keeps killing its workers (P15).
+    fn crash_loop(&self, head: &Head, log: &Log) -> Option<StoredError> {
+        if let Some(Record::Failed { error, .. }) = log.stored.records.get(&gave_up(head)) {
+            return Some((**error).clone());
+        }
+        let agent = self.agent.config.name.clone();
+        let ids = RunIds {
+            agent: agent.clone(),
+            session_id: head.session_id().clone(),
+            run_id: head.run_id.clone(),
+            parent_run_id: None,
+        };
+        (head.deaths >= DEATHS_TO_FAIL).then(|| StoredError {
+            run: RunInfo { ids: Arc::new(ids), ..RunInfo::default() },
+            record: ErrorRecord {
+                id: new_id(),
+                stage: Stage::ResumeFailed,
+                message: format!("the run cannot go on: its worker died {DEATHS_TO_FAIL} times in a row at one step"),
+                path: vec![agent],
+                model_error: None,
+                causes: Vec::new(),
+                suppressed: Vec::new(),
+            },
+        })
+    }
+
+    async fn give_up(
+        &self,
+        head: &Head,
+        lease: &Lease,
+        error: StoredError,
+    ) -> Result<Ended<Out>, StoreError> {
+        // Past this it is a listener that kills the process.
+        if head.deaths >= 2 * DEATHS_TO_FAIL {
+            tracing::error!(
+                key = &*head.key,
+                id = &*error.record.id,
+                "a run has failed, and the process dies each time that it is paged"
+            );
+            return lease
+                .release(Then::Fail(Box::new(error)))
+                .await
+                .map(|_| None);
+        }
+        let record = Record::Failed {
+            retries: head.retries,
+            error: Box::new(error.clone()),
+            was_interrupted: false,
+        };
+        lease
+            .write(Write {
+                records: to_json(&[(gave_up(head), record)]).ok(),
+                ..Write::default()
+            })
+            .await?;
+        let mut trouble: Box<Trouble> = Why::Stored(Box::new(error)).into();
+        (trouble.run_id, trouble.session_id) =
+            (Some(head.run_id.clone()), Some(head.session_id().clone()));
+        let error = self.show(&head.key, trouble).await;
+        lease
+            .release(Then::Fail(Box::new(StoredError::of(&error))))
+            .await?;
+        Ok(Some(Err(error)))
+    }
+}
+
+fn gave_up(head: &Head) -> String {
+    format!("gave_up:{}", head.retries)
+}
+
+fn read_log(Claimed { head, commits, .. }: &Claimed) -> Result<Arc<Log>, Why> {
+    let mut records = HashMap::new();
+    for commit in commits {
+        let commit: Vec<(String, Record)> =
+            from_json(commit).map_err(|why| Why::misfit(format!("a record is damaged: {why}")))?;
+        records.extend(commit);
+    }
+    let stored = Stored {
+        agent: head.agent.clone(),
+        key: head.key.clone(),
+        run_id: head.run_id.clone(),
+        retries: head.retries,
+        tally: head.tally,
+        records,
+    };
+    let log = Log::new(stored, head.approvals.clone());
+    let mut state = log.state();
+    (state.letters, state.is_to_cancel) = (head.letters.clone(), head.is_to_cancel);
+    drop(state);
+    Ok(Arc::new(log))
+}
+
+struct Stretch<'a> {
+    lease: &'a Lease,
+    log: &'a Arc<Log>,
+    leave: &'a CancellationToken,
+    grace: Option<Duration>,
+    keeper: AbortOnDropHandle<StoreError>,
+}
+
+impl Stretch<'_> {
+    /// Polls the run, and commits what it records whenever it has to wait. So all that it records
+    /// in one poll shares a commit.
+    async fn drive<Out>(&mut self, run: Run<Out>, session: Option<&SessionHistory>) -> Stop<Out> {
+        let Self {
+            lease,
+            log,
+            leave,
+            grace,
+            ..
+        } = *self;
+        let mut run = pin!(run);
+        // Dropped before the run, even if the runtime ends, so that the run knows it can go on.
+        let _suspend = Suspend(log);
+        let mut writing = pin!(async {
+            loop {
+                log.changed.notified().await;
+                while log.has_urgent() {
+                    if let Err(error) = lease.commit(log, session, Then::Hold).await {
+                        return error;
+                    }
+                }
+            }
+        });
+        let mut out_of_grace = pin!(async {
+            leave.cancelled().await;
+            log.state().is_leaving = true;
+            match grace {
+                Some(grace) => tokio::time::sleep(grace).await,
+                None => pending().await,
+            }
+        });
+        poll_fn(|cx| {
+            let is_out_of_grace = out_of_grace.as_mut().poll(cx).is_ready();
+            if let Poll::Ready(result) = run.as_mut().poll(cx) {
+                return Poll::Ready(Stop::Ended(result));
+            }
+            let state = log.state();
+            let (misfit, is_leaving) = (state.misfit.clone(), state.is_leaving);
+            drop(state);
+            if let Some(why) = misfit {
+                return Poll::Ready(Stop::Misfit(why));
+            }
+            if let Some(approvals) = log.root.awaited() {
+                return Poll::Ready(Stop::Suspend(Then::Wait(approvals)));
+            }
+            if is_out_of_grace || (is_leaving && !log.root.is_at_work()) {
+                return Poll::Ready(Stop::Suspend(Then::HandBack));
+            }
+            if let Poll::Ready(Ok(error)) = pin!(&mut self.keeper).poll(cx) {
+                return Poll::Ready(Stop::Store(error));
+            }
+            writing.as_mut().poll(cx).map(Stop::Store)
+        })
+        .await
+    }
+}
+
+struct Suspend<'a>(&'a Log);
+
+impl Drop for Suspend<'_> {
+    fn drop(&mut self) {
+        self.0.state().is_suspended = true;
+    }
+}

@@ -1,0 +1,123 @@
+//! A tool call that waits for a person.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::content::Content;
+use super::text::Name;
+
+/// Since the Unix epoch, by the store's clock.
+pub(crate) type Millis = u64;
+
+pub(crate) fn millis(time: Duration) -> Millis {
+    time.as_millis().try_into().unwrap_or(Millis::MAX)
+}
+
+pub(crate) fn system_time(at: Millis) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(at)
+}
+
+/// One hook's wish that a person be asked.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Ask {
+    pub(crate) reason: String,
+    pub(crate) within: Option<Duration>,
+}
+
+/// A question to a person about one tool call, with its final arguments.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub(crate) id: Name,
+    pub(crate) agent: Name,
+    pub(crate) key: Name,
+    /// The call's place in its run's log.
+    pub(crate) call: String,
+    pub(crate) attempt: u32,
+    pub(crate) tool: Name,
+    pub(crate) arguments: Arc<Value>,
+    pub(crate) reasons: Vec<String>,
+    pub(crate) asked_at: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) expires_after: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) answer: Option<Answer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub(crate) verdict: Verdict,
+    /// `None` if nobody answered.
+    pub(crate) by: Option<Name>,
+    pub(crate) at: Millis,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    Approved,
+    Denied(String),
+    Answered(Content),
+    /// The run has ended, or no longer asks this.
+    Withdrawn,
+}
+
+impl Approval {
+    /// The id to answer it with.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The name that the agent was made durable under.
+    pub fn agent(&self) -> &str {
+        &self.agent
+    }
+
+    /// The key of its run.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// The tool that would run.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// Exactly what the tool would get.
+    pub fn arguments(&self) -> &Value {
+        &self.arguments
+    }
+
+    /// Why each hook asks.
+    pub fn reasons(&self) -> &[String] {
+        &self.reasons
+    }
+
+    /// When it was asked.
+    pub fn asked_at(&self) -> SystemTime {
+        system_time(self.asked_at)
+    }
+
+    /// Who answered it and when, if somebody has.
+    pub fn answered_by(&self) -> Option<(&str, SystemTime)> {
+        let answer = self.answer.as_ref()?;
+        Some((answer.by.as_deref()?, system_time(answer.at)))
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.answer.is_none()
+    }
+
+    pub(crate) fn verdict(&self) -> Option<&Verdict> {
+        Some(&self.answer.as_ref()?.verdict)
+    }
+
+    pub(crate) fn expires_at(&self) -> Option<Millis> {
+        Some(
+            self.asked_at
+                .saturating_add(self.expires_after.filter(|_| self.is_open())?),
+        )
+    }
+}

@@ -1,0 +1,71 @@
+//! An error as a store keeps it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    AgentError, Cause, ErrorKind, ErrorRecord, Fault, Incident, Suppressed, SuppressedRecord,
+};
+use crate::vocabulary::run_info::RunInfo;
+
+/// It has the JSON of the error that it was made from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StoredError {
+    #[serde(flatten)]
+    pub(crate) run: RunInfo,
+    #[serde(flatten)]
+    pub(crate) record: ErrorRecord,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+struct StoredCause {
+    text: String,
+    source: Option<Box<StoredCause>>,
+}
+
+impl StoredError {
+    pub(crate) fn of(error: &AgentError) -> Self {
+        Self {
+            run: error.0.run.without_context(),
+            record: error.record(),
+        }
+    }
+
+    pub(crate) fn into_incident(self) -> Incident {
+        let ErrorRecord {
+            id,
+            stage,
+            message,
+            path,
+            causes,
+            suppressed,
+            ..
+        } = self.record;
+        let cause = causes.into_iter().rfold(None, |source, text| {
+            Some(Box::new(StoredCause { text, source }))
+        });
+        let restore = |SuppressedRecord {
+                           who,
+                           message,
+                           count,
+                       }| {
+            let words = message.strip_prefix("failed: ").unwrap_or(&message);
+            Suppressed {
+                count,
+                ..Suppressed::new(who, Fault::error(words))
+            }
+        };
+        Incident {
+            id,
+            run: self.run,
+            path,
+            kind: ErrorKind::Stored {
+                stage,
+                cause: cause.map(|cause| Cause::new(*cause)),
+            },
+            message,
+            redacted: false,
+            suppressed: suppressed.into_iter().map(restore).collect(),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+use super::*;
+
+fn pager(store: &Store, log: &Log, up_from_try: usize) -> Listeners {
+    let log = log.clone();
+    store.outbox("pager", move |page| {
+        log.add(page.id());
+        let is_up = log.lines().len() >= up_from_try;
+        async move { if is_up { Ok(()) } else { Err(DbDown.into()) } }
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_is_sent_until_it_arrives_and_then_no_more() {
+    let (agent, tries) = (doomed(), Log::default());
+    agent.attach(pager(&Store::memory(), &tries, 4));
+    let error = agent.run("go").await.unwrap_err();
+    assert_has(&suppressed(&error)[0], "the page is stored");
+    sleep(3600).await;
+    assert_eq!(tries.lines(), [error.id(); 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_is_given_up_after_a_day_with_a_warning() {
+    let (agent, tries, warnings) = (doomed(), Log::default(), Log::default());
+    let _capture = warnings.capture_tracing();
+    agent.attach(pager(&Store::memory(), &tries, usize::MAX));
+    agent.run("go").await.unwrap_err();
+    sleep(25 * 3600).await;
+    let count = tries.lines().len();
+    sleep(3600).await;
+    assert_eq!(tries.lines().len(), count);
+    assert_has(warnings.lines().concat(), "given up after a day");
+}

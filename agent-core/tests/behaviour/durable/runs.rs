@@ -1,0 +1,291 @@
+//! Keys, sessions, the inbox, skills and workers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use agent_core::{ErrorKind, Setup};
+
+use super::*;
+
+on_every_store! {
+    a_key_takes_one_input,
+    an_ended_run_gives_its_stored_error_and_calls_no_listener,
+    a_retry_goes_on_from_the_step_that_failed,
+    runs_of_a_session_share_a_history_and_take_turns,
+    a_message_that_is_sent_during_a_wait_joins_the_history,
+    prepare_equips_each_stretch_and_its_failure_leaves_the_run,
+    a_rust_skill_must_say_whether_it_may_run_twice,
+    budgets_add_up_over_the_stretches,
+    media_and_a_compacted_history_come_back_after_a_wait,
+    a_dropped_caller_lets_the_tool_finish_and_hands_the_run_back,
+    a_worker_takes_new_and_answered_runs,
+    a_pruned_key_can_run_again,
+}
+
+async fn a_key_takes_one_input(store: Store) {
+    let desk = payer(&Log::default()).durable(&store, "desk");
+    let pages = observed(desk.agent());
+    done(start(&desk).await);
+    desk.submit("key", "go".to_owned()).await.unwrap();
+    let refused = desk.submit("key", "other".to_owned()).await.unwrap_err();
+    assert_eq!(refused.kind(), StoreErrorKind::Conflict);
+    assert_has(
+        desk.run("key", "other".to_owned()).await.unwrap_err(),
+        "another input",
+    );
+    assert_has(
+        desk.resume("unknown").await.unwrap_err(),
+        "no run with the key",
+    );
+    assert_eq!(pages.lines(), ["resume_failed"; 2]);
+}
+
+async fn an_ended_run_gives_its_stored_error_and_calls_no_listener(store: Store) {
+    let agent: Agent<String, String> =
+        agent! { model script().fail(model_error(ModelErrorKind::BadRequest)) };
+    let (pages, desk) = (observed(&agent), agent.durable(&store, "desk"));
+    let (first, second) = (
+        start(&desk).await.unwrap_err(),
+        desk.result("key").await.unwrap_err(),
+    );
+    assert_eq!((first.id(), first.stage()), (second.id(), second.stage()));
+    assert!(matches!(second.kind(), ErrorKind::Stored { .. }));
+    assert_eq!(pages.lines(), ["llm_call_failed"]);
+}
+
+async fn a_retry_goes_on_from_the_step_that_failed(store: Store) {
+    let (log, is_down) = (Log::default(), Arc::new(AtomicBool::new(true)));
+    let desk = agent! {
+        "desk": String -> String;
+        model then_recite(script().call("pay", json!({})).call("save", json!({})));
+        clone log, is_down;
+        /// Pay.
+        tool pay() -> u8 { log.add("paid"); 1 }
+        /// Save.
+        tool save() -> Result<u8, DbDown> { if is_down.load(Ordering::Relaxed) { Err(DbDown) } else { Ok(2) } }
+    }
+    .durable(&store, "desk");
+    let first = start(&desk).await.unwrap_err();
+    desk.retry("key").await.unwrap();
+    assert_ne!(start(&desk).await.unwrap_err().id(), first.id());
+    is_down.store(false, Ordering::Relaxed);
+    desk.retry("key").await.unwrap();
+    assert_eq!(done(start(&desk).await), "go|1|2");
+    assert_eq!(log.lines(), ["paid"]);
+    assert_has(desk.retry("key").await.unwrap_err(), "has not failed");
+}
+
+async fn runs_of_a_session_share_a_history_and_take_turns(store: Store) {
+    let model = script().call("pay", json!({})).say("first").say("second");
+    let desk = agent! {
+        "desk": String -> String;
+        model model.clone();
+        /// Pay.
+        tool pay() -> u8 { 1 }
+        hook tool_call |_| Decision::ask("money");
+    }
+    .durable(&store, "desk")
+    .session_of(|_| "customer");
+    let approval = asked(start(&desk).await);
+    assert!(matches!(
+        desk.run("later", "more".to_owned()).await,
+        Ok(Progress::Queued)
+    ));
+    store.approve(approval.id(), "ada").await.unwrap();
+    assert_eq!(done(desk.resume("later").await), "second");
+    assert_eq!(desk.result("key").await.unwrap(), "first");
+    let last = model.requests().pop().unwrap();
+    let said: Vec<_> = last
+        .messages
+        .iter()
+        .map(|message| message.content().text())
+        .collect();
+    assert_eq!(said, ["go", "", "1", "first", "more"]);
+}
+
+async fn a_message_that_is_sent_during_a_wait_joins_the_history(store: Store) {
+    let desk = asking(&Log::default()).durable(&store, "desk");
+    let approval = asked(start(&desk).await);
+    desk.send("key", "hurry").await.unwrap();
+    store.approve(approval.id(), "ada").await.unwrap();
+    assert_eq!(done(start(&desk).await), "go|paid|hurry");
+    assert!(desk.status("key").await.unwrap().unread.is_empty());
+    assert_has(desk.send("key", "late").await.unwrap_err(), "has ended");
+}
+
+async fn prepare_equips_each_stretch_and_its_failure_leaves_the_run(store: Store) {
+    let (log, seen) = (Log::default(), Log::default());
+    let desk = asking(&log).durable(&store, "desk");
+    let approval = asked(start(&desk).await);
+    store.approve(approval.id(), "ada").await.unwrap();
+    let broken = desk
+        .clone()
+        .prepare(|_, _| -> Result<Setup, BoxError> { Err(DbDown.into()) });
+    assert_eq!(
+        start(&broken).await.unwrap_err().stage(),
+        Stage::ResumeFailed
+    );
+    let audit =
+        listeners! { clone seen; on_tool_use |used| seen.add(used.context::<String>().unwrap()) };
+    let desk = desk.prepare(move |setup, input| setup.context(input.clone()).attach(audit.clone()));
+    done(start(&desk).await);
+    assert_eq!(seen.lines(), ["go"]);
+}
+
+async fn a_rust_skill_must_say_whether_it_may_run_twice(store: Store) {
+    let log = Log::default();
+    let silent: Agent<String, String> = agent! {
+        /// Shout.
+        skill shout |text| text.to_uppercase();
+    };
+    let error = start(&silent.durable(&store, "silent")).await.unwrap_err();
+    assert_eq!(error.stage(), Stage::SkillFailed);
+    assert_has(format!("{error:#}"), "#[recorded]");
+
+    let recorded: Agent<String, String> = agent! {
+        clone log;
+        /// Shout.
+        #[recorded]
+        skill shout |text| { log.add("shouted"); text.to_uppercase() };
+    };
+    let repeatable: Agent<String, String> = agent! {
+        clone log;
+        /// Exclaim.
+        #[repeatable]
+        skill exclaim |text| { log.add("exclaimed"); text + "!" };
+    };
+    let desk = recorded
+        .then(repeatable)
+        .then(asking(&log))
+        .durable(&store, "desk");
+    store
+        .approve(asked(start(&desk).await).id(), "ada")
+        .await
+        .unwrap();
+    assert_eq!(done(start(&desk).await), "GO!|paid");
+    assert_eq!(
+        log.lines(),
+        ["shouted", "exclaimed", "exclaimed", "paid 10"]
+    );
+}
+
+async fn budgets_add_up_over_the_stretches(store: Store) {
+    let desk = asking(&Log::default())
+        .within(Budget::new().turns(1))
+        .durable(&store, "desk");
+    store
+        .approve(asked(start(&desk).await).id(), "ada")
+        .await
+        .unwrap();
+    assert_eq!(
+        start(&desk).await.unwrap_err().stage(),
+        Stage::BudgetExceeded
+    );
+}
+
+async fn media_and_a_compacted_history_come_back_after_a_wait(store: Store) {
+    let overflow = model_error(ModelErrorKind::ContextOverflow);
+    let model = script()
+        .call("read", json!({}))
+        .call("look", json!({}))
+        .fail(overflow)
+        .call("pay", json!({}))
+        .say("done");
+    let desk = agent! {
+        "desk": String -> String;
+        model model.clone();
+        compaction Compaction::trim();
+        /// Read.
+        tool read() -> String { "long ".repeat(10_000) }
+        /// Look.
+        tool look() -> agent_core::Media { png() }
+        /// Pay.
+        tool pay() -> agent_core::Media { pdf() }
+        hook tool_call(pay) |_| Decision::ask("money");
+    }
+    .durable(&store, "desk");
+    store
+        .approve(asked(start(&desk).await).id(), "ada")
+        .await
+        .unwrap();
+    assert_eq!(done(start(&desk).await), "done");
+    let [.., whole, before, after] = &model.requests()[..] else {
+        panic!("too few requests")
+    };
+    assert_ne!(whole.messages, before.messages);
+    assert_eq!(before.messages[..], after.messages[..before.messages.len()]);
+    assert!(
+        after
+            .messages
+            .iter()
+            .any(|message| message.content().media() == [png()])
+    );
+}
+
+async fn a_dropped_caller_lets_the_tool_finish_and_hands_the_run_back(store: Store) {
+    let (log, release) = (Log::default(), CancellationToken::new());
+    let desk = agent! {
+        "desk": String -> String;
+        model then_recite(script().call("pay", json!({})));
+        clone log, release;
+        /// Pay.
+        tool pay() -> u8 { log.add("paying"); release.cancelled().await; 1 }
+    }
+    .durable(&store, "desk");
+    let pages = observed(desk.agent());
+    tokio::select! {
+        ended = start(&desk) => panic!("{ended:?}"),
+        () = until(async || !log.lines().is_empty()) => {}
+    }
+    release.cancel();
+    until(async || desk.status("key").await.unwrap().state == RunState::Ready).await;
+    assert_eq!(done(start(&desk).await), "go|1");
+    assert_eq!((log.lines().len(), pages.lines().len()), (1, 0));
+}
+
+async fn a_worker_takes_new_and_answered_runs(store: Store) {
+    let (log, shutdown) = (Log::default(), CancellationToken::new());
+    let desk = asking(&log).durable(&store, "desk");
+    let worker = tokio::spawn(desk.work().concurrency(4).until(shutdown.clone()));
+    for key in 0..20 {
+        desk.submit(&key.to_string(), "go".to_owned())
+            .await
+            .unwrap();
+    }
+    until(async || store.approvals().await.unwrap().len() == 20).await;
+    for approval in store.approvals().await.unwrap() {
+        store.approve(approval.id(), "ada").await.unwrap();
+    }
+    for key in 0..20 {
+        assert_eq!(desk.result(&key.to_string()).await.unwrap(), "go|paid");
+    }
+    shutdown.cancel();
+    worker.await.unwrap().unwrap();
+    assert_eq!(log.lines().len(), 20);
+}
+
+async fn a_pruned_key_can_run_again(store: Store) {
+    let log = Log::default();
+    let desk = payer(&log).durable(&store, "desk");
+    done(start(&desk).await);
+    asked(start(&asking(&log).durable(&store, "other")).await);
+    assert_eq!(store.prune(secs(3600)).await.unwrap(), 0);
+    assert_eq!(store.prune(Duration::ZERO).await.unwrap(), 1);
+    done(start(&desk).await);
+    assert_eq!(
+        (log.lines().len(), store.approvals().await.unwrap().len()),
+        (2, 1)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn days_of_waiting_do_not_count_against_a_time_budget() {
+    let store = Store::memory();
+    let desk = asking(&Log::default())
+        .within(Budget::new().time(secs(5)))
+        .durable(&store, "desk");
+    let approval = asked(start(&desk).await);
+    sleep(3 * 24 * 3600).await;
+    store.approve(approval.id(), "ada").await.unwrap();
+    assert_eq!(done(start(&desk).await), "go|paid");
+}

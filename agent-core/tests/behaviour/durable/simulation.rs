@@ -1,0 +1,296 @@
+//! Runs made from a seed, crashed at their writes, and held to the promises.
+//!
+//! Each life of the process is a runtime of its own, which a crash drops. `DURABLE_SEEDS=a..b` runs
+//! other seeds.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use agent_core::__private::{Fate, with_faults};
+
+use super::*;
+
+#[derive(Clone)]
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, bound: u64) -> u64 {
+        self.0 = self
+            .0
+            .wrapping_mul(6364136223846793005)
+            .wrapping_add(1442695040888963407);
+        (self.0 >> 33) % bound
+    }
+}
+
+/// What outlives the crashes, beside the store.
+#[derive(Clone, Default)]
+struct World {
+    /// The idempotency key of each payment.
+    ledger: Log,
+    /// The arguments of each call that needed a yes and ran, and of each that got one.
+    gated: Log,
+    approved: Log,
+    used: Log,
+    announced: Log,
+    pages: Log,
+}
+
+fn member(dice: &mut Dice, world: &World, is_repeatable: bool, depth: u8) -> Agent<String, String> {
+    let tools = [
+        "pay", "pay", "look", "look", "gated", "mended", "helper", "helper", "broken",
+    ];
+    let mut model = ScriptedModel::new().latency(Duration::from_millis(dice.below(2)));
+    for _ in 0..dice.below(3) + u64::from(depth == 0) {
+        let mut reply = Reply::text("");
+        for _ in 0..=dice.below(3) {
+            let (number, may_break) = (dice.below(1 << 30), dice.below(4) == 0);
+            reply = match tools[dice.below(8 + u64::from(may_break)) as usize] {
+                "helper" if depth == 0 => {
+                    reply.and_call("helper", json!({"input": number.to_string()}))
+                }
+                "helper" => reply.and_call("look", json!({"number": number})),
+                tool => reply.and_call(tool, json!({"number": number})),
+            };
+        }
+        model = model.reply(reply.usage(Usage::new(dice.below(100), 7)));
+    }
+    let helper = (depth == 0).then(|| {
+        member(dice, world, is_repeatable, 1)
+            .named("helper")
+            .as_tool("Helps.")
+    });
+    let World { ledger, gated, .. } = world.clone();
+    let effects = tools! {
+        clone ledger, gated;
+        /// Pay.
+        tool pay(number: u64, #[context] cx: &ToolContext) -> u64 {
+            ledger.add(cx.idempotency_key());
+            sleep(number % 3).await;
+            number
+        }
+        /// Pay, after a yes.
+        tool gated(number: u64, #[context] cx: &ToolContext) -> u64 {
+            ledger.add(cx.idempotency_key());
+            gated.add(json!({"number": number}));
+            number
+        }
+    };
+    agent! {
+        model then_recite(model);
+        tools if is_repeatable { effects.repeatable() } else { effects };
+        tools helper.unwrap_or_default();
+        /// Look.
+        #[repeatable]
+        tool look(number: u64) -> u64 { sleep(number % 2).await; number }
+        /// Fail, unless the number is 0.
+        #[repeatable]
+        tool mended(number: u64) -> Result<u64, DbDown> { if number == 0 { Ok(0) } else { Err(DbDown) } }
+        /// Fail.
+        #[repeatable]
+        tool broken(number: u64) -> Result<u64, DbDown> { sleep(number % 2).await; Err(DbDown) }
+        hook tool_call("gated") |_| Decision::ask("money");
+        on_tool_error(mended) |_| Recovery::with_arguments(json!({"number": 0}));
+        on_tool_error("pay" | "gated") |_| Recovery::retry(2);
+    }
+}
+
+fn agent(seed: u64, world: &World) -> Agent<String, String> {
+    let mut dice = Dice(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let shape = dice.below(4);
+    let mut next = || member(&mut dice, world, seed.is_multiple_of(2), 0);
+    let join: Agent<(String, String), String> = agent! {
+        /// Join.
+        #[recorded]
+        #[repeatable]
+        skill join |(one, other)| one + &other;
+    };
+    let agent = match shape {
+        0 => next().then(next()),
+        1 => fan_out((next(), next())).then(join),
+        2 => next().within(Budget::new().turns(100)),
+        _ => next(),
+    };
+    let World {
+        used,
+        announced,
+        pages,
+        ..
+    } = world.clone();
+    agent.attach(listeners! {
+        clone used, announced, pages;
+        on_error async |error| { sleep(1).await; pages.add(error.id()) };
+        on_tool_use("pay") |call| used.add(call.arguments());
+        on_event(approval_requested) |event| announced.add(&payload(&event)["id"]);
+    });
+    agent
+}
+
+#[derive(Debug, PartialEq)]
+struct Ending {
+    answer: Result<String, Stage>,
+    usage: Usage,
+    turns: u32,
+}
+
+async fn to_the_end(desk: &Desk, store: &Store, world: &World) -> Result<String, AgentError> {
+    loop {
+        match start(desk).await {
+            Ok(Progress::Done(answer)) => return Ok(answer),
+            Ok(Progress::Waiting(approvals)) => {
+                let approval = &approvals[0];
+                assert!(
+                    world
+                        .announced
+                        .lines()
+                        .contains(&json!(approval.id()).to_string()),
+                    "P15"
+                );
+                if approval.arguments()["number"]
+                    .as_u64()
+                    .unwrap()
+                    .is_multiple_of(4)
+                {
+                    store.deny(approval.id(), "ada", "no").await.unwrap();
+                } else {
+                    world.approved.add(approval.arguments());
+                    store.approve(approval.id(), "ada").await.unwrap();
+                }
+            }
+            Err(error) if error.stage() == Stage::StoreFailed => {}
+            Err(error) => return Err(error),
+            Ok(other) => panic!("{other:?}"),
+        }
+    }
+}
+
+/// Gives how the run ended and how many writes it made. `faults` is by the write's number.
+fn live(seed: u64, faults: &BTreeMap<usize, Fate>) -> (Ending, usize) {
+    let (world, writes) = (World::default(), Arc::new(AtomicUsize::new(0)));
+    let (store, case) = (Store::memory(), format!("seed {seed} with {faults:?}"));
+    for life in 1.. {
+        let crashed = CancellationToken::new();
+        let (faults_here, writes_here, crash) = (faults.clone(), writes.clone(), crashed.clone());
+        let faulty = with_faults(&store, move || {
+            if crash.is_cancelled() {
+                return Fate::CrashBefore;
+            }
+            let fate = faults_here
+                .get(&writes_here.fetch_add(1, Ordering::Relaxed))
+                .copied()
+                .unwrap_or(Fate::Made);
+            if matches!(fate, Fate::CrashBefore | Fate::CrashAfter) {
+                crash.cancel();
+            }
+            fate
+        });
+        let ended = paused_runtime().block_on(crashed.run_until_cancelled(async {
+            sleep(life * 10_000).await;
+            let desk = agent(seed, &world).durable(&faulty, "desk");
+            let mut events = desk.agent().events();
+            let result = tokio::time::timeout(secs(5_000), to_the_end(&desk, &store, &world)).await;
+            let result = result.unwrap_or_else(|_| panic!("{case} hangs"));
+            desk.agent().drain().await;
+            assert_balanced(&waiting(&mut events));
+            (result, desk.status("key").await.unwrap())
+        }));
+        if let Some((result, status)) = ended {
+            check(&case, &world, &result, seed.is_multiple_of(2), life > 1);
+            let ending = Ending {
+                answer: result.map_err(|error| error.stage()),
+                usage: status.usage,
+                turns: status.turns,
+            };
+            return (ending, writes.load(Ordering::Relaxed));
+        }
+    }
+    unreachable!("there are only so many faults")
+}
+
+fn check(
+    case: &str,
+    world: &World,
+    result: &Result<String, AgentError>,
+    is_repeatable: bool,
+    has_crashed: bool,
+) {
+    let (ledger, approved) = (world.ledger.lines(), world.approved.lines());
+    if !is_repeatable || !has_crashed {
+        assert_eq!(
+            ledger.len(),
+            HashSet::<&String>::from_iter(&ledger).len(),
+            "P13: {case} paid twice"
+        );
+    }
+    assert!(
+        world
+            .gated
+            .lines()
+            .iter()
+            .all(|call| approved.contains(call)),
+        "P16: {case}"
+    );
+    match result {
+        Err(error) => assert!(
+            world.pages.lines().iter().any(|id| id == error.id()),
+            "P15: {case} was not paged"
+        ),
+        Ok(_) => {
+            let paid = HashSet::<&String>::from_iter(&ledger).len();
+            assert!(
+                world.used.lines().len() + world.gated.lines().len() >= paid,
+                "P15: {case} hid a call"
+            );
+        }
+    }
+}
+
+fn assert_goes_on(seed: u64, calm: &Ending, faults: BTreeMap<usize, Fate>) {
+    let (ending, _) = live(seed, &faults);
+    match (&calm.answer, &ending.answer) {
+        // What runs beside a failure gets as far as the timing lets it.
+        (Err(_), answer) => assert!(answer.is_err(), "seed {seed} with {faults:?} hid a failure"),
+        (Ok(_), Err(Stage::ToolFailed)) if !seed.is_multiple_of(2) => {}
+        _ => assert_eq!(&ending, calm, "P12: seed {seed} with {faults:?}"),
+    }
+}
+
+#[test]
+fn p12_a_run_goes_on_from_a_crash_before_or_after_any_write() {
+    let mut answered = 0;
+    for seed in 0..40 {
+        let (calm, writes) = live(seed, &BTreeMap::new());
+        answered += u32::from(calm.answer.is_ok());
+        for write in 0..writes {
+            for fate in [Fate::CrashBefore, Fate::CrashAfter] {
+                assert_goes_on(seed, &calm, BTreeMap::from([(write, fate)]));
+            }
+        }
+    }
+    assert!(
+        (20..40).contains(&answered),
+        "{answered} of the seeds succeed"
+    );
+}
+
+#[test]
+fn p12_a_run_goes_on_from_two_crashes_and_writes_that_fail() {
+    let seeds = std::env::var("DURABLE_SEEDS").unwrap_or("0..400".to_owned());
+    let (from, to) = seeds.split_once("..").unwrap();
+    for seed in from.parse().unwrap()..to.parse().unwrap() {
+        let (calm, writes) = live(seed, &BTreeMap::new());
+        let mut dice = Dice(!seed);
+        let fates = [
+            [Fate::CrashBefore, Fate::CrashAfter],
+            [Fate::Refused, Fate::MadeUnknown],
+        ];
+        let mut fault = |nth: usize| {
+            (
+                dice.below(writes as u64) as usize,
+                fates[nth % 2][dice.below(2) as usize],
+            )
+        };
+        assert_goes_on(seed, &calm, (0..4).map(&mut fault).collect());
+    }
+}
