@@ -30,7 +30,8 @@ use crate::vocabulary::text::Name;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be kept in a store",
     label = "a durable agent's input and output must be `Serialize` and `Deserialize`",
-    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to your type; for text, use `String`"
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to your type; \
+            for text, use `String`"
 )]
 pub trait Storable: Serialize + DeserializeOwned + Send + 'static {}
 
@@ -94,8 +95,8 @@ pub struct Durable<In, Out> {
 }
 
 impl<In, Out> Agent<In, Out> {
-    /// **Feature `durable`.** This agent, with its runs kept in `store`. Keys belong to `name`, which
-    /// must stay the same across deploys. The agent's slots stay open.
+    /// **Feature `durable`.** This agent, with its runs kept in `store`. Keys belong to `name`,
+    /// which must stay the same across deploys. The agent's slots stay open.
     pub fn durable(&self, store: &Store, name: impl Into<Name>) -> Durable<In, Out>
     where
         In: Storable,
@@ -190,8 +191,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// Works on the run until it ends or has to wait for a person. While another worker has it,
     /// this waits, and takes over if that one dies.
     ///
-    /// For a run that has ended it gives the stored answer or error, and calls no listener. If it is
-    /// dropped, tools that have started finish and are recorded, and the run is handed back.
+    /// For a run that has ended it gives the stored answer or error, and calls no listener. If it
+    /// is dropped, tools that have started finish and are recorded, and the run is handed back.
     pub async fn resume(&self, key: &str) -> Result<Progress<Out>, AgentError> {
         loop {
             let changed = self.store.next_change();

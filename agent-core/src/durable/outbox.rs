@@ -63,8 +63,8 @@ impl Store {
     /// An `on_error` listener for any agent, durable or not. Each error is stored, and then given
     /// to `send` until that returns `Ok`, for up to a day. Each try gets 30 s.
     ///
-    /// While the listener lives, it also sends what other processes left in the outbox of this name.
-    /// So make it inside the runtime.
+    /// While the listener lives, it also sends what other processes left in the outbox of this
+    /// name. So make it inside the runtime.
     pub fn outbox<Fut>(
         &self,
         name: impl Into<Name>,
@@ -140,11 +140,11 @@ impl Outbox {
             Ok(Some(row)) => Ok(self
                 .try_stored(row)
                 .await
-                .map_err(|fault| format!("it {fault}; the page is stored, and is tried again"))?),
+                .map_err(|fault| format!("a try {fault}; the page is stored for another"))?),
             // The page may well be about this very store.
             Err(error) => Err(match self.try_once(page).await {
                 Ok(()) => format!("the page was sent, but could not be stored: {error}"),
-                Err(fault) => format!("it {fault}, and the page could not be stored: {error}"),
+                Err(fault) => format!("a try {fault}, and it could not be stored: {error}"),
             }
             .into()),
         }

@@ -11,8 +11,8 @@ use crate::vocabulary::error::BoxError;
 use crate::vocabulary::run_info::ContextValue;
 use crate::vocabulary::text::Name;
 
-/// The context, listeners and budget that [`Durable::prepare`](crate::Durable::prepare) gives a run,
-/// each time that a worker takes it. The methods are those of [`Run`].
+/// The context, listeners and budget that [`Durable::prepare`](crate::Durable::prepare) gives a
+/// run, each time that a worker takes it. The methods are those of [`Run`].
 #[derive(Clone)]
 #[must_use]
 pub struct Setup {

@@ -75,7 +75,9 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
             }
             tokio::select! {
                 biased;
-                Some(Ok((key, stretched))) = shift.running.0.join_next() => shift.finished(key, stretched).await,
+                Some(Ok((key, stretched))) = shift.running.0.join_next() => {
+                    shift.finished(key, stretched).await;
+                }
                 () = shutdown.cancelled() => {}
                 () = changed => {}
             }
@@ -92,7 +94,8 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
 
 type Stretched = Result<bool, Box<Trouble>>;
 
-/// A worker that is dropped lets its runs be handed back, where a bare set would cut their tools off.
+/// A worker that is dropped lets its runs be handed back, where a bare set would cut their tools
+/// off.
 struct Detached(JoinSet<(Name, Stretched)>);
 
 impl Drop for Detached {

@@ -122,8 +122,8 @@ impl ScriptedModel {
     }
 
     /// Gives each request the step of its turn, in place of the next one. Then runs do not share a
-    /// place in the script, and a durable run goes on from its own after a restart. A retry gets the
-    /// same step again.
+    /// place in the script, and a durable run goes on from its own after a restart. A retry gets
+    /// the same step again.
     pub fn by_turn(self) -> Self {
         Self {
             by_turn: true,

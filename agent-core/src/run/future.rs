@@ -186,9 +186,9 @@ impl<Out> Run<Out> {
         self.with(|options| options.tokens.push(token))
     }
 
-    /// Tightens the limits for this run, as [`Agent::within`](crate::Agent::within) does. Each limit
-    /// that is set reaches the agents inside too. It replaces a default, and of two that were set
-    /// the tighter holds.
+    /// Tightens the limits for this run, as [`Agent::within`](crate::Agent::within) does. Each
+    /// limit that is set reaches the agents inside too. It replaces a default, and of two that were
+    /// set the tighter holds.
     #[track_caller]
     pub fn budget(mut self, budget: Budget) -> Self {
         let config = &mut self.setup_mut().config;

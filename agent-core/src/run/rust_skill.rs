@@ -13,7 +13,8 @@ use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
 const SKILL: &str = "skill";
-const UNMARKED: &str = "a durable run must know whether it may run twice; mark it `#[repeatable]`, or \
+const UNMARKED: &str = "a durable run must know whether it may run twice; \
+    mark it `#[repeatable]`, or \
     `#[recorded]` to store its output";
 const CUT_OFF: &str =
     "the process ended while it ran, so its outcome is unknown; `retry` runs it again";

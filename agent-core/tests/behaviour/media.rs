@@ -168,7 +168,10 @@ async fn a_text_patch_keeps_media_and_a_replacement_removes_it() {
             }
         }
     };
-    let patch = listeners! { hook input |_| Decision::patch("a"); hook tool_result |_| Decision::patch("b") };
+    let patch = listeners! {
+        hook input |_| Decision::patch("a");
+        hook tool_result |_| Decision::patch("b")
+    };
     assert_eq!(run(patch).await, [1, 0, 1]);
     assert_eq!(
         run(each(|message| message.set_content("a"))).await,

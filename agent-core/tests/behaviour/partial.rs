@@ -162,13 +162,17 @@ fn escaped_to_ascii(json: &str) -> String {
 
 proptest! {
     #[test]
-    fn wherever_json_is_cut_no_update_is_taken_back(value in any_json(), (pretty, ascii) in any::<(bool, bool)>()) {
+    fn wherever_json_is_cut_no_update_is_taken_back(
+        value in any_json(),
+        (pretty, ascii) in any::<(bool, bool)>()
+    ) {
         let value = json!([value]);
         let text = if pretty { format!("{value:#}") } else { value.to_string() };
         let text = if ascii { escaped_to_ascii(&text) } else { text };
         let (whole, runtime): (Value, _) = (text.parse().unwrap(), paused_runtime());
 
-        let by_character = runtime.block_on(outputs::<Value>(pieces(text.split_inclusive(|_| true))));
+        let by_character =
+            runtime.block_on(outputs::<Value>(pieces(text.split_inclusive(|_| true))));
         prop_assert_eq!(by_character.last(), Some(&whole));
         prop_assert!(by_character.is_sorted_by(leads_to), "{:?}", by_character);
         // Updates are spaced out, but the first piece always gives one.
@@ -191,7 +195,12 @@ fn the_work_for_an_answer_grows_with_its_length() {
             None,
         );
         let log = Log::default();
-        let agent = agent! { "a": &str -> Value; model model; clone log; on_event(output_update) |_| log.add("") };
+        let agent = agent! {
+            "a": &str -> Value;
+            model model;
+            clone log;
+            on_event(output_update) |_| log.add("")
+        };
         let (runtime, start) = (paused_runtime(), std::time::Instant::now());
         let measured =
             allocation_counter::measure(|| drop(runtime.block_on(agent.run("go")).unwrap()));

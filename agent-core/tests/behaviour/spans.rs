@@ -402,3 +402,32 @@ async fn content_is_what_the_hooks_let_through() {
         text("[answer]")
     );
 }
+
+#[cfg(feature = "durable")]
+#[tokio::test]
+async fn the_stretches_of_a_durable_run_have_one_run_id() {
+    let (closed, _guard) = Closed::capture();
+    let store = agent_core::Store::memory();
+    let desk = agent! {
+        "desk": String -> String;
+        model script().call("pay", json!({})).say("paid");
+        /// Pay.
+        tool pay() {}
+        hook tool_call |_| Decision::ask("money");
+    }
+    .durable(&store, "desk");
+    desk.run("key", "go".to_owned()).await.unwrap();
+    store
+        .approve(store.approvals().await.unwrap()[0].id(), "ada")
+        .await
+        .unwrap();
+    desk.resume("key").await.unwrap();
+
+    let run_id = desk.status("key").await.unwrap().run_id;
+    let mut runs = closed.take();
+    runs.retain(|span| span.fields.contains_key("agent_core.run.id"));
+    assert_eq!(runs.len(), 2);
+    for (run, outcome) in runs.iter().zip(["suspended", "success"]) {
+        run.has(json!({"agent_core.run.id": run_id, "agent_core.outcome": outcome}));
+    }
+}

@@ -126,7 +126,10 @@ impl Expander<'_> {
             // Hovering the keyword or an attribute shows these items' documentation.
             let options = attributes.options.iter().map(|option| &option.name);
             let hover = quote! {
-                let _ = (#core::__private::clauses::#keyword, #(#core::__private::attributes::#options),*);
+                let _ = (
+                    #core::__private::clauses::#keyword,
+                    #(#core::__private::attributes::#options),*
+                );
             };
             let Some(step) = self.step(block.kind, clause, built) else {
                 return hover;
@@ -215,7 +218,9 @@ impl Expander<'_> {
                 for option in &attributes.options {
                     let (core, span) = (core_at(option.name.span()), hidden(option.name.span()));
                     built = if option.name == "recorded" {
-                        quote_spanned!(span=> #core::__private::recorded(#built, #core::__private::storable()))
+                        quote_spanned!(span=>
+                            #core::__private::recorded(#built, #core::__private::storable())
+                        )
                     } else {
                         quote_spanned!(span=> #built.skill_repeatable())
                     };

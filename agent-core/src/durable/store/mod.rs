@@ -138,8 +138,8 @@ impl Store {
         .await
     }
 
-    /// Removes the runs that ended and the sent pages that were stored at least `age` ago, and gives
-    /// how many. Their keys can then run again. The histories of sessions stay.
+    /// Removes the runs that ended and the sent pages that were stored at least `age` ago, and
+    /// gives how many. Their keys can then run again. The histories of sessions stay.
     pub async fn prune(&self, age: Duration) -> Result<usize, StoreError> {
         self.write(move |tables, now| tables.prune(now.saturating_sub(millis(age))))
             .await

@@ -107,7 +107,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         let stop = match read_log(&claimed) {
             Ok(log) => {
                 let renewing = (lease.clone(), log.clone());
-                // On a task of its own, so that a tool which holds its thread does not cost the lease.
+                // On a task of its own, so that a tool which holds its thread does not cost the
+                // lease.
                 let keeper = tokio::spawn(async move { renewing.0.keep(&renewing.1).await });
                 let stretch = Stretch {
                     lease: &lease,
@@ -225,11 +226,17 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             parent_run_id: None,
         };
         (head.deaths >= DEATHS_TO_FAIL).then(|| StoredError {
-            run: RunInfo { ids: Arc::new(ids), ..RunInfo::default() },
+            run: RunInfo {
+                ids: Arc::new(ids),
+                ..RunInfo::default()
+            },
             record: ErrorRecord {
                 id: new_id(),
                 stage: Stage::ResumeFailed,
-                message: format!("the run cannot go on: its worker died {DEATHS_TO_FAIL} times in a row at one step"),
+                message: format!(
+                    "the run cannot go on: its worker died {DEATHS_TO_FAIL} times \
+                     in a row at one step"
+                ),
                 path: vec![agent],
                 model_error: None,
                 causes: Vec::new(),

@@ -111,7 +111,8 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
                     "tool_name": call.tool(),
                     "tool_input": call.arguments()
                 );
-                // Where nobody can be asked, a gate's `ask` is a denial and the file's is a mistake.
+                // Where nobody can be asked, a gate's `ask` is a denial and the file's is a
+                // mistake.
                 let may_ask = call.can_wait || matches!(hook.action, Action::Ask(_));
                 let decide = if may_ask {
                     Decision::ask

@@ -119,8 +119,9 @@ impl Log {
     fn add(&self, path: String, record: Record, is_urgent: bool) {
         let mut state = self.state();
         // Another attempt at a call that kills its worker is still the same step (P15).
-let only_begins = matches!(record, Record::Started(_) | Record::Again(_));
-state.unwritten.is_progress |= is_urgent && !only_begins && !self.stored.records.contains_key(&path);
+        let only_begins = matches!(record, Record::Started(_) | Record::Again(_));
+        state.unwritten.is_progress |=
+            is_urgent && !only_begins && !self.stored.records.contains_key(&path);
         state.unwritten.records.push((path, record));
         state.added += 1;
         if is_urgent {

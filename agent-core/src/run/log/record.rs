@@ -28,7 +28,8 @@ pub(crate) enum Record {
     /// The input passed its hooks, with what they changed it to.
     Input(Option<Content>),
     Route(Name),
-    /// A message from the inbox, as it joined the history before this turn. `None` if it was blocked.
+    /// A message from the inbox, as it joined the history before this turn. `None` if it was
+    /// blocked.
     Letter {
         turn: u32,
         content: Option<Content>,

@@ -88,7 +88,8 @@ impl Call<'_> {
                     at: HookKind::ToolCall,
                     hook: "a `tool_call` hook".into(),
                     fault: Fault::error(
-                        "the arguments have changed again since they were approved; a patch must be the same each time",
+                        "the arguments have changed again since they were approved; \
+                         a patch must be the same each time",
                     ),
                 })
             }

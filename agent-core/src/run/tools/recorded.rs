@@ -161,7 +161,13 @@ impl<'a> Call<'a> {
         let (scope, path) = (recording.scope, self.attempt.path);
         recording.activity = scope.activity.begin_inner();
         // After a retry of the run, a tool that returned an error is known to be over.
-        let is_over = matches!(scope.get(decision(path)), Some(Record::GaveUp { kind, .. }) if kind.is_model_slip() || matches!(kind, ToolFailureKind::Error | ToolFailureKind::Reported));
+        let is_over = match scope.get(decision(path)) {
+            Some(Record::GaveUp { kind, .. }) => {
+                kind.is_model_slip()
+                    || matches!(kind, ToolFailureKind::Error | ToolFailureKind::Reported)
+            }
+            _ => false,
+        };
         if scope.get(path).is_some() && !spec.is_repeatable && !is_over {
             self.restore_arguments(scope);
             self.record(ABANDONED, true);

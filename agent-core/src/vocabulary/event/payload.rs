@@ -185,7 +185,8 @@ events! {
         bytes_after: usize,
         /// The overflow, as the server told of it, or in our own words if this is `ahead`.
         error: ModelErrorRecord,
-        /// No request was refused: the history passed [`Compaction::above`](crate::Compaction::above).
+        /// No request was refused: the history passed
+        /// [`Compaction::above`](crate::Compaction::above).
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         ahead: bool,
         /// What a model wrote in place of the turns that went.

@@ -221,8 +221,8 @@ impl ToolContext {
         &self.call_id
     }
 
-    /// A key for a service that must not do the same thing twice. It is unique to this call, and the
-    /// same in every attempt, after a crash too.
+    /// A key for a service that must not do the same thing twice. It is unique to this call, and
+    /// the same in every attempt, after a crash too.
     pub fn idempotency_key(&self) -> String {
         self.run.idempotency_key(&self.call_id)
     }

@@ -26,7 +26,9 @@ fn switchable(store: &Store, fate: Fate) -> (Store, Arc<AtomicBool>) {
 /// Leaves a run whose worker died just after its tool had paid.
 async fn cut_off(store: &Store, agent: Agent<String, String>) {
     let (dying, is_dead) = switchable(store, Fate::CrashBefore);
-    agent.attach(listeners! { hook tool_result |_| { is_dead.store(true, Ordering::Relaxed); Decision::proceed() } });
+    agent.attach(listeners! {
+        hook tool_result |_| { is_dead.store(true, Ordering::Relaxed); Decision::proceed() }
+    });
     let desk = agent.durable(&dying, "desk");
     assert!(tokio::time::timeout(secs(1), start(&desk)).await.is_err());
 }
@@ -36,7 +38,10 @@ async fn p13_a_call_that_was_cut_off_is_interrupted_and_no_retry_runs_it() {
     let (store, log) = (Store::memory(), Log::default());
     cut_off(&store, payer(&log)).await;
     let desk = payer(&log).durable(&store, "desk");
-    desk.agent().attach(listeners! { clone log; on_tool_error |failure| { log.add(failure.kind()); Recovery::retry(3) } });
+    desk.agent().attach(listeners! {
+        clone log;
+        on_tool_error |failure| { log.add(failure.kind()); Recovery::retry(3) }
+    });
     assert_has(start(&desk).await.unwrap_err(), "outcome is unknown");
     desk.retry("key").await.unwrap();
     assert_has(start(&desk).await.unwrap_err(), "outcome is unknown");
@@ -89,7 +94,9 @@ async fn a_full_disk_is_store_failed_and_begins_no_effect_and_loses_nothing() {
     let (store, log) = (Store::memory(), Log::default());
     let (filling, is_full) = switchable(&store, Fate::Refused);
     let desk = payer(&log).durable(&filling, "desk");
-    desk.agent().attach(listeners! { hook tool_call |_| { is_full.store(true, Ordering::Relaxed); Decision::proceed() } });
+    desk.agent().attach(listeners! {
+        hook tool_call |_| { is_full.store(true, Ordering::Relaxed); Decision::proceed() }
+    });
     let pages = observed(desk.agent());
     assert_has(start(&desk).await.unwrap_err(), "the disk is full");
     assert_eq!(pages.lines(), ["store_failed"]);

@@ -66,7 +66,8 @@ async fn a_damaged_record_fails_its_own_run_and_no_other() {
     }
     sql(
         &path,
-        "UPDATE commits SET records = '[{' WHERE run = 1; UPDATE runs SET head = x'ff' WHERE number = 2",
+        "UPDATE commits SET records = '[{' WHERE run = 1;
+         UPDATE runs SET head = x'ff' WHERE number = 2",
     );
     let (pages, shutdown) = (observed(desk.agent()), CancellationToken::new());
     let worker = tokio::spawn(desk.work().until(shutdown.clone()));

@@ -13,7 +13,8 @@ macro_rules! on_every_store {
             #[tokio::test]
             async fn $test() {
                 let folder = tempfile::tempdir().unwrap();
-                super::$test(agent_core::Store::sqlite(folder.path().join("runs.db")).unwrap()).await
+                let store = agent_core::Store::sqlite(folder.path().join("runs.db"));
+                super::$test(store.unwrap()).await
             }
         )*}
     };

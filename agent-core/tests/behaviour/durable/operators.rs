@@ -153,10 +153,11 @@ async fn a_hook_file_asks_for_approval_and_tells_slack() {
 #[tokio::test]
 async fn a_gates_ask_waits_in_a_durable_run_unless_it_also_denies() {
     let (site, log) = (Site::new(), Log::default());
+    let gate = "[[hooks]]\nevent = 'tool_call'\naction = { type = 'shell', command = 'cat said' }";
     let gated = |printed: &str| {
-        std::fs::write(site.path("verdict"), printed).unwrap();
+        std::fs::write(site.path("said"), printed).unwrap();
         let agent = payer(&log);
-        agent.attach(site.hooks("[[hooks]]\nevent = 'tool_call'\naction = { type = 'shell', command = 'cat verdict' }").unwrap());
+        agent.attach(site.hooks(gate).unwrap());
         agent
     };
     let ask = r#"{"decision": "ask", "reason": "unsure"}"#;

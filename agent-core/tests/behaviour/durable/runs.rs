@@ -62,7 +62,9 @@ async fn a_retry_goes_on_from_the_step_that_failed(store: Store) {
         /// Pay.
         tool pay() -> u8 { log.add("paid"); 1 }
         /// Save.
-        tool save() -> Result<u8, DbDown> { if is_down.load(Ordering::Relaxed) { Err(DbDown) } else { Ok(2) } }
+        tool save() -> Result<u8, DbDown> {
+            if is_down.load(Ordering::Relaxed) { Err(DbDown) } else { Ok(2) }
+        }
     }
     .durable(&store, "desk");
     let first = start(&desk).await.unwrap_err();

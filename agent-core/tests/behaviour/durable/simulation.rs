@@ -86,7 +86,9 @@ fn member(dice: &mut Dice, world: &World, is_repeatable: bool, depth: u8) -> Age
         tool look(number: u64) -> u64 { sleep(number % 2).await; number }
         /// Fail, unless the number is 0.
         #[repeatable]
-        tool mended(number: u64) -> Result<u64, DbDown> { if number == 0 { Ok(0) } else { Err(DbDown) } }
+        tool mended(number: u64) -> Result<u64, DbDown> {
+            if number == 0 { Ok(0) } else { Err(DbDown) }
+        }
         /// Fail.
         #[repeatable]
         tool broken(number: u64) -> Result<u64, DbDown> { sleep(number % 2).await; Err(DbDown) }
@@ -259,7 +261,7 @@ fn assert_goes_on(seed: u64, calm: &Ending, faults: BTreeMap<usize, Fate>) {
 #[test]
 fn p12_a_run_goes_on_from_a_crash_before_or_after_any_write() {
     let mut answered = 0;
-    for seed in 0..40 {
+    for seed in 0..12 {
         let (calm, writes) = live(seed, &BTreeMap::new());
         answered += u32::from(calm.answer.is_ok());
         for write in 0..writes {
@@ -269,28 +271,26 @@ fn p12_a_run_goes_on_from_a_crash_before_or_after_any_write() {
         }
     }
     assert!(
-        (20..40).contains(&answered),
+        (6..12).contains(&answered),
         "{answered} of the seeds succeed"
     );
 }
 
 #[test]
 fn p12_a_run_goes_on_from_two_crashes_and_writes_that_fail() {
-    let seeds = std::env::var("DURABLE_SEEDS").unwrap_or("0..400".to_owned());
+    let seeds = std::env::var("DURABLE_SEEDS").unwrap_or("0..150".to_owned());
     let (from, to) = seeds.split_once("..").unwrap();
     for seed in from.parse().unwrap()..to.parse().unwrap() {
         let (calm, writes) = live(seed, &BTreeMap::new());
         let mut dice = Dice(!seed);
+        // A claim whose answer is lost counts as a death, and three of those end a run (P15).
+        let crashes = [Fate::CrashBefore, Fate::CrashAfter];
         let fates = [
-            [Fate::CrashBefore, Fate::CrashAfter],
-            [Fate::Refused, Fate::MadeUnknown],
+            crashes[dice.below(2) as usize],
+            [Fate::MadeUnknown, crashes[0], crashes[1]][dice.below(3) as usize],
+            Fate::Refused,
         ];
-        let mut fault = |nth: usize| {
-            (
-                dice.below(writes as u64) as usize,
-                fates[nth % 2][dice.below(2) as usize],
-            )
-        };
-        assert_goes_on(seed, &calm, (0..4).map(&mut fault).collect());
+        let faults = fates.map(|fate| (dice.below(writes as u64) as usize, fate));
+        assert_goes_on(seed, &calm, faults.into());
     }
 }

@@ -33,14 +33,15 @@ async fn every_wire_streams_its_reasoning_and_a_whole_reply_streams_none() {
             ),
             Wire::Responses => after(
                 &[
-                    json!({"type": "response.reasoning_summary_text.delta", "delta": "hm", "item_id": "rs_1", "output_index": 0, "summary_index": 0}),
+                    json!({"type": "response.reasoning_summary_text.delta", "delta": "hm",
+                        "item_id": "rs_1", "output_index": 0, "summary_index": 0}),
                 ],
                 &route,
             ),
             Wire::Gemini => after(
-                &[
-                    json!({"candidates": [{"content": {"parts": [{"text": "hm", "thought": true}]}}]}),
-                ],
+                &[json!({"candidates": [
+                    {"content": {"parts": [{"text": "hm", "thought": true}]}}
+                ]})],
                 &route,
             ),
         };

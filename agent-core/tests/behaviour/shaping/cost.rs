@@ -58,7 +58,8 @@ fn a_price_that_is_not_a_number_is_refused() {
 async fn usage_events_add_up_to_the_report_over_retries_a_summary_a_failover_and_nesting() {
     let failure = |kind| model_error(kind).with_usage(Usage::new(7, 3));
     let inner: Chat = agent! {
-        model script().named("small").reply(billed(Reply::text("found"))).priced(Price::per_million(0.1, 0.3));
+        model script().named("small").reply(billed(Reply::text("found")))
+            .priced(Price::per_million(0.1, 0.3));
     };
     let primary = script()
         .named("primary")

@@ -16,7 +16,9 @@ fn desk(model: &ScriptedModel, log: &Log) -> Agent<&'static str, u32> {
         /// Settle.
         #[finishes]
         #[max_output(1)]
-        tool settle(cents: u32) -> Result<u32, DbDown> { if cents == 0 { Err(DbDown) } else { Ok(cents) } }
+        tool settle(cents: u32) -> Result<u32, DbDown> {
+            if cents == 0 { Err(DbDown) } else { Ok(cents) }
+        }
         /// Note.
         tool note() { sleep(5).await; log.add("noted") }
         validate |cents| if *cents > 500 { Check::fail("too much") } else { Check::pass() };

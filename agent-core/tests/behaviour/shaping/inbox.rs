@@ -253,7 +253,8 @@ proptest! {
         });
 
         let history = if in_session { session.messages() } else { reported };
-        let given_back: Vec<_> = senders.into_iter().flat_map(|sender| sender.join().unwrap()).collect();
+        let given_back: Vec<_> =
+            senders.into_iter().flat_map(|sender| sender.join().unwrap()).collect();
         let kept = history.iter().map(|message| message.content().clone());
         let found = kept.chain(given_back).chain(inbox.unread()).map(|text| text.to_string());
         let mut found: Vec<_> = found.filter(|text| text.starts_with('m')).collect();

@@ -162,7 +162,11 @@ async fn a_wait_counts_against_the_time_budget_and_not_the_calls_timeout() {
         model.clone().limited(&limiter),
         AnyModel::new(Wrapped(model.limited(&limiter))),
     ] {
-        let agent: Chat = agent! { model model; budget Budget::new().model_timeout(secs(11)); retry RetryPolicy::none() };
+        let agent: Chat = agent! {
+            model model;
+            budget Budget::new().model_timeout(secs(11));
+            retry RetryPolicy::none()
+        };
         let hurried = agent.run("c").budget(Budget::new().time(secs(15)));
         let results = join_all([agent.run("a"), agent.run("b"), hurried, agent.run("d")]).await;
         let stages: Vec<_> = results

@@ -5,7 +5,9 @@ use super::billed;
 use crate::support::*;
 
 fn only(tools: &'static [&'static str]) -> Listeners {
-    listeners! { hook model_request |_| Decision::patch(RequestPatch::new().tools(tools.iter().copied())) }
+    listeners! {
+        hook model_request |_| Decision::patch(RequestPatch::new().tools(tools.iter().copied()))
+    }
 }
 
 fn offered(model: &ScriptedModel) -> Vec<String> {

@@ -69,7 +69,10 @@ async fn a_long_result_is_cut_to_its_head_and_tail_after_the_hooks_have_seen_it_
         "secret".repeat(100),
         "z".repeat(500)
     );
-    let redact = listeners! { hook tool_result |result| Decision::patch(result.text().replace(&"secret".repeat(100), "*")) };
+    let redact = listeners! {
+        hook tool_result |result|
+        Decision::patch(result.text().replace(&"secret".repeat(100), "*"))
+    };
     assert_eq!(
         result_of(text, 100, redact).await,
         format!(
@@ -82,7 +85,10 @@ async fn a_long_result_is_cut_to_its_head_and_tail_after_the_hooks_have_seen_it_
 
 proptest! {
     #[test]
-    fn a_cut_never_grows_a_result_or_splits_a_character(text in "[aé語🦀]{0,80}", limit in 0..200usize) {
+    fn a_cut_never_grows_a_result_or_splits_a_character(
+        text in "[aé語🦀]{0,80}",
+        limit in 0..200usize
+    ) {
         let cut = paused_runtime().block_on(result_of(text.clone(), limit, Listeners::new()));
         prop_assert!(cut.len() <= text.len() && (limit < 64 || cut.len() <= limit));
         match cut.split_once("\n… (") {
@@ -90,7 +96,10 @@ proptest! {
             Some((head, rest)) => {
                 let (gone, tail) = rest.split_once(" bytes left out) …\n").unwrap();
                 prop_assert!(text.len() > limit && text.starts_with(head) && text.ends_with(tail));
-                prop_assert_eq!(head.len() + gone.parse::<usize>().unwrap() + tail.len(), text.len());
+                prop_assert_eq!(
+                    head.len() + gone.parse::<usize>().unwrap() + tail.len(),
+                    text.len()
+                );
             }
         }
     }

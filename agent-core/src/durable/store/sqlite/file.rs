@@ -17,9 +17,9 @@ const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 const SCHEMA: &str = "
     CREATE TABLE runs (
-        number INTEGER PRIMARY KEY, agent TEXT NOT NULL, key TEXT NOT NULL, run_id TEXT NOT NULL UNIQUE,
-        session TEXT, state TEXT NOT NULL, since INTEGER NOT NULL, due_at INTEGER, head TEXT NOT NULL,
-        UNIQUE (agent, key));
+        number INTEGER PRIMARY KEY, agent TEXT NOT NULL, key TEXT NOT NULL,
+        run_id TEXT NOT NULL UNIQUE, session TEXT, state TEXT NOT NULL, since INTEGER NOT NULL,
+        due_at INTEGER, head TEXT NOT NULL, UNIQUE (agent, key));
     CREATE INDEX due_runs ON runs (agent, due_at) WHERE due_at IS NOT NULL;
     CREATE INDEX runs_by_state ON runs (state);
     CREATE INDEX runs_by_session ON runs (agent, session) WHERE session IS NOT NULL;
@@ -92,7 +92,10 @@ fn is_empty(connection: &Connection) -> Stored<bool> {
     match stamp.map_err(failure)? {
         (0, 0, 0) => Ok(true),
         (APPLICATION_ID, ..=VERSION, _) => Ok(false),
-        (APPLICATION_ID, version, _) => Err(Unusable.because(format_args!("it has format version {version}, and this release reads up to {VERSION}; upgrade agent-core"))),
+        (APPLICATION_ID, version, _) => Err(Unusable.because(format_args!(
+            "it has format version {version}, and this release reads up to {VERSION}; \
+             upgrade agent-core"
+        ))),
         _ => Err(Unusable.because("it is a database, but not an agent-core store")),
     }
 }

@@ -104,8 +104,18 @@ impl Tables for Queries<'_> {
 
     fn add_run(&mut self, head: &Head, input: &str) -> Stored<()> {
         self.execute(
-            "INSERT INTO runs (agent, key, run_id, session, state, since, due_at, head) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            params![&*head.agent, &*head.key, &*head.run_id, head.session.as_deref(), head.state.as_str(), integer(head.since), head.due_at().map(integer), to_json(head)?],
+            "INSERT INTO runs (agent, key, run_id, session, state, since, due_at, head) \
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                &*head.agent,
+                &*head.key,
+                &*head.run_id,
+                head.session.as_deref(),
+                head.state.as_str(),
+                integer(head.since),
+                head.due_at().map(integer),
+                to_json(head)?
+            ],
         )?;
         self.execute(
             "INSERT INTO inputs VALUES (last_insert_rowid(), ?)",
@@ -195,7 +205,8 @@ impl Tables for Queries<'_> {
         session: &str,
         from: Number,
     ) -> Stored<Vec<(Number, Head)>> {
-        let condition = "agent = ? AND session = ? AND (number >= ? OR state NOT IN ('done', 'failed')) ORDER BY number";
+        let condition = "agent = ? AND session = ? \
+            AND (number >= ? OR state NOT IN ('done', 'failed')) ORDER BY number";
         self.heads_where(condition, params![agent, session, from])
             .map(readable)
     }
@@ -240,7 +251,8 @@ impl Tables for Queries<'_> {
     }
 
     fn due_pages(&self, outbox: &str, now: Millis, limit: usize) -> Stored<Vec<PageRow>> {
-        let sql = "SELECT page FROM pages WHERE outbox = ? AND due_at <= ? AND json_valid(page) ORDER BY due_at LIMIT ?";
+        let sql = "SELECT page FROM pages WHERE outbox = ? AND due_at <= ? \
+            AND json_valid(page) ORDER BY due_at LIMIT ?";
         self.values(sql, params![outbox, integer(now), integer(limit)])
             .map(readable)
     }

@@ -57,18 +57,22 @@ impl Timeline {
             error: None,
             suppressed: Vec::new(),
             open: HashMap::new(),
-replied: HashMap::new(),
+            replied: HashMap::new(),
         }
     }
 
     pub(super) fn add(&mut self, event: &Event, time: SystemTime, depth: usize) {
-match event.payload() {
-    Payload::MessageEnd { .. } if self.rows.len() < MAX_ROWS => {
-        self.replied.insert(event.run_id().into(), event.turn());
-    }
-    Payload::TurnStart { .. } if self.replied.get(event.run_id()) == Some(&event.turn()) => return,
-    _ => {}
-}
+        match event.payload() {
+            Payload::MessageEnd { .. } if self.rows.len() < MAX_ROWS => {
+                self.replied.insert(event.run_id().into(), event.turn());
+            }
+            Payload::TurnStart { .. }
+                if self.replied.get(event.run_id()) == Some(&event.turn()) =>
+            {
+                return;
+            }
+            _ => {}
+        }
         let mut at = At {
             now: time.duration_since(self.run.started).unwrap_or_default(),
             timeline: self,

@@ -107,8 +107,8 @@ impl<'a> Outgoing<'a> {
         })
     }
 
-    /// The history, with call ids that fit `ids`. The media that a tool's result cannot hold on this
-    /// wire follows the results, as the user's.
+    /// The history, with call ids that fit `ids`. The media that a tool's result cannot hold on
+    /// this wire follows the results, as the user's.
     pub(crate) fn history(
         &self,
         ids: IdRule,

@@ -1,0 +1,22 @@
+use agent_core::prelude::*;
+
+fn main() {
+    let _: Agent<String, String> = agent! {
+        model ScriptedModel::new();
+        /// Pay.
+        #[recorded]
+        tool pay() {}
+    };
+    let _: Agent<String, String> = agent! {
+        model ScriptedModel::new();
+        /// Pay.
+        #[idempotent]
+        tool pay() {}
+    };
+    let _: Agent<String, String> = agent! {
+        model ScriptedModel::new();
+        /// Chat.
+        #[repeatable]
+        skill chat { prompt "Be brief."; }
+    };
+}

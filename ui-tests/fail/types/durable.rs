@@ -1,0 +1,28 @@
+use agent_core::Store;
+use agent_core::prelude::*;
+
+struct Ticket;
+
+fn input_cannot_be_stored(agent: Agent<Ticket, String>) {
+    agent.durable(&Store::memory(), "desk");
+}
+
+fn prepare_keeps_its_setup(agent: Agent<String, String>) {
+    let _ = agent.durable(&Store::memory(), "desk").prepare(|setup, _| {
+        let _ = setup.context(1);
+    });
+}
+
+fn only_a_call_can_wait() {
+    let _ = listeners! { hook output |_| Decision::ask("is this right?") };
+}
+
+fn recorded_output_cannot_be_stored() -> Agent<String, Ticket> {
+    agent! {
+        /// Open a ticket.
+        #[recorded]
+        skill open |_| Ticket;
+    }
+}
+
+fn main() {}
