@@ -9,8 +9,10 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::Entered;
 use tracing::{Span, info_span};
 
+use super::state::RunState;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::AgentError;
+use crate::vocabulary::event::Outcome;
 use crate::vocabulary::message::{Message, ToolCall};
 use crate::vocabulary::model::{AnyModel, Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::vocabulary::run_info::{Context, RunIds};
@@ -271,6 +273,15 @@ impl Trace {
         };
         open.span
             .record("gen_ai.response.finish_reasons", finish_reasons);
+    }
+
+    /// For a span that is dropped with its run, which may go on in another stretch.
+    pub(super) fn end_if_suspended(&self, run: &RunState) {
+        if let Some(open) = &self.0
+            && run.outcome_of(Outcome::Dropped) == Outcome::Suspended
+        {
+            open.end("suspended");
+        }
     }
 }
 

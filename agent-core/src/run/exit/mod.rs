@@ -204,7 +204,7 @@ impl<'r> Exit<'r> {
             .as_deref()
             .filter(|_| listeners_have_finished)
         {
-            recorded::told(scope);
+            recorded::told(scope, &error);
         }
         error.released(delivery.close_suppressed())
     }
@@ -241,6 +241,7 @@ impl<'r> Exit<'r> {
         }
         let outcome = self.run.outcome_of(outcome);
         self.run.trace.spent(spent.usage);
+        self.run.trace.end_if_suspended(self.run);
         emit!(
             self.run.delivery,
             AgentEnd {

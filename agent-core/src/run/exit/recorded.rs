@@ -3,7 +3,7 @@
 use super::Failure;
 use crate::run::config::AgentConfig;
 use crate::run::log::{Record, Scope};
-use crate::vocabulary::error::{AgentError, StoredError};
+use crate::vocabulary::error::{AgentError, Stage, StoredError};
 
 const END: &str = "end";
 
@@ -50,7 +50,7 @@ pub(super) fn succeed(scope: &Scope) {
 
 pub(super) async fn fail(scope: &Scope, error: &AgentError) {
     scope.activity.set_at_work(true);
-    if stored_failure(scope).is_none() {
+    if stored_failure(scope).is_none() && !only_gave_way(scope, error) {
         scope.log.state().unwritten.has_failed |= scope.is_outermost();
         scope.add(
             END,
@@ -64,6 +64,16 @@ pub(super) async fn fail(scope: &Scope, error: &AgentError) {
     scope.log.flush().await;
 }
 
-pub(super) fn told(scope: &Scope) {
-    scope.add_told(page(scope));
+pub(super) fn told(scope: &Scope, error: &AgentError) {
+    if !only_gave_way(scope, error) {
+        scope.add_told(page(scope));
+    }
+}
+
+/// A run that stopped waiting for a person because one beside it failed. Replayed from the log, its
+/// error could come first and take the place of the cause.
+fn only_gave_way(scope: &Scope, error: &AgentError) -> bool {
+    error.stage() == Stage::Cancelled
+        && !scope.is_outermost()
+        && !scope.log.cancelled.is_cancelled()
 }

@@ -304,6 +304,7 @@ fn log(kind: StepKind, path: Path) {
 
 impl<E: Effect> Drop for Step<'_, E> {
     fn drop(&mut self) {
+        self.trace.end_if_suspended(self.run);
         self.trace = Trace::default();
         self.effect.end(self.run);
     }

@@ -17,8 +17,7 @@ name_table! {
         ToolFailed = "tool_failed",
         /// A hook blocked the input, a model request or the output.
         PermissionDenied = "permission_denied",
-        /// A hook, prompt or validator erred, panicked or timed out, or a patch had the wrong
-        /// shape.
+        /// A hook, prompt or validator erred, panicked, timed out or gave a misshapen patch.
         HookFailed = "hook_failed",
         /// The run's cancellation token fired.
         Cancelled = "cancelled",

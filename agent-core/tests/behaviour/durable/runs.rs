@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use agent_core::{ErrorKind, Setup};
+use agent_core::{Check, ErrorKind, Setup};
 
 use super::*;
 
@@ -20,6 +20,8 @@ on_every_store! {
     a_dropped_caller_lets_the_tool_finish_and_hands_the_run_back,
     a_worker_takes_new_and_answered_runs,
     a_pruned_key_can_run_again,
+    validators_and_hand_offs_do_not_run_again,
+    a_route_a_branch_and_a_loop_go_on_where_they_were,
 }
 
 async fn a_key_takes_one_input(store: Store) {
@@ -290,4 +292,57 @@ async fn days_of_waiting_do_not_count_against_a_time_budget() {
     sleep(3 * 24 * 3600).await;
     store.approve(approval.id(), "ada").await.unwrap();
     assert_eq!(done(start(&desk).await), "go|paid");
+}
+
+async fn validators_and_hand_offs_do_not_run_again(store: Store) {
+    let log = Log::default();
+    let model = script().say("no").call("payer", json!({"input": "inner"}));
+    let desk = agent! {
+        "desk": String -> String;
+        model model.by_turn();
+        clone log;
+        #[finishes]
+        tools asking(&log).as_tool("Pays.");
+        validate |answer| {
+            log.add(format!("checked {answer}"));
+            if answer == "no" { Check::fail("try again") } else { Check::pass() }
+        };
+    };
+    let desk = desk.then(asking(&log)).durable(&store, "desk");
+    for _ in 0..2 {
+        store
+            .approve(asked(start(&desk).await).id(), "ada")
+            .await
+            .unwrap();
+    }
+    assert_eq!(done(start(&desk).await), "inner|paid|paid");
+    assert_eq!(
+        log.lines(),
+        ["checked no", "paid 10", "checked inner|paid", "paid 10"]
+    );
+}
+
+async fn a_route_a_branch_and_a_loop_go_on_where_they_were(store: Store) {
+    let log = Log::default();
+    let inner = asking(&log);
+    let routed: Agent<String, String> = agent! {
+        clone log;
+        /// Pay.
+        #[repeatable]
+        skill pay async |text| Ok(inner.run(text).await?);
+        /// Do nothing.
+        #[repeatable]
+        skill idle |text| text;
+        route |_| { log.add("routed"); "pay" };
+    };
+    let rounds = routed.repeat_until(5, |text| text.matches("paid").count() == 2);
+    let desk = branch(move |text| rounds.run(text)).durable(&store, "desk");
+    for _ in 0..2 {
+        store
+            .approve(asked(start(&desk).await).id(), "ada")
+            .await
+            .unwrap();
+    }
+    assert_eq!(done(start(&desk).await), "go|paid|paid");
+    assert_eq!(log.lines(), ["routed", "paid 10", "routed", "paid 10"]);
 }

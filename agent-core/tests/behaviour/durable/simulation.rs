@@ -34,7 +34,12 @@ struct World {
     approved: Log,
     used: Log,
     announced: Log,
+    /// The id of each error, but for those of the store.
     pages: Log,
+    /// The arguments of each call that has passed the outermost gate.
+    passed: Log,
+    /// Broken promises that were seen inside the run, where a panic would be caught.
+    breaches: Log,
 }
 
 fn member(dice: &mut Dice, world: &World, is_repeatable: bool, depth: u8) -> Agent<String, String> {
@@ -61,12 +66,21 @@ fn member(dice: &mut Dice, world: &World, is_repeatable: bool, depth: u8) -> Age
             .named("helper")
             .as_tool("Helps.")
     });
-    let World { ledger, gated, .. } = world.clone();
+    let World {
+        ledger,
+        gated,
+        passed,
+        breaches,
+        ..
+    } = world.clone();
     let effects = tools! {
-        clone ledger, gated;
+        clone ledger, gated, passed, breaches;
         /// Pay.
         tool pay(number: u64, #[context] cx: &ToolContext) -> u64 {
             ledger.add(cx.idempotency_key());
+            if !passed.lines().contains(&json!({"number": number}).to_string()) {
+                breaches.add("P7");
+            }
             sleep(number % 3).await;
             number
         }
@@ -118,13 +132,29 @@ fn agent(seed: u64, world: &World) -> Agent<String, String> {
         used,
         announced,
         pages,
+        passed,
+        breaches,
         ..
     } = world.clone();
     agent.attach(listeners! {
-        clone used, announced, pages;
-        on_error async |error| { sleep(1).await; pages.add(error.id()) };
+        clone used, announced, pages, passed, breaches;
+        on_error |_| Err::<(), _>(DbDown);
+        on_error async |error| {
+            sleep(1).await;
+            if error.stage() != Stage::StoreFailed {
+                pages.add(error.id());
+            }
+        };
+        hook tool_call |call| { passed.add(call.arguments()); Decision::proceed() };
+        hook model_request |request| {
+            let calls = request.messages().iter().flat_map(Message::tool_calls);
+            if calls.count() != results(request.messages()).len() {
+                breaches.add("P10");
+            }
+            Decision::proceed()
+        };
         on_tool_use("pay") |call| used.add(call.arguments());
-        on_event(approval_requested) |event| announced.add(&payload(&event)["id"]);
+        on_event(approval_requested) |event| announced.add(&payload(event)["id"]);
     });
     agent
 }
@@ -198,7 +228,13 @@ fn live(seed: u64, faults: &BTreeMap<usize, Fate>) -> (Ending, usize) {
             (result, desk.status("key").await.unwrap())
         }));
         if let Some((result, status)) = ended {
-            check(&case, &world, &result, seed.is_multiple_of(2), life > 1);
+            check(
+                &case,
+                &world,
+                &result,
+                seed.is_multiple_of(2),
+                life as usize,
+            );
             let ending = Ending {
                 answer: result.map_err(|error| error.stage()),
                 usage: status.usage,
@@ -215,10 +251,11 @@ fn check(
     world: &World,
     result: &Result<String, AgentError>,
     is_repeatable: bool,
-    has_crashed: bool,
+    lives: usize,
 ) {
     let (ledger, approved) = (world.ledger.lines(), world.approved.lines());
-    if !is_repeatable || !has_crashed {
+    assert_eq!(world.breaches.lines(), [""; 0], "{case}");
+    if !is_repeatable || lives == 1 {
         assert_eq!(
             ledger.len(),
             HashSet::<&String>::from_iter(&ledger).len(),
@@ -234,11 +271,22 @@ fn check(
         "P16: {case}"
     );
     match result {
-        Err(error) => assert!(
-            world.pages.lines().iter().any(|id| id == error.id()),
-            "P15: {case} was not paged"
-        ),
+        Err(error) => {
+            let pages = world
+                .pages
+                .lines()
+                .iter()
+                .filter(|id| *id == error.id())
+                .count();
+            assert!(
+                (1..=lives).contains(&pages),
+                "P1, P15: {case} paged {pages} times"
+            );
+            let kept = suppressed(error).concat();
+            assert!(kept.contains("the database is down"), "P2: {case}");
+        }
         Ok(_) => {
+            assert_eq!(world.pages.lines(), [""; 0], "P3: {case}");
             let paid = HashSet::<&String>::from_iter(&ledger).len();
             assert!(
                 world.used.lines().len() + world.gated.lines().len() >= paid,
@@ -293,4 +341,10 @@ fn p12_a_run_goes_on_from_two_crashes_and_writes_that_fail() {
         let faults = fates.map(|fate| (dice.below(writes as u64) as usize, fate));
         assert_goes_on(seed, &calm, faults.into());
     }
+}
+
+#[test]
+fn a_member_that_stopped_waiting_does_not_replace_the_failure_beside_it() {
+    let faults = BTreeMap::from([(12, Fate::CrashAfter), (19, Fate::CrashBefore)]);
+    assert_eq!(live(2677, &faults).0.answer, Err(Stage::ToolFailed));
 }
