@@ -28,6 +28,7 @@
 //! | see what went wrong | [`AgentError`], [`Stage`], [`Suppressed`] |
 //! | watch, block, patch or recover | [`listeners!`], [`Events`], [`Decision`], [`Recovery`] |
 //! | put agents together | [`Agent::then`], [`branch`], [`fan_out`], [`Agent::as_tool`] |
+//! | wait for a person, outlive a crash | [`Decision::ask`], `Durable` (feature `sqlite`) |
 //! | bring a model or a tool | [`Model`], [`Tool`], [`tools!`] |
 //! | test | [`ScriptedModel`], [`TestHost`] |
 //!
