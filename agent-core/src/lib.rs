@@ -134,7 +134,7 @@ with_feature! {
     };
 }
 
-/// For the macros' expansions only. It can change in any release.
+/// For the macros' expansions and this project's other crates only. It can change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use std::boxed::Box;
@@ -148,11 +148,22 @@ pub mod __private {
     #[cfg(feature = "durable")]
     pub use crate::durable::store::faults::{Fate, with_faults};
     #[cfg(feature = "cli")]
-    pub use crate::integrations::cli::agentctl;
+    pub use crate::integrations::cli::{StoreCommand, agentctl, exit_code};
     pub use crate::macros::closures::*;
     pub use crate::macros::probe::*;
     pub use crate::macros::shaping::*;
     pub use crate::macros::skill::*;
     pub use crate::macros::tool::*;
     pub use crate::macros::{attributes, clauses};
+
+    /// For `agent-temporal`.
+    #[cfg(feature = "durable")]
+    pub mod store {
+        pub use crate::durable::store::backend::*;
+        pub use crate::durable::store::head::*;
+        pub use crate::durable::store::page::*;
+        pub use crate::vocabulary::approval::{Millis, millis};
+        pub use crate::vocabulary::error::StoredError;
+        pub use crate::vocabulary::ids::new_id;
+    }
 }

@@ -11,8 +11,9 @@ use tracing::instrument::WithSubscriber;
 
 use super::setup::{IntoSetup, Setup};
 use super::status::{RunState, Status};
-use super::store::head::Head;
-use super::store::{Store, StoreError, StoreErrorKind, rules};
+use super::store::backend::RunKey;
+use super::store::head::{Change, Head};
+use super::store::{Store, StoreError, StoreErrorKind};
 use super::trouble::{Trouble, Why};
 use super::worker::Worker;
 use crate::agent::Agent;
@@ -183,9 +184,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         let json = to_json(&input).map_err(unusable)?;
         drop(input);
         let head = Head::new(self.name.clone(), key.into(), new_id(), session);
-        self.store
-            .change(move |tables, now| rules::submit(tables, head, &json, now))
-            .await
+        let submitting = self.store.backend.submit(head, json);
+        self.store.announced(submitting).await
     }
 
     /// Works on the run until it ends or has to wait for a person. While another worker has it,
@@ -243,13 +243,14 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             if head.has_ended() {
                 return self.stored_result(head).await;
             }
+            self.store.backend.while_open(head.run()).await;
             changed.await;
         }
     }
 
     /// Where the run stands now.
     pub async fn status(&self, key: &str) -> Result<Status, StoreError> {
-        let (head, _) = self.store.head(&self.name, key).await?;
+        let (head, _) = self.store.backend.head(self.run_key(key)).await?;
         Ok(Status::of(head))
     }
 
@@ -267,12 +268,13 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
                 StoreErrorKind::Conflict.because("an agent that is made of several has no inbox")
             );
         }
-        self.store.send(&self.name, key, content.into()).await
+        let change = Change::Send(content.into());
+        self.store.change(self.run_key(key), change).await
     }
 
     /// Has the run end with an observed `cancelled`, as soon as a worker is at it.
     pub async fn cancel(&self, key: &str) -> Result<(), StoreError> {
-        self.store.cancel(&self.name, key).await
+        self.store.change(self.run_key(key), Change::Cancel).await
     }
 
     /// Reopens a failed run at the step that failed. What it has spent stays spent, and a call
@@ -282,7 +284,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     ///
     /// If the run has not failed, or a later run of its session has begun.
     pub async fn retry(&self, key: &str) -> Result<(), StoreError> {
-        self.store.retry(&self.name, key).await
+        self.store.retry(self.run_key(key)).await
     }
 
     /// A worker that takes every run of this agent that can go on.
@@ -290,8 +292,12 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         Worker::new(self.clone())
     }
 
+    pub(super) fn run_key(&self, key: &str) -> RunKey {
+        RunKey::new(&self.name, key)
+    }
+
     async fn head(&self, key: &str) -> Result<(Head, bool), AgentError> {
-        match self.store.head(&self.name, key).await {
+        match self.store.backend.head(self.run_key(key)).await {
             Ok(found) => Ok(found),
             Err(error) => Err(self.show(key, error.into()).await),
         }

@@ -7,6 +7,7 @@ mod agent;
 mod outbox;
 mod setup;
 mod status;
+#[allow(missing_docs, reason = "the back ends' seam is public, but hidden")]
 pub(crate) mod store;
 mod stretch;
 mod trouble;

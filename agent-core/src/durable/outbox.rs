@@ -9,22 +9,17 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::instrument::WithSubscriber;
 
-use super::store::tables::PageRow;
-use super::store::{Store, StoreError};
+use super::store::Store;
+use super::store::page::{PageRow, Try};
 use crate::slots::handler::Handler;
 use crate::slots::listeners::Listeners;
 use crate::vocabulary::approval::millis;
 use crate::vocabulary::error::{AgentError, BoxError, ErrorRecord, Fault, StoredError};
 use crate::vocabulary::panics::catch;
-use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
 const TRY_TIMEOUT: Duration = Duration::from_secs(30);
-const TRY_FOR: Duration = Duration::from_secs(24 * 60 * 60);
-const BACKOFF: RetryPolicy = RetryPolicy::new()
-    .retries(u32::MAX)
-    .backoff(Duration::from_secs(1), Duration::from_secs(60));
 const POLL: Duration = Duration::from_millis(500);
 const AT_ONCE: usize = 16;
 
@@ -114,27 +109,9 @@ impl Outbox {
     /// Stores the error, and makes the first try.
     async fn take(self: Arc<Self>, error: AgentError) -> Result<(), BoxError> {
         self.watch();
-        let (outbox, error, lease) = (
-            self.name.clone(),
-            StoredError::of(&error),
-            millis(self.store.lease),
-        );
+        let (error, lease) = (StoredError::of(&error), millis(self.store.lease));
         let page = Page(error.clone());
-        let stored = self.store.write(move |tables, now| {
-            if tables.page(&outbox, &error.record.id)?.is_some() {
-                return Ok(None);
-            }
-            let row = PageRow {
-                outbox,
-                error,
-                stored_at: now,
-                due_at: Some(now + lease),
-                tries: 0,
-                is_sent: false,
-                last_failure: None,
-            };
-            tables.put_page(&row).map(|()| Some(row))
-        });
+        let stored = self.store.backend.add_page(self.name.clone(), error, lease);
         match stored.await {
             Ok(None) => Ok(()),
             Ok(Some(row)) => Ok(self
@@ -164,46 +141,24 @@ impl Outbox {
         let holding = async {
             loop {
                 sleep(lease / 3).await;
-                self.update(&row, move |row, now| row.due_at = Some(now + millis(lease)))
-                    .await;
+                self.note(&row, Try::GoesOn(millis(lease))).await;
             }
         };
         let tried = tokio::select! {
             tried = self.try_once(Page(row.error.clone())) => tried,
             never = holding => never,
         };
-        let failure = tried.as_ref().err().map(Fault::to_string);
-        self.update(&row, move |row, now| {
-            let wait = BACKOFF.wait_after(row.tries).map_or(0, millis);
-            let is_too_old = now.saturating_sub(row.stored_at) >= millis(TRY_FOR);
-            if is_too_old && failure.is_some() {
-                tracing::warn!(
-                    outbox = &*row.outbox,
-                    id = &*row.error.record.id,
-                    "a page is given up after a day, and stays listed as unsent"
-                );
-            }
-            row.tries += 1;
-            row.due_at = (failure.is_some() && !is_too_old).then_some(now + wait);
-            (row.is_sent, row.last_failure) = (failure.is_none(), failure);
-        })
-        .await;
+        let outcome = match &tried {
+            Ok(()) => Try::Sent,
+            Err(fault) => Try::Failed(fault.to_string()),
+        };
+        self.note(&row, outcome).await;
         tried
     }
 
     /// If this fails the page is tried again, which is the safe side.
-    async fn update(&self, row: &PageRow, change: impl FnOnce(&mut PageRow, u64) + Send + 'static) {
-        let (outbox, id) = (row.outbox.clone(), row.error.record.id.clone());
-        let updated = self
-            .store
-            .write(move |tables, now| match tables.page(&outbox, &id)? {
-                Some(mut row) if !row.is_sent => {
-                    change(&mut row, now);
-                    tables.put_page(&row)
-                }
-                _ => Ok(()),
-            });
-        if let Err(error) = updated.await {
+    async fn note(&self, row: &PageRow, tried: Try) {
+        if let Err(error) = self.store.backend.note_try(row.clone(), tried).await {
             tracing::warn!(
                 outbox = &*self.name,
                 "a page's state was not stored: {error}"
@@ -211,43 +166,25 @@ impl Outbox {
         }
     }
 
-    async fn claim_due(&self, limit: usize) -> Result<Vec<PageRow>, StoreError> {
-        let (name, lease) = (self.name.clone(), millis(self.store.lease));
-        let again = name.clone();
-        // A read takes no lock and makes no sync.
-        if self
-            .store
-            .read(move |tables, now| tables.due_pages(&name, now, 1))
-            .await?
-            .is_empty()
-        {
-            return Ok(Vec::new());
-        }
-        let claim = self.store.write(move |tables, now| {
-            let mut due = tables.due_pages(&again, now, limit)?;
-            for row in &mut due {
-                row.due_at = Some(now + lease);
-                tables.put_page(row)?;
-            }
-            Ok(due)
-        });
-        claim.await
-    }
-
-    async fn send_leftovers(outbox: Weak<Self>) {
+    async fn send_leftovers(weak: Weak<Self>) {
         let mut sending = JoinSet::new();
-        while let Some(outbox) = outbox.upgrade() {
-            let due = outbox.claim_due(AT_ONCE - sending.len()).await;
-            for row in due.unwrap_or_default() {
-                let outbox = outbox.clone();
+        // It is not kept alive while the store waits for a page.
+        let parts = |outbox: Arc<Self>| (outbox.store.clone(), outbox.name.clone());
+        while let Some((store, name)) = weak.upgrade().map(parts) {
+            while sending.try_join_next().is_some() {}
+            let (free, lease) = (AT_ONCE - sending.len(), millis(store.lease));
+            let due = store.backend.claim_pages(name, free, lease).await;
+            let due = due.unwrap_or_default();
+            let may_be_more = !due.is_empty();
+            for (row, outbox) in due.into_iter().zip(std::iter::from_fn(|| weak.upgrade())) {
                 sending.spawn(
                     async move { drop(outbox.try_stored(row).await) }.with_current_subscriber(),
                 );
             }
-            drop(outbox);
-            tokio::select! {
-                Some(_) = sending.join_next() => {}
-                () = sleep(POLL) => {}
+            if sending.len() == AT_ONCE {
+                sending.join_next().await;
+            } else if !may_be_more {
+                sleep(POLL).await;
             }
         }
     }

@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use tracing::Span;
+
 use crate::run::future::Run;
 use crate::slots::listeners::Listeners;
 use crate::vocabulary::budget::Budget;
@@ -11,8 +13,8 @@ use crate::vocabulary::error::BoxError;
 use crate::vocabulary::run_info::ContextValue;
 use crate::vocabulary::text::Name;
 
-/// The context, listeners and budget that [`Durable::prepare`](crate::Durable::prepare) gives a
-/// run, each time that a worker takes it. The methods are those of [`Run`].
+/// The context, listeners, budget and span that [`Durable::prepare`](crate::Durable::prepare) gives a
+/// run, each time that a worker takes it. The first three are as for a [`Run`].
 #[derive(Clone)]
 #[must_use]
 pub struct Setup {
@@ -20,6 +22,7 @@ pub struct Setup {
     context: Vec<ContextValue>,
     listeners: Listeners,
     budget: Budget,
+    span: Span,
 }
 
 impl Setup {
@@ -29,6 +32,7 @@ impl Setup {
             context: Vec::new(),
             listeners: Listeners::new(),
             budget: Budget::new(),
+            span: Span::none(),
         }
     }
 
@@ -57,6 +61,16 @@ impl Setup {
             budget: self.budget.and(budget),
             ..self
         }
+    }
+
+    /// Makes `span` the parent of this stretch's spans. Give it the trace context that the input
+    /// carries, and all the stretches of a run are one trace, whichever workers take them.
+    pub fn span(self, span: Span) -> Self {
+        Self { span, ..self }
+    }
+
+    pub(super) fn parent_span(&self) -> Span {
+        self.span.clone()
     }
 
     pub(super) fn limit<Out>(&self, run: Run<Out>) -> Run<Out> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::setup::Setup;
+use super::store::head::Head;
 use super::store::{StoreError, StoreErrorKind};
 use crate::agent::Agent;
 use crate::agent::compose::Wrapper;
@@ -63,6 +64,15 @@ impl<W: Into<Why>> From<W> for Box<Trouble> {
 }
 
 impl Trouble {
+    pub(super) fn of_run(head: &Head, why: Why, setup: Option<Setup>) -> Box<Self> {
+        Box::new(Self {
+            why,
+            run_id: Some(head.run_id.clone()),
+            session_id: Some(head.session_id().clone()),
+            setup,
+        })
+    }
+
     /// Shows it to the agent's listeners, and gives the error.
     pub(super) async fn show(self, agent: &AgentConfig, key: Option<&Name>) -> AgentError {
         let mut run = failing(agent, &self.why)

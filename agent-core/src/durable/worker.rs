@@ -11,7 +11,9 @@ use tracing::instrument::WithSubscriber;
 
 use super::agent::{Durable, Storable};
 use super::store::StoreError;
+use super::store::backend::Stored;
 use super::trouble::{Trouble, Why};
+use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
 /// How long running tools get to finish at shutdown.
@@ -68,10 +70,10 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
             passed: HashMap::new(),
             outage: None,
         };
+        let (mut look, mut rest): (Option<Look>, Option<Rest>) = (None, None);
         while !shutdown.is_cancelled() {
-            let changed = shift.worker.durable.store.next_change();
-            if let Err(error) = shift.take_due().await {
-                shift.trouble(None, error.into()).await;
+            if look.is_none() && shift.free() > 0 {
+                look = Some(shift.look(rest.take()));
             }
             tokio::select! {
                 biased;
@@ -79,9 +81,13 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
                     shift.finished(key, stretched).await;
                 }
                 () = shutdown.cancelled() => {}
-                () = changed => {}
+                Some((due, changed)) = async { Some(look.as_mut()?.await) } => {
+                    look = None;
+                    rest = (!shift.take(due).await).then_some(changed);
+                }
             }
         }
+        drop(look);
         shift.outage = None;
         while let Some(joined) = shift.running.0.join_next().await {
             if let Ok((key, stretched)) = joined {
@@ -93,6 +99,12 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
 }
 
 type Stretched = Result<bool, Box<Trouble>>;
+
+/// Ends when another look may find more.
+type Rest = BoxFuture<'static, ()>;
+
+/// It is kept while stretches finish, since a store may wait for a run and hand it over only once.
+type Look = BoxFuture<'static, (Stored<Vec<Name>>, Rest)>;
 
 /// A worker that is dropped lets its runs be handed back, where a bare set would cut their tools
 /// off.
@@ -114,30 +126,48 @@ struct Shift<In, Out> {
 }
 
 impl<In: Storable, Out: Storable> Shift<In, Out> {
-    async fn take_due(&mut self) -> Result<(), StoreError> {
+    fn free(&self) -> usize {
+        self.worker.concurrency.saturating_sub(self.running.0.len())
+    }
+
+    fn look(&self, rest: Option<Rest>) -> Look {
         let durable = &self.worker.durable;
-        let free = self.worker.concurrency.saturating_sub(self.running.0.len());
+        let (store, agent) = (durable.store.clone(), durable.name.clone());
+        let limit = self.free().saturating_add(self.passed.len());
+        Box::pin(async move {
+            if let Some(rest) = rest {
+                rest.await;
+            }
+            let changed: Rest = Box::pin(store.next_change());
+            (store.backend.due(agent, limit).await, changed)
+        })
+    }
+
+    /// Gives whether it took any.
+    async fn take(&mut self, due: Stored<Vec<Name>>) -> bool {
+        let mut due = match due {
+            Ok(due) => due,
+            Err(error) => {
+                self.trouble(None, error.into()).await;
+                return false;
+            }
+        };
+        let (durable, free) = (&self.worker.durable, self.free());
         let is_resting = self
             .outage
             .as_ref()
             .is_some_and(|(_, at)| at.elapsed() < durable.store.lease / 15);
-        if free == 0 || is_resting {
-            return Ok(());
-        }
-        let (agent, limit) = (durable.name.clone(), free.saturating_add(self.passed.len()));
-        let mut due = durable
-            .store
-            .read(move |tables, now| tables.due(&agent, now, limit))
-            .await?;
         due.retain(|key| match self.passed.get(key) {
+            _ if is_resting => false,
             Some(Passed::Until(time)) => *time <= Instant::now(),
             passed => passed.is_none(),
         });
+        let takes_any = !due.is_empty();
         for key in due.into_iter().take(free) {
             let was_paged = self.passed.insert(key.clone(), Passed::InHand).is_some();
             let (durable, leave) = (durable.clone(), self.leave.clone());
             let stretch = async move {
-                let stretched = match durable.store.head(&durable.name, &key).await {
+                let stretched = match durable.store.backend.head(durable.run_key(&key)).await {
                     Ok((head, _)) => durable
                         .stretch(&head, &leave, Some(GRACE))
                         .await
@@ -154,7 +184,7 @@ impl<In: Storable, Out: Storable> Shift<In, Out> {
             };
             self.running.0.spawn(stretch.with_current_subscriber());
         }
-        Ok(())
+        takes_any
     }
 
     /// `Ok(false)` is a run whose `prepare` has failed again.

@@ -91,6 +91,7 @@ impl Trace {
             "internal",
             ids,
             agent_core.run.id = &*ids.run_id,
+            agent_core.run.stretch = Empty,
             agent_core.error.id = Empty,
             otel.status_description = Empty,
             gen_ai.usage.input_tokens = Empty,
@@ -98,6 +99,13 @@ impl Trace {
             gen_ai.output.messages = Empty,
         );
         Self::of(span, context)
+    }
+
+    pub(crate) fn stretch(&self, number: u64) {
+        if let Some(open) = &self.0 {
+            let number = i64::try_from(number).unwrap_or(i64::MAX);
+            open.span.record("agent_core.run.stretch", number);
+        }
     }
 
     pub(crate) fn model_call(model: &AnyModel, request: &Request<'_>) -> Self {

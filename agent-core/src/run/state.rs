@@ -94,6 +94,9 @@ impl RunState {
             options.context,
         ));
         let trace = Trace::run(lineage.ids(), lineage.context(), options.made_in);
+        if let Some(scope) = &scope {
+            trace.stretch(scope.log.stored.stretch);
+        }
         let (delivery, streams) =
             Delivery::open(lineage.clone(), caller, trace.clone(), lineage.run_slots());
         Self {

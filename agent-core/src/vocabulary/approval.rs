@@ -10,9 +10,10 @@ use super::content::Content;
 use super::text::Name;
 
 /// Since the Unix epoch, by the store's clock.
-pub(crate) type Millis = u64;
+pub type Millis = u64;
 
-pub(crate) fn millis(time: Duration) -> Millis {
+/// It saturates.
+pub fn millis(time: Duration) -> Millis {
     time.as_millis().try_into().unwrap_or(Millis::MAX)
 }
 
@@ -56,7 +57,7 @@ pub(crate) struct Answer {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
+pub enum Verdict {
     Approved,
     Denied(String),
     Answered(Content),

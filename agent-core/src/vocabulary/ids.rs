@@ -33,7 +33,8 @@ pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
     bytes
 }
 
-pub(crate) fn new_id() -> Name {
+/// A random id.
+pub fn new_id() -> Name {
     UNUSED_DIGITS.with_borrow_mut(|digits| {
         if digits.len() < ID_DIGITS {
             let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];

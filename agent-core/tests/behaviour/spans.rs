@@ -431,3 +431,30 @@ async fn the_stretches_of_a_durable_run_have_one_run_id() {
         run.has(json!({"agent_core.run.id": run_id, "agent_core.outcome": outcome}));
     }
 }
+
+#[cfg(feature = "durable")]
+#[tokio::test]
+async fn the_stretches_of_a_run_are_numbered_and_go_under_the_span_that_prepare_gives() {
+    let ((closed, _guard), store) = (Closed::capture(), agent_core::Store::memory());
+    let desk = agent! {
+        "desk": String -> String;
+        model script().call("pay", json!({})).say("done").by_turn();
+        /// Pay.
+        tool pay() {}
+        hook tool_call |_| Decision::ask("money");
+    }
+    .durable(&store, "desk")
+    .prepare(|setup, _| setup.span(info_span!("ticket")));
+    desk.run("key", "go".to_owned()).await.unwrap();
+    let approvals = store.approvals().await.unwrap();
+    store.approve(approvals[0].id(), "ada").await.unwrap();
+    desk.resume("key").await.unwrap();
+
+    let mut runs = closed.take();
+    runs.retain(|span| span.path == "ticket > invoke_agent desk");
+    let id = desk.status("key").await.unwrap().run_id;
+    for (run, (stretch, outcome)) in [(1, "suspended"), (2, "success")].iter().enumerate() {
+        runs[run].has(json!({"agent_core.run.id": id, "agent_core.run.stretch": stretch}));
+        runs[run].has(ended(outcome));
+    }
+}

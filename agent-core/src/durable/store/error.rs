@@ -13,6 +13,10 @@ name_table! {
         NotFound = "not_found",
         /// The run or approval is not in a state for this, as when it has been answered already.
         Conflict = "conflict",
+        /// A value passes a limit of the store, which the message names.
+        TooLarge = "too_large",
+        /// This kind of store does not do that.
+        Unsupported = "unsupported",
     }
 }
 
@@ -32,7 +36,8 @@ impl StoreError {
 }
 
 impl StoreErrorKind {
-    pub(crate) fn because(self, message: impl ToString) -> StoreError {
+    #[doc(hidden)]
+    pub fn because(self, message: impl ToString) -> StoreError {
         StoreError {
             kind: self,
             message: message.to_string(),

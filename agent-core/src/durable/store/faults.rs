@@ -2,10 +2,16 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::tables::{Backend, Stored, Work};
+use super::backend::{Backend, Call, Claimed, RunKey};
+use super::head::{Change, Head, News, Write};
+use super::page::{PageRow, Try};
 use super::{Store, StoreErrorKind};
-use crate::vocabulary::sync::BoxFuture;
+use crate::durable::status::RunState;
+use crate::vocabulary::approval::Millis;
+use crate::vocabulary::error::StoredError;
+use crate::vocabulary::text::Name;
 
 /// What becomes of one write.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,6 +26,8 @@ pub enum Fate {
     CrashBefore,
     /// It is made, and never answered.
     CrashAfter,
+    /// It arrives after a minute, as from a process that was frozen.
+    Late,
 }
 
 struct Faulty<F>(Arc<dyn Backend>, F);
@@ -32,21 +40,92 @@ pub fn with_faults(store: &Store, fate: impl Fn() -> Fate + Send + Sync + 'stati
     }
 }
 
-impl<F: Fn() -> Fate + Send + Sync> Backend for Faulty<F> {
-    fn transact(&self, writes: bool, work: Work) -> BoxFuture<'_, Stored<()>> {
+impl<F: Fn() -> Fate + Send + Sync> Faulty<F> {
+    fn fated<'a, T: Send + 'a>(&'a self, write: Call<'a, T>) -> Call<'a, T> {
         Box::pin(async move {
-            let fate = if writes { self.1() } else { Fate::Made };
-            if matches!(fate, Fate::Made | Fate::MadeUnknown | Fate::CrashAfter) {
-                self.0.transact(writes, work).await?;
-            }
+            let fate = self.1();
             match fate {
-                Fate::Made => Ok(()),
-                Fate::Refused | Fate::MadeUnknown => {
-                    Err(StoreErrorKind::Unavailable.because("the disk is full"))
+                Fate::Made => return write.await,
+                Fate::Late => {
+                    tokio::time::sleep(Duration::from_secs(60)).await;
+                    return write.await;
                 }
-                Fate::CrashBefore | Fate::CrashAfter => pending().await,
+                Fate::MadeUnknown | Fate::CrashAfter => drop(write.await),
+                Fate::Refused | Fate::CrashBefore => {}
             }
+            if matches!(fate, Fate::CrashBefore | Fate::CrashAfter) {
+                return pending().await;
+            }
+            Err(StoreErrorKind::Unavailable.because("the disk is full"))
         })
+    }
+}
+
+/// The writes to runs meet their fate.
+impl<F: Fn() -> Fate + Send + Sync> Backend for Faulty<F> {
+    fn submit(&self, head: Head, input: String) -> Call<'_, ()> {
+        self.fated(self.0.submit(head, input))
+    }
+
+    fn change(&self, run: RunKey, change: Change) -> Call<'_, ()> {
+        self.fated(self.0.change(run, change))
+    }
+
+    fn retry(&self, run: RunKey) -> Call<'_, ()> {
+        self.fated(self.0.retry(run))
+    }
+
+    fn claim(&self, run: RunKey, lease: Millis, deaths: u32) -> Call<'_, Option<Claimed>> {
+        self.fated(self.0.claim(run, lease, deaths))
+    }
+
+    fn write(&self, run: RunKey, write: Arc<Write>) -> Call<'_, News> {
+        self.fated(self.0.write(run, write))
+    }
+
+    fn head(&self, run: RunKey) -> Call<'_, (Head, bool)> {
+        self.0.head(run)
+    }
+
+    fn each_head<'a>(
+        &'a self,
+        states: &'a [RunState],
+        each: &'a mut (dyn FnMut(Head) + Send),
+    ) -> Call<'a, ()> {
+        self.0.each_head(states, each)
+    }
+
+    fn run_of_approval(&self, id: Name) -> Call<'_, Option<RunKey>> {
+        self.0.run_of_approval(id)
+    }
+
+    fn due(&self, agent: Name, limit: usize) -> Call<'_, Vec<Name>> {
+        self.0.due(agent, limit)
+    }
+
+    fn add_page(
+        &self,
+        outbox: Name,
+        error: StoredError,
+        lease: Millis,
+    ) -> Call<'_, Option<PageRow>> {
+        self.0.add_page(outbox, error, lease)
+    }
+
+    fn claim_pages(&self, outbox: Name, limit: usize, lease: Millis) -> Call<'_, Vec<PageRow>> {
+        self.0.claim_pages(outbox, limit, lease)
+    }
+
+    fn note_try(&self, page: PageRow, tried: Try) -> Call<'_, ()> {
+        self.0.note_try(page, tried)
+    }
+
+    fn unsent_pages(&self) -> Call<'_, Vec<PageRow>> {
+        self.0.unsent_pages()
+    }
+
+    fn prune(&self, age: Millis) -> Call<'_, usize> {
+        self.0.prune(age)
     }
 
     fn describe(&self) -> String {

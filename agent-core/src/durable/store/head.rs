@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::backend::RunKey;
 use super::error::StoreError;
 use super::error::StoreErrorKind::{Conflict, NotFound};
 use crate::durable::status::RunState;
@@ -15,62 +16,71 @@ use crate::vocabulary::error::StoredError;
 use crate::vocabulary::text::Name;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Head {
-    pub(crate) agent: Name,
-    pub(crate) key: Name,
-    pub(crate) run_id: Name,
+pub struct Head {
+    pub agent: Name,
+    pub key: Name,
+    pub run_id: Name,
+    /// Begins the ids of its approvals, in a store that cannot find a run by its id.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub address: String,
     /// Only if it shares a stored history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) session: Option<Name>,
+    pub session: Option<Name>,
     /// The key of the earlier run of its session that has to end first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) behind: Option<Name>,
-    pub(crate) state: RunState,
+    pub behind: Option<Name>,
+    pub state: RunState,
     /// When it entered that state.
-    pub(crate) since: Millis,
+    pub since: Millis,
     /// Counts the claims. Only the worker that made the latest may write (P14).
-    pub(crate) claims: u64,
-    pub(crate) lease_ends: Millis,
+    pub claims: u64,
+    pub lease_ends: Millis,
     /// Workers in a row that died without finishing a step.
-    pub(crate) deaths: u32,
-    pub(crate) retries: u32,
-    pub(crate) is_to_cancel: bool,
+    pub deaths: u32,
+    pub retries: u32,
+    pub is_to_cancel: bool,
     /// An answer has come that the worker has not seen.
     has_news: bool,
-    pub(crate) tally: Tally,
+    pub tally: Tally,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) approvals: Vec<Approval>,
+    pub approvals: Vec<Approval>,
     letters_sent: u64,
     /// Those that have not been read, by number.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) letters: BTreeMap<u64, Content>,
+    pub letters: BTreeMap<u64, Content>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) blocked_letters: Vec<Content>,
+    pub blocked_letters: Vec<Content>,
     /// JSON.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) output: Option<String>,
+    pub output: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) error: Option<StoredError>,
+    pub error: Option<StoredError>,
 }
 
 /// One commit of the worker that holds a run.
-#[derive(Clone, Default)]
-pub(crate) struct Write {
-    pub(crate) claim: u64,
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Write {
+    /// A pruned key's next run counts its claims anew.
+    pub run_id: Name,
+    pub claim: u64,
+    /// Counts the writes of a claim. One that is made again keeps its number.
+    pub number: u64,
     /// A JSON list of paths and records.
-    pub(crate) records: Option<String>,
-    pub(crate) is_progress: bool,
-    pub(crate) tally: Option<Tally>,
-    pub(crate) approvals: Vec<Approval>,
+    pub records: Option<String>,
+    pub is_progress: bool,
+    pub tally: Option<Tally>,
+    pub approvals: Vec<Approval>,
     /// By number, and whether a hook blocked each.
-    pub(crate) letters_read: Vec<(u64, bool)>,
+    pub letters_read: Vec<(u64, bool)>,
     /// The session's history as this run leaves it, in JSON.
-    pub(crate) history: Option<String>,
-    pub(crate) then: Then,
+    pub history: Option<String>,
+    pub then: Then,
 }
 
-#[derive(Clone, Default)]
-pub(crate) enum Then {
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Then {
     #[default]
     Hold,
     /// Hold it for this long from now.
@@ -85,12 +95,37 @@ pub(crate) enum Then {
     Fail(Box<StoredError>),
 }
 
+/// What a worker learns from a write.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct News {
+    pub letters: BTreeMap<u64, Content>,
+    pub is_to_cancel: bool,
+    pub has_ended: bool,
+    /// The store wants the run handed back once its tools have finished.
+    pub is_recalled: bool,
+}
+
+/// What anyone may do to a run.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Answer {
+        id: Name,
+        by: Name,
+        verdict: Verdict,
+    },
+    Send(Content),
+    Cancel,
+}
+
 impl Head {
-    pub(crate) fn new(agent: Name, key: Name, run_id: Name, session: Option<Name>) -> Self {
+    pub fn new(agent: Name, key: Name, run_id: Name, session: Option<Name>) -> Self {
         Self {
             agent,
             key,
             run_id,
+            address: String::new(),
             session,
             behind: None,
             state: RunState::Ready,
@@ -111,16 +146,29 @@ impl Head {
         }
     }
 
-    pub(crate) fn session_id(&self) -> &Name {
+    pub fn run(&self) -> RunKey {
+        RunKey::new(&self.agent, &self.key)
+    }
+
+    pub fn into_news(self) -> News {
+        News {
+            has_ended: self.has_ended(),
+            letters: self.letters,
+            is_to_cancel: self.is_to_cancel,
+            is_recalled: false,
+        }
+    }
+
+    pub fn session_id(&self) -> &Name {
         self.session.as_ref().unwrap_or(&self.key)
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
+    pub fn has_ended(&self) -> bool {
         matches!(self.state, RunState::Done | RunState::Failed)
     }
 
     /// From when a worker may take it.
-    pub(crate) fn due_at(&self) -> Option<Millis> {
+    pub fn due_at(&self) -> Option<Millis> {
         match self.state {
             RunState::Ready => Some(self.since),
             RunState::Running => Some(self.lease_ends),
@@ -129,21 +177,26 @@ impl Head {
         }
     }
 
-    pub(crate) fn is_due(&self, now: Millis) -> bool {
+    pub fn is_due(&self, now: Millis) -> bool {
         self.state == RunState::Ready || self.due_at().is_some_and(|due| due <= now)
     }
 
     /// How many workers will have died at one step, once it is claimed.
-    pub(crate) fn deaths_so_far(&self) -> u32 {
+    pub fn deaths_so_far(&self) -> u32 {
         self.deaths
             .saturating_add((self.state == RunState::Running).into())
     }
 
-    pub(crate) fn open_approvals(&self) -> impl Iterator<Item = &Approval> {
+    /// By a worker that takes no run at which more than `deaths` have died.
+    pub fn may_be_claimed(&self, deaths: u32, now: Millis) -> bool {
+        self.is_due(now) && self.deaths_so_far() <= deaths
+    }
+
+    pub fn open_approvals(&self) -> impl Iterator<Item = &Approval> {
         self.approvals.iter().filter(|approval| approval.is_open())
     }
 
-    pub(super) fn enter(&mut self, state: RunState, now: Millis) {
+    pub fn enter(&mut self, state: RunState, now: Millis) {
         (self.state, self.since) = (state, now);
     }
 
@@ -180,7 +233,7 @@ impl Head {
         Ok(())
     }
 
-    pub(super) fn claim(&mut self, lease: Millis, now: Millis) {
+    pub fn claim(&mut self, lease: Millis, now: Millis) {
         self.deaths = self.deaths_so_far();
         self.claims += 1;
         self.has_news = false;
@@ -192,11 +245,17 @@ impl Head {
         });
     }
 
-    /// A write that is made twice, since its first answer was lost, changes nothing more.
-    pub(super) fn write(&mut self, write: &Write, now: Millis) -> Result<(), StoreError> {
-        if self.state != RunState::Running || self.claims != write.claim {
+    pub fn check_holder(&self, write: &Write) -> Result<(), StoreError> {
+        let is_latest = self.run_id == write.run_id && self.claims == write.claim;
+        if self.state != RunState::Running || !is_latest {
             return Err(Conflict.because("another worker has taken the run over"));
         }
+        Ok(())
+    }
+
+    /// A write that is made twice, since its first answer was lost, changes nothing more.
+    pub fn write(&mut self, write: &Write, now: Millis) -> Result<(), StoreError> {
+        self.check_holder(write)?;
         self.tally = write.tally.unwrap_or(self.tally);
         for approval in &write.approvals {
             if self.approvals.iter().all(|known| known.id != approval.id) {
@@ -246,7 +305,15 @@ impl Head {
         Ok(())
     }
 
-    pub(super) fn answer(
+    pub fn change(&mut self, change: Change, now: Millis) -> Result<(), StoreError> {
+        match change {
+            Change::Answer { id, by, verdict } => self.answer(&id, by, verdict, now),
+            Change::Send(content) => self.send(content),
+            Change::Cancel => self.cancel(now),
+        }
+    }
+
+    fn answer(
         &mut self,
         id: &str,
         by: Name,
@@ -275,14 +342,14 @@ impl Head {
         Err(Conflict.because(format_args!("approval {id:?} {why}")))
     }
 
-    pub(super) fn send(&mut self, content: Content) -> Result<(), StoreError> {
+    fn send(&mut self, content: Content) -> Result<(), StoreError> {
         self.check_not_ended()?;
         self.letters.insert(self.letters_sent, content);
         self.letters_sent += 1;
         Ok(())
     }
 
-    pub(super) fn cancel(&mut self, now: Millis) -> Result<(), StoreError> {
+    fn cancel(&mut self, now: Millis) -> Result<(), StoreError> {
         self.check_not_ended()?;
         self.is_to_cancel = true;
         self.wake(now);
@@ -292,7 +359,7 @@ impl Head {
         Ok(())
     }
 
-    pub(super) fn retry(&mut self, now: Millis) -> Result<(), StoreError> {
+    pub fn retry(&mut self, now: Millis) -> Result<(), StoreError> {
         if self.state != RunState::Failed {
             return Err(Conflict.because(format_args!(
                 "run {:?} has not failed: it is {}",

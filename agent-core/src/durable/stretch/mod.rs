@@ -1,5 +1,6 @@
 //! One worker's time at one run.
 
+mod giving_up;
 mod lease;
 
 use std::collections::HashMap;
@@ -12,11 +13,12 @@ use std::time::Duration;
 use lease::Lease;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::agent::{Durable, Storable, from_json, to_json};
 use super::setup::Setup;
-use super::store::head::{Head, Then, Write};
-use super::store::rules::{self, Claimed};
+use super::store::backend::Claimed;
+use super::store::head::{Head, Then};
 use super::store::{StoreError, StoreErrorKind};
 use super::trouble::{Trouble, Why};
 use crate::run::callback::DEFAULT_TIMEOUT;
@@ -24,14 +26,11 @@ use crate::run::future::Run;
 use crate::run::history::{Origin, SessionHistory};
 use crate::run::log::{Log, Record, Site, Stored};
 use crate::vocabulary::approval::millis;
-use crate::vocabulary::error::{AgentError, Cause, ErrorRecord, Fault, Stage, StoredError};
-use crate::vocabulary::ids::new_id;
+use crate::vocabulary::error::{AgentError, Cause, Fault, Stage, StoredError};
 use crate::vocabulary::panics::catch;
-use crate::vocabulary::run_info::{RunIds, RunInfo};
 
 /// After this many deaths at one step a run is taken alone, so that it takes no other along.
 const DEATHS_TO_GO_ALONE: u32 = 2;
-const DEATHS_TO_FAIL: u32 = 3;
 
 /// The run's result, if it ended in this stretch.
 type Ended<Out> = Option<Result<Out, AgentError>>;
@@ -64,19 +63,13 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         let Some(_place) = leave.run_until_cancelled(place).await else {
             return Ok(None);
         };
-        let (agent, key, lease) = (
-            self.name.clone(),
-            seen.key.clone(),
-            millis(self.store.lease),
-        );
         let deaths = if goes_alone {
             u32::MAX
         } else {
             DEATHS_TO_GO_ALONE - 1
         };
-        let claim = self
-            .store
-            .write(move |tables, now| rules::claim(tables, (&agent, &key), lease, deaths, now));
+        let lease = millis(self.store.lease);
+        let claim = self.store.backend.claim(seen.run(), lease, deaths);
         let mut setup = None;
         let worked = match claim.await {
             Ok(None) => Ok(None),
@@ -85,15 +78,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             }
             Err(error) => Err(error.into()),
         };
-        let (run_id, session_id) = (Some(seen.run_id.clone()), Some(seen.session_id().clone()));
-        worked.map_err(|why| {
-            Box::new(Trouble {
-                why,
-                run_id,
-                session_id,
-                setup,
-            })
-        })
+        worked.map_err(|why| Trouble::of_run(seen, why, setup))
     }
 
     async fn work_claimed(
@@ -104,22 +89,33 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         grace: Option<Duration>,
     ) -> Result<Ended<Out>, Why> {
         let lease = Arc::new(Lease::new(&self.store, &claimed.head));
+        let mut keeping = None;
         let stop = match read_log(&claimed) {
             Ok(log) => {
                 let renewing = (lease.clone(), log.clone());
                 // On a task of its own, so that a tool which holds its thread does not cost the
                 // lease.
                 let keeper = tokio::spawn(async move { renewing.0.keep(&renewing.1).await });
+                let keeper = keeping.insert(AbortOnDropHandle::new(keeper));
                 let stretch = Stretch {
                     lease: &lease,
                     log: &log,
                     leave,
                     grace,
-                    keeper: AbortOnDropHandle::new(keeper),
+                    keeper,
                 };
                 self.work_from_log(&claimed, stretch, setup).await
             }
             Err(why) => Err(why),
+        };
+        let stop = match stop {
+            // No later stretch could store it either.
+            Err(Why::Store(error)) if error.kind() == StoreErrorKind::TooLarge => {
+                let error = self.final_error(&claimed.head, Stage::StoreFailed, error);
+                let ended = self.give_up(&claimed.head, &lease, error, setup.take());
+                ended.await.map_err(Why::Store)
+            }
+            stop => stop,
         };
         match stop {
             // Another worker has it now.
@@ -140,8 +136,11 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         setup: &mut Option<Setup>,
     ) -> Result<Ended<Out>, Why> {
         let (head, log, lease) = (&claimed.head, stretch.log, stretch.lease);
-        if let Some(error) = self.crash_loop(head, log) {
-            return self.give_up(head, lease, error).await.map_err(Why::Store);
+        if let Some(error) = self.hopeless(head, log) {
+            return self
+                .give_up(head, lease, error, None)
+                .await
+                .map_err(Why::Store);
         }
         let input = || {
             from_json::<In>(&claimed.input)
@@ -170,7 +169,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
 
         let session = session.as_deref();
         let mut stretch = stretch;
-        let (then, result) = match stretch.drive(run, session).await {
+        let driven = stretch.drive(run, session).instrument(setup.parent_span());
+        let (then, result) = match driven.await {
             Stop::Misfit(why) => return Err(Why::misfit(why)),
             Stop::Store(error) => return Err(Why::Store(error)),
             Stop::Suspend(then) => (then, None),
@@ -190,8 +190,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
                 )
             }
         };
-        let head = lease.commit(log, session, then).await.map_err(Why::Store)?;
-        Ok(result.filter(|_| head.has_ended()))
+        let has_ended = lease.commit(log, session, then).await.map_err(Why::Store)?;
+        Ok(result.filter(|_| has_ended))
     }
 
     async fn prepared(
@@ -212,81 +212,6 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             .unwrap_or(Err(Fault::Timeout(DEFAULT_TIMEOUT)))
             .map_err(failed)
     }
-
-    /// The error of a run that keeps killing its workers (P15).
-    fn crash_loop(&self, head: &Head, log: &Log) -> Option<StoredError> {
-        if let Some(Record::Failed { error, .. }) = log.stored.records.get(&gave_up(head)) {
-            return Some((**error).clone());
-        }
-        let agent = self.agent.config.name.clone();
-        let ids = RunIds {
-            agent: agent.clone(),
-            session_id: head.session_id().clone(),
-            run_id: head.run_id.clone(),
-            parent_run_id: None,
-        };
-        (head.deaths >= DEATHS_TO_FAIL).then(|| StoredError {
-            run: RunInfo {
-                ids: Arc::new(ids),
-                ..RunInfo::default()
-            },
-            record: ErrorRecord {
-                id: new_id(),
-                stage: Stage::ResumeFailed,
-                message: format!(
-                    "the run cannot go on: its worker died {DEATHS_TO_FAIL} times \
-                     in a row at one step"
-                ),
-                path: vec![agent],
-                model_error: None,
-                causes: Vec::new(),
-                suppressed: Vec::new(),
-            },
-        })
-    }
-
-    async fn give_up(
-        &self,
-        head: &Head,
-        lease: &Lease,
-        error: StoredError,
-    ) -> Result<Ended<Out>, StoreError> {
-        // Past this it is a listener that kills the process.
-        if head.deaths >= 2 * DEATHS_TO_FAIL {
-            tracing::error!(
-                key = &*head.key,
-                id = &*error.record.id,
-                "a run has failed, and the process dies each time that it is paged"
-            );
-            return lease
-                .release(Then::Fail(Box::new(error)))
-                .await
-                .map(|_| None);
-        }
-        let record = Record::Failed {
-            retries: head.retries,
-            error: Box::new(error.clone()),
-            was_interrupted: false,
-        };
-        lease
-            .write(Write {
-                records: to_json(&[(gave_up(head), record)]).ok(),
-                ..Write::default()
-            })
-            .await?;
-        let mut trouble: Box<Trouble> = Why::Stored(Box::new(error)).into();
-        (trouble.run_id, trouble.session_id) =
-            (Some(head.run_id.clone()), Some(head.session_id().clone()));
-        let error = self.show(&head.key, trouble).await;
-        lease
-            .release(Then::Fail(Box::new(StoredError::of(&error))))
-            .await?;
-        Ok(Some(Err(error)))
-    }
-}
-
-fn gave_up(head: &Head) -> String {
-    format!("gave_up:{}", head.retries)
 }
 
 fn read_log(Claimed { head, commits, .. }: &Claimed) -> Result<Arc<Log>, Why> {
@@ -300,6 +225,8 @@ fn read_log(Claimed { head, commits, .. }: &Claimed) -> Result<Arc<Log>, Why> {
         agent: head.agent.clone(),
         key: head.key.clone(),
         run_id: head.run_id.clone(),
+        address: head.address.clone(),
+        stretch: head.claims,
         retries: head.retries,
         tally: head.tally,
         records,
@@ -316,7 +243,7 @@ struct Stretch<'a> {
     log: &'a Arc<Log>,
     leave: &'a CancellationToken,
     grace: Option<Duration>,
-    keeper: AbortOnDropHandle<StoreError>,
+    keeper: &'a mut AbortOnDropHandle<StoreError>,
 }
 
 impl Stretch<'_> {

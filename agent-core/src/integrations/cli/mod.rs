@@ -11,6 +11,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+pub use store::StoreCommand;
 
 use crate::{BoxError, HookFileError};
 
@@ -32,12 +33,16 @@ enum Command {
 /// Runs `agentctl` with this process's arguments.
 pub fn agentctl() -> ExitCode {
     let out = &mut std::io::stdout().lock();
-    let result = match Command::parse() {
+    exit_code(match Command::parse() {
         Command::Hooks(command) => command.run(out),
         Command::Runs(command) => command.run(out),
         Command::Report(command) => command.run(out),
-        Command::Store(command) => command.run(out),
-    };
+        Command::Store(command) => command.run(),
+    })
+}
+
+/// Prints the error, if there is one.
+pub fn exit_code(result: Result<(), BoxError>) -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as `head` does.

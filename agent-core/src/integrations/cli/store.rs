@@ -7,8 +7,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::line;
-use crate::durable::store::head::Head;
-use crate::durable::store::tables::PageRow;
+use crate::durable::store::backend::RunKey;
+use crate::durable::store::head::{Change, Head};
+use crate::durable::store::page::PageRow;
 use crate::integrations::hook_file::trigger::pick;
 use crate::vocabulary::approval::{Millis, system_time};
 use crate::{Approval, BoxError, RunState, Status, Store};
@@ -17,6 +18,13 @@ use crate::{Approval, BoxError, RunState, Status, Store};
 pub(super) struct Command {
     /// The store's SQLite file.
     file: PathBuf,
+    #[command(flatten)]
+    command: StoreCommand,
+}
+
+/// What an operator does to any store.
+#[derive(clap::Args)]
+pub struct StoreCommand {
     /// Print one JSON object on each line.
     #[arg(long, global = true)]
     json: bool,
@@ -92,38 +100,57 @@ fn parse_state(word: &str) -> Result<RunState, String> {
 }
 
 impl Command {
-    pub(super) fn run(self, out: &mut impl Write) -> Result<(), BoxError> {
+    pub(super) fn run(self) -> Result<(), BoxError> {
         // A mistyped name must not make a new store.
         std::fs::metadata(&self.file)
             .map_err(|error| format!("{}: {error}", self.file.display()))?;
         let store = Store::sqlite(&self.file)?;
-        let mut printer = Printer {
-            out: BufWriter::new(out),
-            is_json: self.json,
-        };
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .build()?;
-        runtime.block_on(self.task.run(&store, &mut printer))?;
+        runtime.block_on(self.command.run(&store))
+    }
+}
+
+impl StoreCommand {
+    /// Prints to standard output.
+    pub async fn run(self, store: &Store) -> Result<(), BoxError> {
+        let mut printer = Printer {
+            out: BufWriter::new(std::io::stdout()),
+            is_json: self.json,
+        };
+        self.task.run(store, &mut printer).await?;
         Ok(printer.out.flush()?)
     }
 }
 
+impl Run {
+    fn key(&self) -> RunKey {
+        RunKey::new(&self.agent, &self.key)
+    }
+}
+
 impl Task {
-    async fn run(self, store: &Store, printer: &mut Printer<impl Write>) -> Result<(), BoxError> {
+    async fn run(
+        self,
+        store: &Store,
+        printer: &mut Printer<impl Write + Send>,
+    ) -> Result<(), BoxError> {
         match self {
             Self::Runs { state } => {
                 let mut printed = Ok(());
+                let mut print = |head| {
+                    if printed.is_ok() {
+                        printed = printer.run(&head)
+                    }
+                };
                 store
-                    .each_head(state, |head| {
-                        if printed.is_ok() {
-                            printed = printer.run(&head)
-                        }
-                    })
+                    .backend
+                    .each_head(state.as_slice(), &mut print)
                     .await?;
                 printed
             }
-            Self::Show(Run { agent, key }) => printer.details(store.head(&agent, &key).await?.0),
+            Self::Show(run) => printer.details(store.backend.head(run.key()).await?.0),
             Self::Approvals => store
                 .approvals()
                 .await?
@@ -147,16 +174,17 @@ impl Task {
                 store.answer(&id, &by, text).await?;
                 printer.done("answered", id)
             }
-            Self::Cancel(Run { agent, key }) => {
-                store.cancel(&agent, &key).await?;
-                printer.done("cancelling", key)
+            Self::Cancel(run) => {
+                store.change(run.key(), Change::Cancel).await?;
+                printer.done("cancelling", run.key)
             }
-            Self::Retry(Run { agent, key }) => {
-                store.retry(&agent, &key).await?;
-                printer.done("reopened", key)
+            Self::Retry(run) => {
+                store.retry(run.key()).await?;
+                printer.done("reopened", run.key)
             }
             Self::Pages => store
-                .read(|tables, _| tables.unsent_pages())
+                .backend
+                .unsent_pages()
                 .await?
                 .iter()
                 .try_for_each(|page| printer.page(page)),

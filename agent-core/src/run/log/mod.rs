@@ -28,6 +28,10 @@ pub(crate) struct Stored {
     pub(crate) agent: Name,
     pub(crate) key: Name,
     pub(crate) run_id: Name,
+    /// Begins the ids of its approvals.
+    pub(crate) address: String,
+    /// Counts the stretches, from 1.
+    pub(crate) stretch: u64,
     pub(crate) retries: u32,
     pub(crate) tally: Tally,
     pub(crate) records: HashMap<String, Record>,

@@ -75,7 +75,7 @@ pub(crate) enum Record {
 /// What a run has spent, with the runs nested in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Tally {
+pub struct Tally {
     pub(crate) usage: Usage,
     pub(crate) turns: u32,
     pub(crate) own_turns: u32,

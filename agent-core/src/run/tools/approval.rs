@@ -99,8 +99,9 @@ impl Call<'_> {
 
     fn add_approval(&self, scope: &Scope, call: String, asks: Vec<Ask>) -> Approval {
         let (stored, mut state) = (&scope.log.stored, scope.log.state());
+        let number = state.approvals.len() + 1;
         let approval = Approval {
-            id: format!("{}-{}", stored.run_id, state.approvals.len() + 1).into(),
+            id: format!("{}{}-{number}", stored.address, stored.run_id).into(),
             agent: stored.agent.clone(),
             key: stored.key.clone(),
             call,

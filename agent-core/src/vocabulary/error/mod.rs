@@ -15,5 +15,5 @@ pub(crate) use fault::{TimedOut, describe};
 pub use kind::ErrorKind;
 pub use record::{ErrorRecord, SuppressedRecord};
 pub use stage::Stage;
-pub(crate) use stored::StoredError;
+pub use stored::StoredError;
 pub use suppressed::Suppressed;

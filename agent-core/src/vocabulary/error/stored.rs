@@ -9,11 +9,12 @@ use crate::vocabulary::run_info::RunInfo;
 
 /// It has the JSON of the error that it was made from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct StoredError {
+pub struct StoredError {
     #[serde(flatten)]
     pub(crate) run: RunInfo,
+    /// All but the run's ids.
     #[serde(flatten)]
-    pub(crate) record: ErrorRecord,
+    pub record: ErrorRecord,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -133,3 +133,25 @@ async fn the_version_1_sample_opens_whole() {
     });
     until(async || pages.lines() == ["cancelled"]).await;
 }
+
+#[cfg(feature = "openai")]
+#[tokio::test]
+async fn p11_a_key_that_a_server_echoes_is_not_in_the_file() {
+    let echo = json!({"error": {"message": "sk-hush-hush is not a key"}});
+    let server = server::Server::start([server::Canned::json(401, echo)]).await;
+    let folder = tempfile::tempdir().unwrap();
+    let store = shared_store(folder.path()).await;
+    let model = OpenAi::new("m")
+        .base_url(&server.url)
+        .api_key("sk-hush-hush");
+    let agent: Agent<String, String> = agent! { model model };
+    agent.attach(pager(&store, &Log::default(), usize::MAX));
+    start(&agent.durable(&store, "desk")).await.unwrap_err();
+
+    let files = std::fs::read_dir(folder.path()).unwrap().flatten();
+    let bytes: Vec<u8> = files
+        .flat_map(|file| std::fs::read(file.path()).unwrap())
+        .collect();
+    let stored = String::from_utf8_lossy(&bytes);
+    assert!(stored.contains("is not a key") && !stored.contains("sk-hush-hush"));
+}

@@ -229,3 +229,34 @@ async fn a_journal_and_its_report_show_the_stretches_as_one_run() {
     }
     assert!(!page.contains("no reply"));
 }
+
+#[tokio::test]
+async fn a_run_of_several_stretches_replays_as_one() {
+    let (site, log) = (Site::new(), Log::default());
+    let payer = |model: AnyModel| {
+        agent! {
+            "payer": String -> String;
+            model model;
+            clone log;
+            /// Pay.
+            tool pay() -> u8 { log.add("paid"); 1 }
+        }
+    };
+    let script = then_recite(script().call("pay", json!({})).call("pay", json!({})));
+    let desk = payer(AnyModel::new(script)).durable(&site.store, "desk");
+    let journal = Journal::append(site.path("journal")).unwrap();
+    desk.agent().attach(journal.with_content());
+    desk.agent()
+        .attach(listeners! { hook tool_call |_| Decision::ask("money") });
+    for _ in 0..2 {
+        let approval = asked(start(&desk).await);
+        site.store.approve(approval.id(), "ada").await.unwrap();
+    }
+    assert_eq!(done(start(&desk).await), "go|1|1");
+    desk.agent().drain().await;
+
+    let replay = Replay::load(site.path("journal"), "key").unwrap();
+    let run = payer(AnyModel::new(replay.clone())).run(replay.input().to_owned());
+    assert_eq!(run.replace_tools(replay.tools()).await.unwrap(), "go|1|1");
+    assert_eq!(log.lines().len(), 2);
+}

@@ -1,14 +1,5 @@
 use super::*;
 
-fn pager(store: &Store, log: &Log, up_from_try: usize) -> Listeners {
-    let log = log.clone();
-    store.outbox("pager", move |page| {
-        log.add(page.id());
-        let is_up = log.lines().len() >= up_from_try;
-        async move { if is_up { Ok(()) } else { Err(DbDown.into()) } }
-    })
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_page_is_sent_until_it_arrives_and_then_no_more() {
     let (agent, tries) = (doomed(), Log::default());

@@ -1,13 +1,14 @@
 //! Runs made from a seed, crashed at their writes, and held to the promises.
 //!
 //! Each life of the process is a runtime of its own, which a crash drops. `DURABLE_SEEDS=a..b` runs
-//! other seeds.
+//! other seeds. No model here has a key, so P11 is in `files.rs`.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
 
 use agent_core::__private::{Fate, with_faults};
+use agent_core::{AttachGuard, Status};
 
 use super::*;
 
@@ -36,6 +37,8 @@ struct World {
     announced: Log,
     /// The id of each error, but for those of the store.
     pages: Log,
+    /// The same, from a listener that was attached in the middle of the run.
+    late_pages: Log,
     /// The arguments of each call that has passed the outermost gate.
     passed: Log,
     /// Broken promises that were seen inside the run, where a panic would be caught.
@@ -98,10 +101,14 @@ fn member(dice: &mut Dice, world: &World, is_repeatable: bool, depth: u8) -> Age
         /// Look.
         #[repeatable]
         tool look(number: u64) -> u64 { sleep(number % 2).await; number }
-        /// Fail, unless the number is 0.
+        /// Fail or panic (P6), unless the number is 0.
         #[repeatable]
         tool mended(number: u64) -> Result<u64, DbDown> {
-            if number == 0 { Ok(0) } else { Err(DbDown) }
+            match number {
+                0 => Ok(0),
+                _ if number.is_multiple_of(2) => Err(DbDown),
+                _ => std::panic::resume_unwind(Box::new("odd")),
+            }
         }
         /// Fail.
         #[repeatable]
@@ -166,6 +173,24 @@ struct Ending {
     turns: u32,
 }
 
+impl Ending {
+    fn new(result: Result<String, AgentError>, status: Status) -> Self {
+        Self {
+            answer: result.map_err(|error| error.stage()),
+            usage: status.usage,
+            turns: status.turns,
+        }
+    }
+}
+
+/// P4: the first event attaches a pager, from inside a listener.
+fn attach_late(agent: &Agent<String, String>, world: &World) -> AttachGuard {
+    let (inner, pages, once) = (agent.clone(), world.late_pages.clone(), Once::new());
+    let pager = listeners! { on_error |error| pages.add(error.id()) };
+    let attach = move |_: &Event| once.call_once(|| drop(inner.attach(pager.clone())));
+    agent.on_event(attach).scoped()
+}
+
 async fn to_the_end(desk: &Desk, store: &Store, world: &World) -> Result<String, AgentError> {
     loop {
         match start(desk).await {
@@ -179,16 +204,14 @@ async fn to_the_end(desk: &Desk, store: &Store, world: &World) -> Result<String,
                         .contains(&json!(approval.id()).to_string()),
                     "P15"
                 );
-                if approval.arguments()["number"]
-                    .as_u64()
-                    .unwrap()
-                    .is_multiple_of(4)
-                {
-                    store.deny(approval.id(), "ada", "no").await.unwrap();
+                let number = approval.arguments()["number"].as_u64().unwrap();
+                let answered = if number.is_multiple_of(4) {
+                    store.deny(approval.id(), "ada", "no").await
                 } else {
                     world.approved.add(approval.arguments());
-                    store.approve(approval.id(), "ada").await.unwrap();
-                }
+                    store.approve(approval.id(), "ada").await
+                };
+                answered.unwrap();
             }
             Err(error) if error.stage() == Stage::StoreFailed => {}
             Err(error) => return Err(error),
@@ -221,6 +244,12 @@ fn live(seed: u64, faults: &BTreeMap<usize, Fate>) -> (Ending, usize) {
             sleep(life * 10_000).await;
             let desk = agent(seed, &world).durable(&faulty, "desk");
             let mut events = desk.agent().events();
+            let _attaching = attach_late(desk.agent(), &world);
+            // P5: a caller that gives up loses nothing.
+            if !faults.is_empty() && seed.is_multiple_of(3) {
+                let _ =
+                    tokio::time::timeout(Duration::from_millis(seed % 2_500), start(&desk)).await;
+            }
             let result = tokio::time::timeout(secs(5_000), to_the_end(&desk, &store, &world)).await;
             let result = result.unwrap_or_else(|_| panic!("{case} hangs"));
             desk.agent().drain().await;
@@ -235,12 +264,7 @@ fn live(seed: u64, faults: &BTreeMap<usize, Fate>) -> (Ending, usize) {
                 seed.is_multiple_of(2),
                 life as usize,
             );
-            let ending = Ending {
-                answer: result.map_err(|error| error.stage()),
-                usage: status.usage,
-                turns: status.turns,
-            };
-            return (ending, writes.load(Ordering::Relaxed));
+            return (Ending::new(result, status), writes.load(Ordering::Relaxed));
         }
     }
     unreachable!("there are only so many faults")
@@ -255,12 +279,10 @@ fn check(
 ) {
     let (ledger, approved) = (world.ledger.lines(), world.approved.lines());
     assert_eq!(world.breaches.lines(), [""; 0], "{case}");
-    if !is_repeatable || lives == 1 {
-        assert_eq!(
-            ledger.len(),
-            HashSet::<&String>::from_iter(&ledger).len(),
-            "P13: {case} paid twice"
-        );
+    for key in &ledger {
+        let times = ledger.iter().filter(|other| *other == key).count();
+        assert!(times <= lives, "P8: {case} paid {times} times");
+        assert!(times == 1 || is_repeatable, "P13: {case} paid twice");
     }
     assert!(
         world
@@ -282,6 +304,7 @@ fn check(
                 (1..=lives).contains(&pages),
                 "P1, P15: {case} paged {pages} times"
             );
+            assert_has(world.late_pages.lines().concat(), error.id());
             let kept = suppressed(error).concat();
             assert!(kept.contains("the database is down"), "P2: {case}");
         }
@@ -297,7 +320,10 @@ fn check(
 }
 
 fn assert_goes_on(seed: u64, calm: &Ending, faults: BTreeMap<usize, Fate>) {
-    let (ending, _) = live(seed, &faults);
+    assert_ends_alike(seed, calm, live(seed, &faults).0, faults);
+}
+
+fn assert_ends_alike(seed: u64, calm: &Ending, ending: Ending, faults: BTreeMap<usize, Fate>) {
     match (&calm.answer, &ending.answer) {
         // What runs beside a failure gets as far as the timing lets it.
         (Err(_), answer) => assert!(answer.is_err(), "seed {seed} with {faults:?} hid a failure"),
@@ -340,6 +366,38 @@ fn p12_a_run_goes_on_from_two_crashes_and_writes_that_fail() {
         ];
         let faults = fates.map(|fate| (dice.below(writes as u64) as usize, fate));
         assert_goes_on(seed, &calm, faults.into());
+    }
+}
+
+/// From this write on, all of the first worker's come late, and a second takes the run over.
+async fn beside_a_frozen_worker(seed: u64, frozen_at: usize) -> Ending {
+    let (world, store, frozen) = (World::default(), Store::memory(), CancellationToken::new());
+    let (writes, freeze) = (AtomicUsize::new(0), frozen.clone());
+    let slow = with_faults(&store, move || {
+        if writes.fetch_add(1, Ordering::Relaxed) < frozen_at {
+            return Fate::Made;
+        }
+        freeze.cancel();
+        Fate::Late
+    });
+    let [first, second] = [&slow, &store].map(|store| agent(seed, &world).durable(store, "desk"));
+    let _attaching = [&first, &second].map(|desk| attach_late(desk.agent(), &world));
+    let mut working = std::pin::pin!(to_the_end(&first, &store, &world));
+    frozen.run_until_cancelled(&mut working).await;
+    let (_, result) = tokio::join!(working, to_the_end(&second, &store, &world));
+    let case = format!("seed {seed}, frozen at {frozen_at}");
+    check(&case, &world, &result, seed.is_multiple_of(2), 2);
+    Ending::new(result, second.status("key").await.unwrap())
+}
+
+#[test]
+fn p14_a_worker_whose_writes_come_late_starts_nothing_beside_the_next() {
+    for seed in 0..12 {
+        let (calm, writes) = live(seed, &BTreeMap::new());
+        for write in 0..writes {
+            let ending = paused_runtime().block_on(beside_a_frozen_worker(seed, write));
+            assert_ends_alike(seed, &calm, ending, [(write, Fate::Late)].into());
+        }
     }
 }
 

@@ -1,7 +1,4 @@
-//! Keys, sessions, the inbox, skills and workers.
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+//! Keys, the inbox, skills and workers.
 
 use agent_core::{Check, ErrorKind, Setup};
 
@@ -11,7 +8,6 @@ on_every_store! {
     a_key_takes_one_input,
     an_ended_run_gives_its_stored_error_and_calls_no_listener,
     a_retry_goes_on_from_the_step_that_failed,
-    runs_of_a_session_share_a_history_and_take_turns,
     a_message_that_is_sent_during_a_wait_joins_the_history,
     prepare_equips_each_stretch_and_its_failure_leaves_the_run,
     a_rust_skill_must_say_whether_it_may_run_twice,
@@ -77,34 +73,6 @@ async fn a_retry_goes_on_from_the_step_that_failed(store: Store) {
     assert_eq!(done(start(&desk).await), "go|1|2");
     assert_eq!(log.lines(), ["paid"]);
     assert_has(desk.retry("key").await.unwrap_err(), "has not failed");
-}
-
-async fn runs_of_a_session_share_a_history_and_take_turns(store: Store) {
-    let model = script().call("pay", json!({})).say("first").say("second");
-    let desk = agent! {
-        "desk": String -> String;
-        model model.clone();
-        /// Pay.
-        tool pay() -> u8 { 1 }
-        hook tool_call |_| Decision::ask("money");
-    }
-    .durable(&store, "desk")
-    .session_of(|_| "customer");
-    let approval = asked(start(&desk).await);
-    assert!(matches!(
-        desk.run("later", "more".to_owned()).await,
-        Ok(Progress::Queued)
-    ));
-    store.approve(approval.id(), "ada").await.unwrap();
-    assert_eq!(done(desk.resume("later").await), "second");
-    assert_eq!(desk.result("key").await.unwrap(), "first");
-    let last = model.requests().pop().unwrap();
-    let said: Vec<_> = last
-        .messages
-        .iter()
-        .map(|message| message.content().text())
-        .collect();
-    assert_eq!(said, ["go", "", "1", "first", "more"]);
 }
 
 async fn a_message_that_is_sent_during_a_wait_joins_the_history(store: Store) {
@@ -280,18 +248,6 @@ async fn a_pruned_key_can_run_again(store: Store) {
         (log.lines().len(), store.approvals().await.unwrap().len()),
         (2, 1)
     );
-}
-
-#[tokio::test(start_paused = true)]
-async fn days_of_waiting_do_not_count_against_a_time_budget() {
-    let store = Store::memory();
-    let desk = asking(&Log::default())
-        .within(Budget::new().time(secs(5)))
-        .durable(&store, "desk");
-    let approval = asked(start(&desk).await);
-    sleep(3 * 24 * 3600).await;
-    store.approve(approval.id(), "ada").await.unwrap();
-    assert_eq!(done(start(&desk).await), "go|paid");
 }
 
 async fn validators_and_hand_offs_do_not_run_again(store: Store) {

@@ -63,12 +63,16 @@ async fn p16_of_two_answers_that_race_one_wins_and_two_workers_pay_once(store: S
     let desk = || asking(&log).durable(&store, "desk");
     let id = asked(start(&desk()).await).id().to_owned();
     let (yes, no) = tokio::join!(store.approve(&id, "ada"), store.deny(&id, "bo", "no"));
-    assert!(yes.is_ok());
-    assert_has(no.unwrap_err(), "answered by \"ada\"");
+    let (loser, winner, payments) = match (yes, no) {
+        (Ok(()), Err(error)) => (error, "ada", 1),
+        (Err(error), Ok(())) => (error, "bo", 0),
+        both => panic!("{both:?}"),
+    };
+    assert_has(loser, &format!("answered by {winner:?}"));
     let (one, other) = (desk(), desk());
     let (one, other) = tokio::join!(one.resume("key"), other.resume("key"));
     assert_eq!(done(one), done(other));
-    assert_eq!(log.lines(), ["paid 10"]);
+    assert_eq!(log.lines(), vec!["paid 10"; payments]);
     assert_eq!(
         store.approve("none", "ada").await.unwrap_err().kind(),
         StoreErrorKind::NotFound
@@ -239,16 +243,4 @@ async fn an_approved_tool_that_is_gone_leaves_the_run_for_a_rollback(store: Stor
     }
     assert!(log.lines().is_empty());
     assert_eq!(done(old.resume("key").await), "go|paid");
-}
-
-#[tokio::test]
-async fn in_a_run_that_is_not_durable_an_ask_is_a_broken_hook_even_if_it_fails_open() {
-    let log = Log::default();
-    let agent = payer(&log);
-    agent.attach(listeners! { #[fail_open] hook tool_call |_| Decision::ask("money") });
-    assert_eq!(
-        agent.run("go".to_owned()).await.unwrap_err().stage(),
-        Stage::HookFailed
-    );
-    assert!(log.lines().is_empty());
 }

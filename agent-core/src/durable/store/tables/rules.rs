@@ -1,46 +1,25 @@
-//! What each request does to the tables, the same on every back end.
+//! What a request does to the tables, where it touches more than its run's head.
 
-use super::error::StoreErrorKind::{Conflict, NotFound};
-use super::head::{Head, Write};
-use super::tables::{Number, SessionRow, Stored, Tables};
+use super::{Number, SessionRow, Tables};
 use crate::durable::status::RunState;
+use crate::durable::store::StoreErrorKind::Conflict;
+use crate::durable::store::backend::{Claimed, RunKey, Stored, check_same_input};
+use crate::durable::store::head::{Head, Write};
 use crate::vocabulary::approval::Millis;
 
-/// All that a worker needs to go on with a run.
-pub(crate) struct Claimed {
-    pub(crate) head: Head,
-    pub(crate) input: String,
-    pub(crate) commits: Vec<String>,
-    /// The session's, as the run found it.
-    pub(crate) history: Option<String>,
+pub(super) fn find(tables: &dyn Tables, run: &RunKey) -> Stored<(Number, Head)> {
+    let found = tables.head(&run.agent, &run.key)?;
+    found.ok_or_else(|| run.not_found())
 }
 
-pub(crate) fn find(tables: &dyn Tables, agent: &str, key: &str) -> Stored<(Number, Head)> {
-    let found = tables.head(agent, key)?;
-    found.ok_or_else(|| {
-        NotFound.because(format_args!(
-            "agent {agent:?} has no run with the key {key:?}"
-        ))
-    })
-}
-
-pub(crate) fn submit(
+pub(super) fn submit(
     tables: &mut dyn Tables,
     mut head: Head,
     input: &str,
     now: Millis,
 ) -> Stored<()> {
     if let Some((run, _)) = tables.head(&head.agent, &head.key)? {
-        let first = tables.input(run)?;
-        // A map's keys may come in any order.
-        let parsed = |json| serde_json::from_str::<serde_json::Value>(json).ok();
-        if first == input || parsed(&first).is_some_and(|first| Some(first) == parsed(input)) {
-            return Ok(());
-        }
-        return Err(Conflict.because(format_args!(
-            "the key {:?} was submitted with another input",
-            head.key
-        )));
+        return check_same_input(&head.key, &tables.input(run)?, input);
     }
     head.enter(RunState::Ready, now);
     tables.add_run(&head, input)?;
@@ -77,7 +56,7 @@ fn order_session(tables: &mut dyn Tables, member: &Head, now: Millis) -> Stored<
 }
 
 /// Applies `change` to a run, and gives it as it then stands.
-pub(crate) fn change(
+pub(super) fn change(
     tables: &mut dyn Tables,
     (run, mut head): (Number, Head),
     now: Millis,
@@ -92,21 +71,20 @@ pub(crate) fn change(
     Ok(head)
 }
 
-/// `None` if it is not due, or if more than `deaths` workers have died at it.
-pub(crate) fn claim(
+pub(super) fn claim(
     tables: &mut dyn Tables,
-    (agent, key): (&str, &str),
+    key: &RunKey,
     lease: Millis,
     deaths: u32,
     now: Millis,
 ) -> Stored<Option<Claimed>> {
-    let (run, mut head) = find(tables, agent, key)?;
-    if !head.is_due(now) || head.deaths_so_far() > deaths {
+    let (run, mut head) = find(tables, key)?;
+    if !head.may_be_claimed(deaths, now) {
         return Ok(None);
     }
     let history = match &head.session {
         Some(session) => tables
-            .session(agent, session)?
+            .session(&key.agent, session)?
             .and_then(|row| history_before(row, &head)),
         None => None,
     };
@@ -129,13 +107,13 @@ fn history_before(row: SessionRow, head: &Head) -> Option<String> {
     }
 }
 
-pub(crate) fn write(
+pub(super) fn write(
     tables: &mut dyn Tables,
-    (agent, key): (&str, &str),
+    key: &RunKey,
     write: &Write,
     now: Millis,
 ) -> Stored<Head> {
-    let found = find(tables, agent, key)?;
+    let found = find(tables, key)?;
     let run = found.0;
     let head = change(tables, found, now, |head| head.write(write, now))?;
     if let Some(records) = &write.records {
@@ -143,11 +121,11 @@ pub(crate) fn write(
     }
     if let (Some(history), Some(session), None) = (&write.history, &head.session, &head.behind) {
         let row = tables
-            .session(agent, session)?
+            .session(&key.agent, session)?
             .filter(|_| head.state != RunState::Done);
         let before = row.and_then(|row| history_before(row, &head));
         tables.put_session(
-            agent,
+            &key.agent,
             session,
             &SessionRow {
                 by: head.run_id.clone(),
@@ -159,10 +137,10 @@ pub(crate) fn write(
     Ok(head)
 }
 
-pub(crate) fn retry(tables: &mut dyn Tables, agent: &str, key: &str, now: Millis) -> Stored<()> {
-    let (run, head) = find(tables, agent, key)?;
+pub(super) fn retry(tables: &mut dyn Tables, key: &RunKey, now: Millis) -> Stored<()> {
+    let (run, head) = find(tables, key)?;
     if let Some(session) = &head.session {
-        let runs = tables.session_runs(agent, session, run)?;
+        let runs = tables.session_runs(&key.agent, session, run)?;
         let has_begun = |later: &Head| later.claims > 0 && later.behind.is_none();
         if let Some((_, later)) = runs
             .iter()

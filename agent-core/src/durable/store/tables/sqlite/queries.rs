@@ -7,9 +7,11 @@ use serde::de::DeserializeOwned;
 
 use super::failure;
 use crate::durable::status::RunState;
+use crate::durable::store::backend::Stored;
 use crate::durable::store::error::StoreErrorKind::Damaged;
 use crate::durable::store::head::Head;
-use crate::durable::store::tables::{Number, PageRow, SessionRow, Stored, Tables};
+use crate::durable::store::page::PageRow;
+use crate::durable::store::tables::{Number, SessionRow, Tables};
 use crate::vocabulary::approval::Millis;
 use crate::vocabulary::text::Name;
 

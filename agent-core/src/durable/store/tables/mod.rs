@@ -1,16 +1,24 @@
-//! What a back end keeps, as seen from inside one transaction. The rules are not its business.
+//! The back end for anything that has tables and transactions: [`rules`] says what each request does
+//! to them, and [`memory`] and [`sqlite`] only keep them.
 
+mod backend;
+mod memory;
+mod rules;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+pub(super) use backend::OnTables;
+pub(super) use memory::Memory;
 use serde::{Deserialize, Serialize};
+#[cfg(feature = "sqlite")]
+pub(super) use sqlite::Sqlite;
 
-use super::error::StoreError;
+use super::backend::{Call, Stored};
 use super::head::Head;
+use super::page::PageRow;
 use crate::durable::status::RunState;
 use crate::vocabulary::approval::Millis;
-use crate::vocabulary::error::StoredError;
-use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
-
-pub(crate) type Stored<T> = Result<T, StoreError>;
 
 /// A run's place in the order submitted.
 pub(crate) type Number = i64;
@@ -24,18 +32,7 @@ pub(crate) struct SessionRow {
     pub(crate) before: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct PageRow {
-    pub(crate) outbox: Name,
-    pub(crate) error: StoredError,
-    pub(crate) stored_at: Millis,
-    /// `None` once it is sent or given up.
-    pub(crate) due_at: Option<Millis>,
-    pub(crate) tries: u32,
-    pub(crate) is_sent: bool,
-    pub(crate) last_failure: Option<String>,
-}
-
+/// As seen from inside one transaction.
 pub(crate) trait Tables {
     fn head(&self, agent: &str, key: &str) -> Stored<Option<(Number, Head)>>;
     fn head_by_run_id(&self, run_id: &str) -> Stored<Option<(Number, Head)>>;
@@ -62,10 +59,6 @@ pub(crate) trait Tables {
     fn page(&self, outbox: &str, id: &str) -> Stored<Option<PageRow>>;
     fn put_page(&mut self, page: &PageRow) -> Stored<()>;
     fn due_pages(&self, outbox: &str, now: Millis, limit: usize) -> Stored<Vec<PageRow>>;
-    #[cfg_attr(
-        not(feature = "cli"),
-        allow(dead_code, reason = "only `agentctl` lists them")
-    )]
     fn unsent_pages(&self) -> Stored<Vec<PageRow>>;
     /// Removes the runs that had ended and the sent pages that were stored by then. Gives how many.
     fn prune(&mut self, by: Millis) -> Stored<usize>;
@@ -74,9 +67,9 @@ pub(crate) trait Tables {
 /// The work of one transaction. It says whether it succeeded, and what it wrote is undone if not.
 pub(crate) type Work = Box<dyn FnOnce(&mut dyn Tables, Millis) -> bool + Send>;
 
-pub(crate) trait Backend: Send + Sync {
+pub(crate) trait Database: Send + Sync {
     /// Ends once the work's writes are on disk. The work may be done even if this is dropped.
-    fn transact(&self, writes: bool, work: Work) -> BoxFuture<'_, Stored<()>>;
+    fn transact(&self, writes: bool, work: Work) -> Call<'_, ()>;
 
     fn describe(&self) -> String;
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::failure;
+use crate::durable::store::backend::Stored;
 use crate::durable::store::error::StoreErrorKind::{Unavailable, Unusable};
-use crate::durable::store::tables::Stored;
 
 /// "agnt"
 const APPLICATION_ID: i64 = 0x6167_6e74;

@@ -11,15 +11,15 @@ use std::time::SystemTime;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::error::{StoreError, StoreErrorKind};
-use super::tables::{Backend, Stored, Work};
+use super::{Database, Work};
+use crate::durable::store::backend::{Call, Stored};
+use crate::durable::store::{StoreError, StoreErrorKind};
 use crate::vocabulary::approval::millis;
-use crate::vocabulary::sync::BoxFuture;
 
 /// Bounds how long one commit keeps other processes waiting.
 const MAX_BATCH: usize = 512;
 
-pub(super) struct Sqlite {
+pub(crate) struct Sqlite {
     path: PathBuf,
     jobs: mpsc::Sender<Job>,
 }
@@ -31,7 +31,7 @@ struct Job {
 }
 
 impl Sqlite {
-    pub(super) fn open(path: &Path) -> Stored<Self> {
+    pub(crate) fn open(path: &Path) -> Stored<Self> {
         let named = |error: StoreError| {
             error
                 .kind()
@@ -50,8 +50,8 @@ impl Sqlite {
     }
 }
 
-impl Backend for Sqlite {
-    fn transact(&self, writes: bool, work: Work) -> BoxFuture<'_, Stored<()>> {
+impl Database for Sqlite {
+    fn transact(&self, writes: bool, work: Work) -> Call<'_, ()> {
         Box::pin(async move {
             let (done, outcome) = oneshot::channel();
             let _ = self.jobs.send(Job { writes, work, done });

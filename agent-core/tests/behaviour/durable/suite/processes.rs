@@ -1,4 +1,4 @@
-//! Real processes on one file. Each is this test binary, running `worker`.
+//! Real processes on one store. Each is this test binary, running `worker`.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use super::*;
+use crate::durable::{between_writes, shared_store};
 
 fn append(path: PathBuf, line: impl std::fmt::Display) {
     let mut file = std::fs::OpenOptions::new()
@@ -16,16 +17,14 @@ fn append(path: PathBuf, line: impl std::fmt::Display) {
     file.write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
-fn lines(folder: &Path, name: &str) -> Vec<String> {
+pub fn lines(folder: &Path, name: &str) -> Vec<String> {
     let text = std::fs::read_to_string(folder.join(name)).unwrap_or_default();
     text.lines().map(str::to_owned).collect()
 }
 
-/// Pays three times. The input is also the key, and may name a way to misbehave.
-fn desk(folder: &Path) -> Desk {
-    let store = Store::sqlite(folder.join("runs.db"))
-        .unwrap()
-        .lease(Duration::from_millis(1_500));
+/// Pays three times. The input is also the key, and may name a way to misbehave, or to ask.
+pub async fn desk(folder: &Path) -> Desk {
+    let store = shared_store(folder).await;
     let (folder, mut model) = (folder.to_owned(), ScriptedModel::new());
     for nth in 0..3 {
         model = model.reply_with(move |request| {
@@ -50,6 +49,10 @@ fn desk(folder: &Path) -> Desk {
             }
             tokio::time::sleep(Duration::from_millis(30)).await;
         }
+        hook tool_call |call| match call.arguments()["what"].as_str().unwrap() {
+            what if what.starts_with("ask") && what.ends_with(" 1") => Decision::ask("money"),
+            _ => Decision::proceed(),
+        };
         on_tool_error |failure| {
             append(folder.join("failures"), failure.kind());
             match failure.arguments()["what"].as_str().unwrap().starts_with("poison") {
@@ -77,6 +80,7 @@ fn desk(folder: &Path) -> Desk {
 async fn worker() {
     if let Some(folder) = std::env::var_os("DURABLE_FOLDER") {
         desk(Path::new(&folder))
+            .await
             .work()
             .concurrency(4)
             .until(CancellationToken::new())
@@ -85,12 +89,12 @@ async fn worker() {
     }
 }
 
-struct Process(Child);
+pub struct Process(pub Child);
 
 impl Process {
-    fn start(folder: &Path) -> Self {
+    pub fn start(folder: &Path) -> Self {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["--ignored", "--exact", "durable::processes::worker"]);
+        command.args(["--ignored", "--exact", "durable::suite::processes::worker"]);
         Self(
             command
                 .env("DURABLE_FOLDER", folder)
@@ -101,7 +105,7 @@ impl Process {
         )
     }
 
-    fn signal(&self, name: &str) {
+    pub fn signal(&self, name: &str) {
         let line = format!("kill -{name} {}", self.0.id());
         assert!(
             Command::new("sh")
@@ -120,9 +124,9 @@ impl Drop for Process {
     }
 }
 
-async fn submitted(keys: &[impl AsRef<str>]) -> (tempfile::TempDir, Desk) {
+pub async fn submitted(keys: &[impl AsRef<str>]) -> (tempfile::TempDir, Desk) {
     let folder = tempfile::tempdir().unwrap();
-    let desk = desk(folder.path());
+    let desk = desk(folder.path()).await;
     for key in keys {
         desk.submit(key.as_ref(), key.as_ref().to_owned())
             .await
@@ -143,8 +147,13 @@ async fn kill_at_random(runs: usize, kills: usize) {
         tokio::time::sleep(Duration::from_millis(20 + random % 150)).await;
         workers[(random >> 32) as usize % 4] = Process::start(folder);
     }
-    let mut failed = Vec::new();
-    for key in (0..runs).map(|key| key.to_string()) {
+    check_ledger(folder, &desk, (0..runs).map(|key| key.to_string())).await;
+}
+
+/// Waits for the runs to end. None paid twice, and each that was cut off was paged.
+pub async fn check_ledger(folder: &Path, desk: &Desk, keys: impl ExactSizeIterator<Item = String>) {
+    let (runs, mut failed) = (keys.len(), Vec::new());
+    for key in keys {
         match tokio::time::timeout(secs(120), desk.result(&key))
             .await
             .unwrap()
@@ -193,11 +202,7 @@ async fn p14_a_worker_that_is_thawed_after_its_lease_starts_no_further_call() {
     append(folder.join("mend"), "");
     let frozen = Process::start(folder);
     until(async || lines(folder, "ledger") == ["held 0"]).await;
-    // Stopped inside a write, it would keep the file's lock.
-    let lock = rusqlite::Connection::open(folder.join("runs.db")).unwrap();
-    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
-    frozen.signal("STOP");
-    drop(lock);
+    between_writes(folder, || frozen.signal("STOP"));
     assert_eq!(done(desk.resume("held").await), "done");
     append(folder.join("go"), "");
     frozen.signal("CONT");

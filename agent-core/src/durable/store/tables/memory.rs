@@ -6,14 +6,16 @@ use std::time::SystemTime;
 
 use tokio::time::Instant;
 
-use super::head::Head;
-use super::tables::{Backend, Number, PageRow, SessionRow, Stored, Tables, Work};
+use super::{Database, Number, SessionRow, Tables, Work};
 use crate::durable::status::RunState;
+use crate::durable::store::backend::{Call, Stored};
+use crate::durable::store::head::Head;
+use crate::durable::store::page::PageRow;
 use crate::vocabulary::approval::{Millis, millis};
-use crate::vocabulary::sync::{BoxFuture, unpoisoned};
+use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 
-pub(super) struct Memory {
+pub(crate) struct Memory {
     /// Its clock is tokio's, so that a test can pause it.
     made: (Instant, Millis),
     rows: Mutex<Rows>,
@@ -34,7 +36,7 @@ struct Run {
 }
 
 impl Memory {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
             made: (Instant::now(), millis(now)),
@@ -43,9 +45,9 @@ impl Memory {
     }
 }
 
-impl Backend for Memory {
+impl Database for Memory {
     /// Nothing needs undoing: the rules refuse before they write, and no write here can fail.
-    fn transact(&self, _: bool, work: Work) -> BoxFuture<'_, Stored<()>> {
+    fn transact(&self, _: bool, work: Work) -> Call<'_, ()> {
         Box::pin(async move {
             let now = self.made.1 + millis(self.made.0.elapsed());
             work(&mut *unpoisoned(self.rows.lock()), now);
