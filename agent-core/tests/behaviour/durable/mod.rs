@@ -33,7 +33,7 @@ mod suite;
 use std::path::Path;
 
 use agent_core::prelude::*;
-use agent_core::{Progress, RunState, Store, StoreErrorKind};
+use agent_core::{Progress, Store, StoreErrorKind};
 use suite::*;
 
 use crate::support::*;

@@ -249,6 +249,7 @@ fn live(seed: u64, faults: &BTreeMap<usize, Fate>) -> (Ending, usize) {
             if !faults.is_empty() && seed.is_multiple_of(3) {
                 let _ =
                     tokio::time::timeout(Duration::from_millis(seed % 2_500), start(&desk)).await;
+                sleep(60).await;
             }
             let result = tokio::time::timeout(secs(5_000), to_the_end(&desk, &store, &world)).await;
             let result = result.unwrap_or_else(|_| panic!("{case} hangs"));
