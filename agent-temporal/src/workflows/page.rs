@@ -1,0 +1,80 @@
+//! One workflow for each page. The process that stored it makes the first try, and says how that
+//! went. Further tries are the attempts of an activity on the outbox's queue.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use agent_core::__private::store::{Millis, PageRow};
+use temporalio_common::RetryPolicy;
+use temporalio_macros::{workflow, workflow_methods};
+use temporalio_sdk::workflows::select;
+use temporalio_sdk::{
+    ActivityOptions, ApplicationFailure, CancellableFuture, SyncWorkflowContext, WorkflowContext,
+    WorkflowContextView, WorkflowResult,
+};
+
+use super::{Activity, memo_change, timer, uncancelled, until};
+use crate::format::{HeldPage, Versioned, names};
+
+const SEND: Activity<PageRow> = Activity::named("send");
+
+/// The outbox ends a try sooner, and says how long to wait after one that failed.
+const LONGEST_TRY: Duration = Duration::from_secs(60);
+
+#[workflow]
+pub struct PageWorkflow {
+    held: HeldPage,
+    lease: Millis,
+    signals: u64,
+}
+
+#[workflow_methods]
+impl PageWorkflow {
+    #[init]
+    pub fn new(_ctx: &WorkflowContextView, held: Versioned<HeldPage>) -> Self {
+        Self {
+            lease: held.value.wait,
+            held: held.value,
+            signals: 0,
+        }
+    }
+
+    #[run(name = names::PAGE_WORKFLOW)]
+    pub async fn run(ctx: &mut WorkflowContext<Self>) -> WorkflowResult<()> {
+        let ctx = &*ctx;
+        loop {
+            let (held, signals) = ctx.state(|page| (page.held.clone(), page.signals));
+            if held.page.is_sent {
+                return Ok(());
+            }
+            let mut slept = pin!(ctx.timer(timer(held.wait)));
+            select! {
+                _ = pin!(until(ctx, |page| page.signals != signals)) => slept.cancel(),
+                _ = slept => return send(ctx, held.page).await,
+            }
+        }
+    }
+
+    #[signal(name = names::SIGNAL)]
+    pub fn tried(&mut self, ctx: &mut SyncWorkflowContext<Self>, held: HeldPage) {
+        let _ = ctx.upsert_memo(memo_change(held.page.clone()));
+        self.held = held;
+        self.signals += 1;
+    }
+}
+
+async fn send(ctx: &WorkflowContext<PageWorkflow>, mut page: PageRow) -> WorkflowResult<()> {
+    let options = ActivityOptions::with_start_to_close_timeout(LONGEST_TRY)
+        .task_queue(names::page_queue(ctx.task_queue(), &page.outbox))
+        .heartbeat_timeout(Duration::from_millis(ctx.state(|page| page.lease)))
+        .retry_policy(RetryPolicy::builder().maximum_interval(LONGEST_TRY).build())
+        .cancellation_token(uncancelled())
+        .build();
+    let Err(error) = ctx.execute_activity(SEND, page.clone(), options).await else {
+        return Ok(());
+    };
+    let why = format!("the page was given up: {error}");
+    (page.due_at, page.last_failure) = (None, Some(why.clone()));
+    ctx.upsert_memo(memo_change(page))?;
+    Err(ApplicationFailure::non_retryable(why).into())
+}

@@ -1,0 +1,102 @@
+//! The servers that the tests use, and Temporal's own command line as a second pair of eyes.
+
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use agent_core::{Store, Value};
+use agent_temporal::Options;
+
+use crate::durable::suite::processes::Process;
+use crate::durable::suite::until;
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: see scripts/temporal"))
+}
+
+/// A store that no other test shares.
+#[derive(Clone)]
+pub struct Queue {
+    pub address: String,
+    pub name: String,
+}
+
+impl Queue {
+    pub fn new() -> Self {
+        Self::of_folder(tempfile::tempdir().unwrap().path())
+    }
+
+    /// It is on the folder's own server, if that has one.
+    pub fn of_folder(folder: &Path) -> Self {
+        let address = std::fs::read_to_string(folder.join("address"));
+        let name = folder.file_name().unwrap().to_str().unwrap();
+        Self {
+            address: address.unwrap_or_else(|_| variable("TEMPORAL_ADDRESS")),
+            name: name.replace(".tmp", "test-"),
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        Options::new(&self.address).task_queue(&self.name)
+    }
+
+    pub async fn store(&self) -> Store {
+        agent_temporal::connect(self.options()).await.unwrap()
+    }
+
+    /// What `temporal workflow <verb>` prints, for the workflow `<queue>/<path>`.
+    pub fn workflow(&self, verb: &str, path: &str) -> String {
+        let output = Command::new(variable("TEMPORAL_CLI"))
+            .args(["workflow", verb, "--output", "json"])
+            .args(["--address", &self.address, "--workflow-id"])
+            .arg(format!("{}/{path}", self.name))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The events of the latest execution whose type ends so.
+    pub fn events(&self, path: &str, ending: &str) -> Vec<Value> {
+        let history: Value = self.workflow("show", path).parse().unwrap();
+        let events = history["events"].as_array().unwrap().iter();
+        events
+            .filter(|event| event["eventType"].as_str().unwrap().ends_with(ending))
+            .cloned()
+            .collect()
+    }
+}
+
+/// An address on loopback where nothing listens.
+pub fn free_address() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().to_string()
+}
+
+/// Starts the folder's own server, or starts it again on the same file. A drop is `kill -9`.
+pub async fn own_server(folder: &Path) -> Process {
+    if !folder.join("address").exists() {
+        std::fs::write(folder.join("address"), free_address()).unwrap();
+    }
+    let queue = Queue::of_folder(folder);
+    let (ip, port) = queue.address.split_once(':').unwrap();
+    let server = Command::new(variable("TEMPORAL_CLI"))
+        .args([
+            "server",
+            "start-dev",
+            "--headless",
+            "--ip",
+            ip,
+            "--port",
+            port,
+        ])
+        .arg("--db-filename")
+        .arg(folder.join("temporal.db"))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
+    let server = Process(server.unwrap());
+    until(async || TcpStream::connect(&queue.address).is_ok()).await;
+    until(async || agent_temporal::connect(queue.options()).await.is_ok()).await;
+    server
+}
