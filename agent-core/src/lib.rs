@@ -20,6 +20,8 @@
 //! # }
 //! ```
 //!
+//! **New here? Start with the [tutorial](guide::tutorial).** The [guide] is the whole manual.
+//!
 //! | To | Start at |
 //! |---|---|
 //! | declare an agent | [`agent!`], or [`Agent::builder`] without macros |
@@ -32,12 +34,14 @@
 //! | bring a model or a tool | [`Model`], [`Tool`], [`tools!`] |
 //! | test | [`ScriptedModel`], [`TestHost`] |
 //!
-//! An item that needs a cargo feature says so first. Only `openai` is on by default. The manual is
-//! in the repository, under `docs/`.
+//! An item that needs a cargo feature says so first. Only `openai` is on by default.
 
 mod agent;
 #[cfg(feature = "durable")]
 mod durable;
+// Its code is compiled by the crate `examples` and by `scripts/manual-check`.
+#[cfg(all(doc, not(doctest)))]
+pub mod guide;
 mod integrations;
 #[allow(missing_docs, reason = "only the macros themselves are for users")]
 mod macros;

@@ -6,6 +6,7 @@
 mod check;
 mod errors;
 mod expand;
+mod guide;
 #[cfg(test)]
 mod mangling;
 mod names;
@@ -34,6 +35,14 @@ pub fn listeners(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 #[proc_macro]
 pub fn tools(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     translate(BlockKind::Tools, input.into()).into()
+}
+
+/// A page of `agent_core::guide`.
+#[doc(hidden)]
+#[proc_macro]
+pub fn guide_page(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let page = syn::parse(input).and_then(|name| guide::page(&name));
+    page.unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 fn translate(kind: BlockKind, input: TokenStream) -> TokenStream {
