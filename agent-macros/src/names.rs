@@ -94,6 +94,30 @@ pub(crate) const SYNONYMS: &[(&str, &str)] = &[
     ("user_prompt_submit", "input"),
 ];
 
+/// Words that people try for what is written in another place, with where.
+const ELSEWHERE: &[(&[&str], &str)] = &[
+    (
+        &["durable", "store", "checkpointer"],
+        "call `.durable(&store, \"name\")` on the agent, after the block",
+    ),
+    (
+        &["approval", "requires_approval", "needs_approval", "ask"],
+        "to ask a person, write `hook tool_call(name) |_| Decision::ask(\"why\");`",
+    ),
+    (
+        &["on_approval", "on_approval_requested"],
+        "write `on_event(approval_requested) |event| …;`",
+    ),
+    (
+        &["price", "cost"],
+        "write `model model.priced(price);`, and `Budget::cost` for a cap",
+    ),
+    (
+        &["limiter", "rate_limit"],
+        "write `model model.limited(&limiter);`",
+    ),
+];
+
 pub(crate) fn clauses() -> impl Iterator<Item = &'static str> + Clone {
     SETTINGS.iter().chain(PARTS).chain(SLOTS).copied()
 }
@@ -141,20 +165,16 @@ fn spelt_like<'a>(
         .or_else(|| longer.next().filter(|_| longer.next().is_none()))
 }
 
-/// "did you mean `x`?", or else the whole list.
+/// "did you mean `x`?", or where the thing is written instead, or else the whole list.
 pub(crate) fn advice<'a>(word: &str, candidates: impl Iterator<Item = &'a str> + Clone) -> String {
-    match closest(word, candidates.clone()) {
-        Some(name) => format!("did you mean `{name}`?"),
-        None => {
-            format!(
-                "expected one of {}",
-                candidates
-                    .map(|name| format!("`{name}`"))
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
-        }
+    if let Some(name) = closest(word, candidates.clone()) {
+        return format!("did you mean `{name}`?");
     }
+    if let Some((_, place)) = ELSEWHERE.iter().find(|(words, _)| words.contains(&word)) {
+        return (*place).to_owned();
+    }
+    let names: Vec<_> = candidates.map(|name| format!("`{name}`")).collect();
+    format!("expected one of {}", names.join(", "))
 }
 
 pub(crate) fn upper_camel(snake: &str) -> String {
