@@ -1,107 +1,23 @@
-//! The calls to Temporal that a store makes. None waits for ever.
+//! The calls about workflows.
 
 use std::time::Duration;
 
 use agent_core::__private::store::{Stored, new_id};
-use agent_core::StoreError;
-use agent_core::StoreErrorKind::{Damaged, TooLarge, Unavailable, Unusable};
 use serde::Serialize;
-use temporalio_client::Connection;
 use temporalio_client::grpc::WorkflowService;
-use temporalio_client::tonic::{Code, Request, Response, Status};
+use temporalio_client::tonic::{Code, Request};
 use temporalio_common::protos::temporal::api::common::v1::{
     Memo, Payload, Payloads, WorkflowExecution, WorkflowType,
 };
 use temporalio_common::protos::temporal::api::enums::v1::{
-    HistoryEventFilterType, TaskQueueKind, UpdateWorkflowExecutionLifecycleStage,
-    WorkflowIdReusePolicy,
-};
-use temporalio_common::protos::temporal::api::failure::v1::{
-    ApplicationFailureInfo, Failure, failure::FailureInfo,
+    HistoryEventFilterType, UpdateWorkflowExecutionLifecycleStage, WorkflowIdReusePolicy,
 };
 use temporalio_common::protos::temporal::api::history::v1::HistoryEvent;
-use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::update::v1 as update;
 use temporalio_common::protos::temporal::api::workflow::v1::WorkflowExecutionInfo;
-use temporalio_common::protos::temporal::api::workflowservice::v1 as rpc;
 
-use crate::Options;
+use super::{CALL_TIMEOUT, Server, call, queue, rpc, within};
 use crate::format::{Versioned, names, to_json};
-
-pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// The server ends a long poll itself within a minute.
-const POLL_TIMEOUT: Duration = Duration::from_secs(70);
-
-#[derive(Clone)]
-pub(crate) struct Server {
-    connection: Connection,
-    pub(crate) options: Options,
-}
-
-/// Makes a call with these fields and the namespace, and gives `Result<Response, Status>`.
-macro_rules! call {
-    ($server:expr, $method:ident, $request:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
-        call!($server, $method, $request { $($field $(: $value)?),* }, CALL_TIMEOUT)
-    };
-    (
-        $server:expr, $method:ident,
-        $request:ident { $($field:ident $(: $value:expr)?),* $(,)? }, $time:expr
-    ) => {{
-        #[allow(clippy::needless_update, reason = "not every request has more fields")]
-        let mut request = Request::new(rpc::$request {
-            namespace: $server.options.namespace_name().to_owned(),
-            $($field $(: $value)?,)*
-            ..Default::default()
-        });
-        request.set_timeout($time);
-        within($time, $server.connection().$method(request)).await
-    }};
-}
-
-async fn within<T>(
-    time: Duration,
-    call: impl Future<Output = Result<Response<T>, Status>>,
-) -> Result<T, Status> {
-    let late = || Status::deadline_exceeded(format!("no answer within {} s", time.as_secs()));
-    let answered = tokio::time::timeout(time, call).await;
-    Ok(answered.map_err(|_| late())??.into_inner())
-}
-
-fn payload(value: &impl Serialize) -> Stored<Payload> {
-    Ok(Payload {
-        metadata: [("encoding".to_owned(), b"json/plain".to_vec())].into(),
-        data: to_json(value)?,
-        ..Payload::default()
-    })
-}
-
-fn payloads(value: &impl Serialize) -> Stored<Option<Payloads>> {
-    let payloads = vec![payload(value)?];
-    Ok(Some(Payloads { payloads }))
-}
-
-/// The JSON of the only one.
-pub(crate) fn json_in(payloads: &Option<Payloads>) -> &[u8] {
-    let first = payloads.as_ref().and_then(|all| all.payloads.first());
-    first.map_or(&[], |payload| &payload.data)
-}
-
-/// With no `execution`, the workflow's latest.
-fn workflow(id: &str, execution: Option<&str>) -> Option<WorkflowExecution> {
-    Some(WorkflowExecution {
-        workflow_id: id.to_owned(),
-        run_id: execution.unwrap_or_default().to_owned(),
-    })
-}
-
-fn queue(name: &str) -> Option<TaskQueue> {
-    Some(TaskQueue {
-        name: name.to_owned(),
-        kind: TaskQueueKind::Normal.into(),
-        ..TaskQueue::default()
-    })
-}
 
 /// A workflow to start.
 pub(crate) struct Starting<'a> {
@@ -122,66 +38,28 @@ pub(crate) enum Updated {
     Unanswered,
 }
 
+fn payload(value: &impl Serialize) -> Stored<Payload> {
+    Ok(Payload {
+        metadata: [("encoding".to_owned(), b"json/plain".to_vec())].into(),
+        data: to_json(value)?,
+        ..Payload::default()
+    })
+}
+
+fn payloads(value: &impl Serialize) -> Stored<Option<Payloads>> {
+    let payloads = vec![payload(value)?];
+    Ok(Some(Payloads { payloads }))
+}
+
+/// With no `execution`, the workflow's latest.
+fn workflow(id: &str, execution: Option<&str>) -> Option<WorkflowExecution> {
+    Some(WorkflowExecution {
+        workflow_id: id.to_owned(),
+        run_id: execution.unwrap_or_default().to_owned(),
+    })
+}
+
 impl Server {
-    pub(crate) async fn connect(options: Options) -> Stored<Self> {
-        let connecting = Connection::connect(options.connection()?);
-        let why = match tokio::time::timeout(CALL_TIMEOUT, connecting).await {
-            Ok(Ok(connection)) => {
-                return Self {
-                    connection,
-                    options,
-                }
-                .checked()
-                .await;
-            }
-            Ok(Err(error)) => options.scrubbed(&with_causes(&error)),
-            Err(_) => format!("no answer within {} s", CALL_TIMEOUT.as_secs()),
-        };
-        let address = options.shown_address();
-        Err(Unavailable.because(format_args!(
-            "no Temporal server at {address} took the connection: {why}"
-        )))
-    }
-
-    async fn checked(self) -> Stored<Self> {
-        let found = call!(self, describe_namespace, DescribeNamespaceRequest {});
-        if self.unless(Code::NotFound, found)?.is_none() {
-            let (address, name) = (self.options.shown_address(), self.options.namespace_name());
-            return Err(Unusable.because(format_args!(
-                "Temporal at {address} has no namespace {name:?}"
-            )));
-        }
-        Ok(self)
-    }
-
-    pub(crate) fn connection(&self) -> Connection {
-        self.connection.clone()
-    }
-
-    fn identity(&self) -> String {
-        self.connection.identity().to_owned()
-    }
-
-    fn failure(&self, status: Status) -> StoreError {
-        let why = self.options.scrubbed(status.message());
-        let kind = match status.code() {
-            Code::InvalidArgument if why.contains("exceeds") => TooLarge,
-            Code::InvalidArgument => Damaged,
-            _ => Unavailable,
-        };
-        let (address, code) = (self.options.shown_address(), status.code());
-        kind.because(format_args!("Temporal at {address}: {why} ({code:?})"))
-    }
-
-    /// `None` if it failed with this code.
-    fn unless<T>(&self, code: Code, called: Result<T, Status>) -> Stored<Option<T>> {
-        match called {
-            Ok(response) => Ok(Some(response)),
-            Err(status) if status.code() == code => Ok(None),
-            Err(status) => Err(self.failure(status)),
-        }
-    }
-
     /// Gives whether it was started by this call.
     pub(crate) async fn start(
         &self,
@@ -387,89 +265,4 @@ impl Server {
         );
         self.unless(Code::NotFound, deleted).map(drop)
     }
-
-    /// `None` if none came in about a minute.
-    pub(crate) async fn next_activity(
-        &self,
-        name: &str,
-    ) -> Stored<Option<rpc::PollActivityTaskQueueResponse>> {
-        let polled = call!(
-            self,
-            poll_activity_task_queue,
-            PollActivityTaskQueueRequest {
-                task_queue: queue(name),
-                identity: self.identity(),
-            },
-            POLL_TIMEOUT
-        );
-        let task = polled.map_err(|status| self.failure(status))?;
-        Ok(Some(task).filter(|task| !task.task_token.is_empty()))
-    }
-
-    /// Gives whether the workflow has asked to cancel it, or `None` if it is not running.
-    pub(crate) async fn heartbeat(&self, id: &str, activity: &str) -> Stored<Option<bool>> {
-        let recorded = call!(
-            self,
-            record_activity_task_heartbeat_by_id,
-            RecordActivityTaskHeartbeatByIdRequest {
-                workflow_id: id.to_owned(),
-                activity_id: activity.to_owned(),
-                identity: self.identity(),
-            }
-        );
-        let recorded = self.unless(Code::NotFound, recorded)?;
-        Ok(recorded.map(|response| response.cancel_requested))
-    }
-
-    pub(crate) async fn complete(&self, id: &str, activity: &str) -> Stored<()> {
-        let completed = call!(
-            self,
-            respond_activity_task_completed_by_id,
-            RespondActivityTaskCompletedByIdRequest {
-                workflow_id: id.to_owned(),
-                activity_id: activity.to_owned(),
-                identity: self.identity(),
-            }
-        );
-        self.unless(Code::NotFound, completed).map(drop)
-    }
-
-    /// With no `retry_after`, the activity is over.
-    pub(crate) async fn fail(
-        &self,
-        id: &str,
-        activity: &str,
-        message: String,
-        retry_after: Option<Duration>,
-    ) -> Stored<()> {
-        let info = ApplicationFailureInfo {
-            non_retryable: retry_after.is_none(),
-            next_retry_delay: retry_after.and_then(|time| time.try_into().ok()),
-            ..Default::default()
-        };
-        let failure = Failure {
-            message,
-            failure_info: Some(FailureInfo::ApplicationFailureInfo(info)),
-            ..Failure::default()
-        };
-        let failed = call!(
-            self,
-            respond_activity_task_failed_by_id,
-            RespondActivityTaskFailedByIdRequest {
-                workflow_id: id.to_owned(),
-                activity_id: activity.to_owned(),
-                failure: Some(failure),
-                identity: self.identity(),
-            }
-        );
-        self.unless(Code::NotFound, failed).map(drop)
-    }
-}
-
-/// A transport's error says only that it is one.
-fn with_causes(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    let mut words: Vec<String> = causes.map(ToString::to_string).collect();
-    words.dedup();
-    words.join(": ")
 }

@@ -1,0 +1,142 @@
+//! The calls to Temporal that a store makes. None waits for ever.
+
+mod activities;
+mod workflows;
+
+use std::time::Duration;
+
+use agent_core::__private::store::Stored;
+use agent_core::StoreError;
+use agent_core::StoreErrorKind::{Damaged, TooLarge, Unavailable, Unusable};
+use temporalio_client::Connection;
+use temporalio_client::grpc::WorkflowService;
+use temporalio_client::tonic::{Code, Request, Response, Status};
+use temporalio_common::protos::temporal::api::common::v1::Payloads;
+use temporalio_common::protos::temporal::api::enums::v1::TaskQueueKind;
+use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
+use temporalio_common::protos::temporal::api::workflowservice::v1 as rpc;
+pub(crate) use workflows::{Starting, Updated};
+
+use crate::Options;
+
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(crate) struct Server {
+    connection: Connection,
+    pub(crate) options: Options,
+}
+
+/// Makes a call with these fields and the namespace, and gives `Result<Response, Status>`.
+macro_rules! call {
+    ($server:expr, $method:ident, $request:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
+        call!($server, $method, $request { $($field $(: $value)?),* }, CALL_TIMEOUT)
+    };
+    (
+        $server:expr, $method:ident,
+        $request:ident { $($field:ident $(: $value:expr)?),* $(,)? }, $time:expr
+    ) => {{
+        #[allow(clippy::needless_update, reason = "not every request has more fields")]
+        let mut request = Request::new(rpc::$request {
+            namespace: $server.options.namespace_name().to_owned(),
+            $($field $(: $value)?,)*
+            ..Default::default()
+        });
+        request.set_timeout($time);
+        within($time, $server.connection().$method(request)).await
+    }};
+}
+
+use call;
+
+async fn within<T>(
+    time: Duration,
+    call: impl Future<Output = Result<Response<T>, Status>>,
+) -> Result<T, Status> {
+    let late = || Status::deadline_exceeded(format!("no answer within {} s", time.as_secs()));
+    let answered = tokio::time::timeout(time, call).await;
+    Ok(answered.map_err(|_| late())??.into_inner())
+}
+
+/// The JSON of the only one.
+pub(crate) fn json_in(payloads: &Option<Payloads>) -> &[u8] {
+    let first = payloads.as_ref().and_then(|all| all.payloads.first());
+    first.map_or(&[], |payload| &payload.data)
+}
+
+fn queue(name: &str) -> Option<TaskQueue> {
+    Some(TaskQueue {
+        name: name.to_owned(),
+        kind: TaskQueueKind::Normal.into(),
+        ..TaskQueue::default()
+    })
+}
+
+impl Server {
+    pub(crate) async fn connect(options: Options) -> Stored<Self> {
+        let connecting = Connection::connect(options.connection()?);
+        let why = match tokio::time::timeout(CALL_TIMEOUT, connecting).await {
+            Ok(Ok(connection)) => {
+                return Self {
+                    connection,
+                    options,
+                }
+                .checked()
+                .await;
+            }
+            Ok(Err(error)) => options.scrubbed(&with_causes(&error)),
+            Err(_) => format!("no answer within {} s", CALL_TIMEOUT.as_secs()),
+        };
+        let address = options.shown_address();
+        Err(Unavailable.because(format_args!(
+            "no Temporal server at {address} took the connection: {why}"
+        )))
+    }
+
+    async fn checked(self) -> Stored<Self> {
+        let found = call!(self, describe_namespace, DescribeNamespaceRequest {});
+        if self.unless(Code::NotFound, found)?.is_none() {
+            let (address, name) = (self.options.shown_address(), self.options.namespace_name());
+            return Err(Unusable.because(format_args!(
+                "Temporal at {address} has no namespace {name:?}"
+            )));
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn connection(&self) -> Connection {
+        self.connection.clone()
+    }
+
+    fn identity(&self) -> String {
+        self.connection.identity().to_owned()
+    }
+
+    fn failure(&self, status: Status) -> StoreError {
+        let why = self.options.scrubbed(status.message());
+        let kind = match status.code() {
+            Code::InvalidArgument if why.contains("exceeds") => TooLarge,
+            Code::InvalidArgument => Damaged,
+            _ => Unavailable,
+        };
+        let (address, code) = (self.options.shown_address(), status.code());
+        kind.because(format_args!("Temporal at {address}: {why} ({code:?})"))
+    }
+
+    /// `None` if it failed with this code.
+    fn unless<T>(&self, code: Code, called: Result<T, Status>) -> Stored<Option<T>> {
+        match called {
+            Ok(response) => Ok(Some(response)),
+            Err(status) if status.code() == code => Ok(None),
+            Err(status) => Err(self.failure(status)),
+        }
+    }
+}
+
+/// A transport's error says only that it is one.
+fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    let mut words: Vec<String> = causes.map(ToString::to_string).collect();
+    words.dedup();
+    words.join(": ")
+}
