@@ -109,6 +109,7 @@ compiled! {
     media: "docs/media.md",
     models: "docs/models.md",
     operating: "docs/operating.md",
+    promises: "docs/promises.md",
     providers: "docs/providers.md",
     sessions: "docs/sessions.md",
     shaping: "docs/shaping.md",

@@ -161,6 +161,19 @@ async fn a_refund_waits_for_a_yes_across_processes_and_is_paid_once() {
     assert!(!assert_prints(approval(), 0, &["Refunded 2599"]).contains("The bank pays"));
 }
 
+#[cfg(feature = "sqlite")]
+#[test]
+fn with_the_orders_down_it_pages_as_the_readme_shows() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_approval"));
+    let output = command.env("ORDERS", "down").current_dir(&folder).output();
+    let output = output.unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    let (page, rest) = printed.split_once(": ").unwrap();
+    assert!(page.starts_with("PAGE "), "{printed}");
+    assert!(include_str!("../../README.md").contains(rest), "{printed}");
+}
+
 #[test]
 fn chat_streams_and_remembers() {
     let printed = run(env!("CARGO_BIN_EXE_chat"), &[], "hello\nagain\n");

@@ -1,5 +1,5 @@
-//! A refund that waits for a person, with no process running meanwhile. Run it, answer with the
-//! command that it prints, and run it again.
+//! A refund that waits for a person, with no process running meanwhile. Run it, do what it prints,
+//! and run it again. With `ORDERS=down` the order cannot be looked up, and the run fails.
 //!
 //!     cargo run -p examples --features sqlite --bin approval [-- STORE]
 
@@ -10,8 +10,9 @@ use agent_core::{Progress, Store};
 use examples::{Arguments, exit_code, printable};
 
 fn scripted() -> AnyModel {
-    println!("Using a scripted model.");
-    let script = ScriptedModel::new().call("refund", json!({"order": 1042, "cents": 2599}));
+    let script = ScriptedModel::new()
+        .call("find_order", json!({"order": 1042}))
+        .call("refund", json!({"order": 1042, "cents": 2599}));
     let script = script.reply_with(|request| {
         let result = request.messages().last().map(Message::content);
         Ok(Reply::text(result.cloned().unwrap_or_default()))
@@ -30,6 +31,15 @@ async fn run() -> Result<(), BoxError> {
         "clerk": String -> String;
         model model;
 
+        /// Look up an order.
+        #[repeatable]
+        tool find_order(order: u64) -> Result<String, BoxError> {
+            match std::env::var("ORDERS").as_deref() {
+                Ok("down") => Err("the order database is down".into()),
+                _ => Ok(format!("Order {order} cost 2599 cents.")),
+            }
+        }
+
         /// Pay an amount back to the customer.
         tool refund(order: u64, cents: u64) -> String {
             println!("The bank pays {cents} cents.");
@@ -37,11 +47,17 @@ async fn run() -> Result<(), BoxError> {
         }
 
         hook tool_call(refund) |_| Decision::ask("refunds need a person");
+        on_error |error| println!("PAGE {}: {}", error.id(), printable(error));
     }
     .durable(&Store::sqlite(file)?, "clerk");
 
     let ticket = "Order 1042 arrived broken. Please refund my 25.99.".to_owned();
-    match clerk.run("ticket-88", ticket).await? {
+    let progress = clerk.run("ticket-88", ticket).await;
+    let retry = |error: AgentError| {
+        let stage = error.stage();
+        format!("{stage}; to go on: agentctl store {file} retry clerk ticket-88")
+    };
+    match progress.map_err(retry)? {
         Progress::Done(answer) => println!("{}", printable(answer)),
         Progress::Waiting(approvals) => {
             for approval in approvals {
@@ -54,7 +70,6 @@ async fn run() -> Result<(), BoxError> {
                     approval.id()
                 );
             }
-            println!("Answer, and run this again.");
         }
         other => println!("{other:?}"),
     }

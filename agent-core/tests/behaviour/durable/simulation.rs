@@ -243,7 +243,7 @@ fn live(seed: u64, faults: &BTreeMap<usize, Fate>) -> (Ending, usize) {
         let ended = paused_runtime().block_on(crashed.run_until_cancelled(async {
             sleep(life * 10_000).await;
             let desk = agent(seed, &world).durable(&faulty, "desk");
-            let mut events = desk.agent().events();
+            let mut events = desk.agent().events().capacity(1 << 16);
             let _attaching = attach_late(desk.agent(), &world);
             // P5: a caller that gives up loses nothing.
             if !faults.is_empty() && seed.is_multiple_of(3) {
