@@ -15,7 +15,7 @@ use temporalio_common::protos::temporal::api::common::v1::Payloads;
 use temporalio_common::protos::temporal::api::enums::v1::TaskQueueKind;
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::workflowservice::v1 as rpc;
-pub(crate) use workflows::{Starting, Updated};
+pub(crate) use workflows::{Starting, Updated, quoted};
 
 use crate::Options;
 

@@ -1,7 +1,5 @@
 //! The calls about workflows.
 
-use std::time::Duration;
-
 use agent_core::__private::store::{Stored, new_id};
 use serde::Serialize;
 use temporalio_client::grpc::WorkflowService;
@@ -14,6 +12,7 @@ use temporalio_common::protos::temporal::api::enums::v1::{
 };
 use temporalio_common::protos::temporal::api::history::v1::HistoryEvent;
 use temporalio_common::protos::temporal::api::update::v1 as update;
+use temporalio_common::protos::temporal::api::update::v1::outcome::Value as Outcome;
 use temporalio_common::protos::temporal::api::workflow::v1::WorkflowExecutionInfo;
 
 use super::{CALL_TIMEOUT, Server, call, queue, rpc, within};
@@ -31,8 +30,10 @@ pub(crate) struct Starting<'a> {
 pub(crate) enum Updated {
     Answered {
         execution: String,
-        outcome: update::outcome::Value,
+        reply: Payloads,
     },
+    /// With the failure's message.
+    Refused(String),
     /// The workflow has closed, or never was.
     NoWorkflow,
     Unanswered,
@@ -57,6 +58,11 @@ fn workflow(id: &str, execution: Option<&str>) -> Option<WorkflowExecution> {
         workflow_id: id.to_owned(),
         run_id: execution.unwrap_or_default().to_owned(),
     })
+}
+
+/// For the condition of a list.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
 impl Server {
@@ -109,13 +115,13 @@ impl Server {
         self.unless(Code::NotFound, described)
     }
 
-    /// An update is made once for each `update_id`, however often it is sent.
+    /// An execution makes an update once for each `update_id`, however often it is sent.
     pub(crate) async fn update(
         &self,
         id: &str,
+        execution: Option<&str>,
         update_id: &str,
         argument: &impl Serialize,
-        time: Duration,
     ) -> Stored<Updated> {
         let request = update::Request {
             meta: Some(update::Meta {
@@ -134,11 +140,10 @@ impl Server {
             self,
             update_workflow_execution,
             UpdateWorkflowExecutionRequest {
-                workflow_execution: workflow(id, None),
+                workflow_execution: workflow(id, execution),
                 wait_policy: Some(update::WaitPolicy { lifecycle_stage }),
                 request: Some(request),
-            },
-            time
+            }
         );
         let response = match updated {
             Ok(response) => response,
@@ -153,10 +158,11 @@ impl Server {
         let execution = response.update_ref.and_then(|of| of.workflow_execution);
         Ok(
             match (execution, response.outcome.and_then(|of| of.value)) {
-                (Some(execution), Some(outcome)) => Updated::Answered {
+                (Some(execution), Some(Outcome::Success(reply))) => Updated::Answered {
                     execution: execution.run_id,
-                    outcome,
+                    reply,
                 },
+                (_, Some(Outcome::Failure(failure))) => Updated::Refused(failure.message),
                 _ => Updated::Unanswered,
             },
         )
@@ -228,12 +234,8 @@ impl Server {
         condition: &str,
         mut each: impl FnMut(WorkflowExecutionInfo),
     ) -> Stored<()> {
-        let queue = self
-            .options
-            .task_queue
-            .replace('\\', "\\\\")
-            .replace('\'', "\\'");
-        let query = format!("WorkflowType = '{kind}' AND TaskQueue = '{queue}' {condition}");
+        let queue = quoted(&self.options.task_queue);
+        let query = format!("WorkflowType = '{kind}' AND TaskQueue = {queue} {condition}");
         let mut next_page_token = Vec::new();
         loop {
             let page = call!(

@@ -10,6 +10,7 @@ use agent_core::StoreErrorKind::{Conflict, Unavailable};
 use agent_core::{Name, RunState, StoreError};
 
 use super::Temporal;
+use super::runs::UPDATE_AGAIN;
 use crate::format::packed::{PLAIN_BYTES, Packed};
 use crate::format::{CARRYING, Entry, Lease, OUTPUT_IN_LOG, Reply, Request, from_json, names};
 use crate::server::json_in;
@@ -21,7 +22,7 @@ fn lost() -> StoreError {
 impl Temporal {
     /// The workflow withdraws the offer when the run is claimed, so it is never answered.
     pub(super) async fn next_offer(&self, agent: Name) -> Stored<Vec<Name>> {
-        self.run_workflows()?;
+        self.check_host()?;
         let queue = names::agent_queue(self.queue(), &agent);
         let offer = self.server.next_activity(&queue).await?;
         offer
@@ -42,7 +43,11 @@ impl Temporal {
         let (head, execution) = match self.ask(&run, &new_id(), &claim).await {
             Ok(Some((Reply::Claimed(head), execution))) => (*head, execution),
             Err(error) if error.kind() != Conflict => return Err(error),
-            _ => return Ok(None),
+            _ => {
+                // This machine's clock may be ahead of the server's, and call it due again at once.
+                tokio::time::sleep(UPDATE_AGAIN).await;
+                return Ok(None);
+            }
         };
         let claim = head.claims;
         let renewing = async {
@@ -65,9 +70,12 @@ impl Temporal {
     /// Reads the log, and carries it over if it is in an earlier execution, which Temporal keeps
     /// only for the namespace's retention.
     async fn load(&self, run: &RunKey, head: Head, execution: &str) -> Stored<Claimed> {
-        let mut log = self.read_log(run, execution).await?;
-        if let Some(earlier) = &log.earlier {
-            log.commits = self.read_log(run, earlier).await?.commits;
+        let log = self.read_log(run, execution).await?;
+        let commits = match &log.earlier {
+            Some(earlier) => self.earlier_commits(&head, earlier, execution).await?,
+            None => Ok(log.commits),
+        };
+        if let (Some(_), Ok(commits)) = (&log.earlier, &commits) {
             let write = Write {
                 run_id: head.run_id.clone(),
                 claim: head.claims,
@@ -75,7 +83,7 @@ impl Temporal {
                 ..Write::default()
             };
             let entry = Entry {
-                commits: log.commits.clone(),
+                commits: commits.clone(),
                 output: None,
             };
             self.append(run, write, entry).await?;
@@ -83,7 +91,7 @@ impl Temporal {
         Ok(Claimed {
             head,
             input: log.input,
-            commits: log.commits,
+            commits,
             history: None,
         })
     }

@@ -15,8 +15,10 @@ use super::Temporal;
 use super::pages::earlier_attempts;
 use super::runs::memo_of;
 use crate::format::names;
+use crate::server::{CALL_TIMEOUT, quoted};
 
 const READS_AT_ONCE: usize = 16;
+const LIST_AGAIN: Duration = Duration::from_millis(250);
 
 /// The server deletes a workflow only when it has finished closing it.
 const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
@@ -60,6 +62,41 @@ impl Temporal {
         let mut all: Vec<Listed> = by_id.into_values().collect();
         all.sort_by_key(|listed| listed.started);
         Ok(all)
+    }
+
+    /// Temporal cannot start an execution on condition that it follows a given one, so a `retry`
+    /// that was held up is found out afterwards.
+    pub(super) async fn has_failed_between(
+        &self,
+        id: &str,
+        earlier: &str,
+        later: &str,
+    ) -> Stored<bool> {
+        let (condition, began) = (format!("AND WorkflowId = {}", quoted(id)), Instant::now());
+        while began.elapsed() < CALL_TIMEOUT {
+            let mut all = Vec::new();
+            let listing = self.server.list(names::RUN_WORKFLOW, &condition, |info| {
+                let time = info.start_time.map(|time| (time.seconds, time.nanos));
+                all.push((
+                    time,
+                    info.status(),
+                    info.execution.unwrap_or_default().run_id,
+                ));
+            });
+            listing.await?;
+            all.sort();
+            let place = |wanted| all.iter().position(|(.., execution)| execution == wanted);
+            if let (Some(earlier), Some(later)) = (place(earlier), place(later)) {
+                let between = all.get(earlier + 1..later).unwrap_or_default();
+                return Ok(between
+                    .iter()
+                    .any(|(_, status, _)| *status != Status::ContinuedAsNew));
+            }
+            sleep(LIST_AGAIN).await;
+        }
+        Err(Unavailable.because(format_args!(
+            "Temporal does not list the executions of {id:?} yet"
+        )))
     }
 
     pub(super) async fn list_runs(
@@ -124,7 +161,7 @@ impl Temporal {
                         "Temporal has been asked to delete {id:?}, and has not yet"
                     )));
                 }
-                sleep(Duration::from_millis(250)).await;
+                sleep(LIST_AGAIN).await;
             }
         }
         Ok(doomed.len())

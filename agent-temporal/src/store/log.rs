@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use agent_core::__private::store::{RunKey, Stored};
+use agent_core::__private::store::{Head, RunKey, Stored};
+use agent_core::StoreError;
 use agent_core::StoreErrorKind::Damaged;
 use temporalio_common::protos::temporal::api::history::v1::HistoryEvent;
 use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
@@ -57,6 +58,28 @@ impl Temporal {
         Ok(log)
     }
 
+    /// The commits that `execution` goes on from. The inner error is for good.
+    pub(super) async fn earlier_commits(
+        &self,
+        head: &Head,
+        earlier: &str,
+        execution: &str,
+    ) -> Stored<Stored<Vec<String>>> {
+        let (run, id) = (head.run(), self.workflow_of(&head.run()));
+        if self.server.history(&id, Some(earlier), 1).await?.is_none() {
+            return Ok(Err(gone(&id)));
+        }
+        let log = self.read_log(&run, earlier).await?;
+        let why = if log.earlier.is_some() {
+            "its log was lost before it was retried"
+        } else if head.retries > 0 && self.has_failed_between(&id, earlier, execution).await? {
+            "a `retry` came after two others, so its tools would run again"
+        } else {
+            return Ok(Ok(log.commits));
+        };
+        Ok(Err(Damaged.because(why)))
+    }
+
     async fn events(
         &self,
         run: &RunKey,
@@ -65,13 +88,15 @@ impl Temporal {
     ) -> Stored<Vec<HistoryEvent>> {
         let id = self.workflow_of(run);
         let events = self.server.history(&id, execution, count).await?;
-        events.ok_or_else(|| {
-            Damaged.because(format_args!(
-                "Temporal no longer has the history of {id:?}: it was deleted, \
-                 or the namespace's retention has passed"
-            ))
-        })
+        events.ok_or_else(|| gone(&id))
     }
+}
+
+fn gone(id: &str) -> StoreError {
+    Damaged.because(format_args!(
+        "Temporal no longer has the history of {id:?}: it was deleted, \
+         or the namespace's retention has passed"
+    ))
 }
 
 fn start_in(events: &[HistoryEvent]) -> Stored<Start> {

@@ -61,6 +61,15 @@ impl Temporal {
             }
         }
     }
+
+    /// If no process runs the workflows, no run is offered, and a worker would see only calm.
+    fn check_host(&self) -> Stored<()> {
+        self.run_workflows()?;
+        let host = self.host.get().and_then(|host| host.as_ref().ok());
+        host.and_then(Host::failure).map_or(Ok(()), |why| {
+            Err(Unavailable.because(format_args!("Temporal's worker has stopped: {why}")))
+        })
+    }
 }
 
 fn now() -> Millis {

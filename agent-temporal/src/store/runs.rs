@@ -6,7 +6,6 @@ use agent_core::__private::store::{Change, Head, RunKey, Stored, check_same_inpu
 use agent_core::RunState;
 use agent_core::StoreErrorKind::{Conflict, Damaged, TooLarge, Unavailable, Unsupported};
 use temporalio_common::protos::temporal::api::enums::v1::WorkflowExecutionStatus;
-use temporalio_common::protos::temporal::api::update::v1::outcome::Value as Outcome;
 use temporalio_common::protos::temporal::api::workflow::v1::WorkflowExecutionInfo;
 use tokio::time::{Instant, sleep};
 
@@ -21,10 +20,14 @@ use crate::workflows::{MAX_INPUT_BYTES, head_too_large};
 
 /// A frozen process may sit on a workflow task for 10 s, and then on the next.
 const UPDATE_TIMEOUT: Duration = Duration::from_secs(40);
-const UPDATE_AGAIN: Duration = Duration::from_millis(50);
+pub(super) const UPDATE_AGAIN: Duration = Duration::from_millis(50);
 
 /// At 2 MiB a request would fail the workflow's task before its validator could refuse it.
 const MAX_REQUEST_BYTES: usize = 1_500_000;
+
+/// Ten updates may share a workflow task. Its answer repeats each of them, even those that it
+/// refuses, and past 4 MB Temporal terminates the workflow.
+const MAX_CHANGE_BYTES: usize = 150_000;
 
 /// A run's latest execution.
 pub(super) struct Found {
@@ -142,11 +145,19 @@ impl Temporal {
         {
             self.run_workflows()?;
         }
-        Ok((found.head, found.is_due))
+        // An approval may have expired while no process was there to run that task.
+        let is_due = found.is_due || found.head.is_due(now());
+        Ok((found.head, is_due))
     }
 
     pub(super) async fn change_run(&self, run: RunKey, change: Change) -> Stored<()> {
         let request = Request::Change(change.clone());
+        if to_json(&request)?.len() > MAX_CHANGE_BYTES {
+            return Err(TooLarge.because(format_args!(
+                "a message or an answer passes the limit on Temporal of {} kB",
+                MAX_CHANGE_BYTES / 1_000
+            )));
+        }
         if self.ask(&run, &new_id(), &request).await?.is_some() {
             return Ok(());
         }
@@ -170,20 +181,23 @@ impl Temporal {
             false => CALL_TIMEOUT,
         };
         let (id, began) = (self.workflow_of(run), Instant::now());
+        // Only one execution knows an update's id, so a change that may have been made is sent
+        // again to that one. A write is refused by any other, since its lease has ended there.
+        let mut pinned = None;
         while began.elapsed() < patience {
-            match self
+            if pinned.is_none() && matches!(request, Request::Change(_)) {
+                pinned = Some(self.find(run).await?.execution);
+            }
+            let updated = self
                 .server
-                .update(&id, update_id, request, CALL_TIMEOUT)
-                .await?
-            {
-                Updated::Answered {
-                    execution,
-                    outcome: Outcome::Success(reply),
-                } => return Ok(Some((from_json(json_in(&Some(reply)))?, execution))),
-                Updated::Answered {
-                    outcome: Outcome::Failure(failure),
-                    ..
-                } => match read_refusal(&failure.message) {
+                .update(&id, pinned.as_deref(), update_id, request);
+            let updated = updated.await?;
+            pinned = pinned.filter(|_| matches!(updated, Updated::Unanswered));
+            match updated {
+                Updated::Answered { execution, reply } => {
+                    return Ok(Some((from_json(json_in(&Some(reply)))?, execution)));
+                }
+                Updated::Refused(why) => match read_refusal(&why) {
                     error if error.kind() == Unavailable => {}
                     error => return Err(error),
                 },

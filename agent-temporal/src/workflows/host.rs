@@ -1,6 +1,8 @@
 //! The SDK's worker, which runs the workflows of all agents. It is not `Send`, so it has a thread
 //! of its own, where no tool can hold it up.
 
+use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, sync_channel};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use agent_core::BoxError;
@@ -24,6 +26,7 @@ const RESTART_AFTER: Duration = Duration::from_secs(1);
 /// It stops when this is dropped.
 pub(crate) struct Host {
     _stop: DropGuard,
+    failures: Mutex<Receiver<String>>,
 }
 
 impl Host {
@@ -34,23 +37,41 @@ impl Host {
         let stop = CancellationToken::new();
         let stopped = stop.clone();
         let dispatch = tracing::dispatcher::get_default(Clone::clone);
+        let (failed, failures) = sync_channel(1);
         let serving = move || {
-            let serving = keep_serving(&options, &lease_queue, &stopped);
+            let serving = keep_serving(&options, &lease_queue, &stopped, failed);
             runtime.block_on(serving.with_subscriber(dispatch));
         };
         let thread = std::thread::Builder::new().name("agent-temporal".to_owned());
         thread.spawn(serving)?;
         Ok(Self {
             _stop: stop.drop_guard(),
+            failures: Mutex::new(failures),
         })
+    }
+
+    /// Why it has stopped, if it has since the last call.
+    pub(crate) fn failure(&self) -> Option<String> {
+        let failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        match failures.try_recv() {
+            Ok(failure) => Some(failure),
+            Err(TryRecvError::Empty) => None,
+            Err(TryRecvError::Disconnected) => Some("it panicked".to_owned()),
+        }
     }
 }
 
-async fn keep_serving(options: &Options, lease_queue: &str, stopped: &CancellationToken) {
+async fn keep_serving(
+    options: &Options,
+    lease_queue: &str,
+    stopped: &CancellationToken,
+    failed: SyncSender<String>,
+) {
     while !stopped.is_cancelled() {
         if let Err(error) = serve(options, lease_queue, stopped).await {
             let error = options.scrubbed(&error.to_string());
             tracing::warn!("Temporal's worker has stopped, and starts again: {error}");
+            let _ = failed.try_send(error);
             tokio::time::sleep(RESTART_AFTER).await;
         }
     }

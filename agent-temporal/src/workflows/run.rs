@@ -38,6 +38,9 @@ type Context = WorkflowContext<RunWorkflow>;
 pub struct RunWorkflow {
     input: Packed<String>,
     state: RunState,
+    /// Several updates may share a workflow task, whose commands must fit in 4 MB. So the memo is
+    /// written once, after them all.
+    is_memo_stale: bool,
 }
 
 #[workflow_methods]
@@ -52,6 +55,7 @@ impl RunWorkflow {
         Self {
             input,
             state: RunState::new(head, earlier, since_epoch(ctx.start_time())),
+            is_memo_stale: false,
         }
     }
 
@@ -59,14 +63,18 @@ impl RunWorkflow {
     pub async fn run(ctx: &mut WorkflowContext<Self>) -> WorkflowResult<Value> {
         let ctx = &*ctx;
         let mut following = pin!(follow(ctx).fuse());
-        select! {
-            ended = following => return ended,
-            // As by `temporal workflow cancel`. A worker then ends the run, observed.
-            _ = ctx.cancelled() => change(ctx, |state| {
-                let _ = state.head.change(Change::Cancel, state.now);
-            })?,
+        let mut cancelled = pin!(ctx.cancelled().fuse());
+        loop {
+            // In this order, so that neither of the first two is lost when the execution closes.
+            select! {
+                // As by `temporal workflow cancel`. A worker then ends the run, observed.
+                _ = cancelled => change(ctx, |state| {
+                    let _ = state.head.change(Change::Cancel, state.now);
+                })?,
+                _ = until(ctx, |run| run.is_memo_stale) => change(ctx, |_| {})?,
+                ended = following => return ended,
+            }
         }
-        following.await
     }
 
     #[update_validator(request)]
@@ -86,22 +94,21 @@ impl RunWorkflow {
         request: Request,
     ) -> Result<Reply, Box<dyn std::error::Error + Send + Sync>> {
         self.state.now = self.state.now.max(since_epoch(ctx.workflow_time()));
+        self.is_memo_stale = true;
         let after = self.state.after(&request);
         let (state, reply) = after.map_err(|error| refusal(&error))?;
         self.state = state;
-        if let Some(published) = self.state.new_memo() {
-            ctx.upsert_memo(memo_change(published))?;
-        }
         Ok(reply)
     }
 }
 
 fn change(ctx: &Context, change: impl FnOnce(&mut RunState)) -> WorkflowResult<()> {
     let now = since_epoch(ctx.workflow_time());
-    let published = ctx.state_mut(|RunWorkflow { state, .. }| {
-        state.now = state.now.max(now);
-        change(state);
-        state.new_memo()
+    let published = ctx.state_mut(|run| {
+        run.is_memo_stale = false;
+        run.state.now = run.state.now.max(now);
+        change(&mut run.state);
+        run.state.new_memo()
     });
     if let Some(published) = published {
         ctx.upsert_memo(memo_change(published))?;
@@ -181,6 +188,10 @@ async fn wait(ctx: &Context, time: Millis, moved: impl Future) -> WorkflowResult
 fn continue_as_new(ctx: &Context) -> WorkflowResult<Value> {
     let (input, mut state) = ctx.state(|run| (run.input.clone(), run.state.clone()));
     state.lose_lease();
+    // An approval may take longer than Temporal keeps this execution.
+    if state.head.state == agent_core::RunState::Waiting {
+        state.head.enter(agent_core::RunState::Ready, state.now);
+    }
     let mut values = MemoValues::new();
     values.insert(names::MEMO, memo(state.memo()));
     let mut options = ContinueAsNewOptions::default();

@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use agent_core::prelude::*;
 use agent_core::{Store, StoreErrorKind};
+use futures_util::future::join_all;
 
 use crate::durable::suite::*;
 use crate::server::Queue;
@@ -108,12 +109,35 @@ async fn a_message_past_the_limit_is_refused_and_the_run_goes_on() {
     let store = Queue::new().store().await;
     let desk = asking(&Log::default()).durable(&store, "desk");
     let approval = asked(start(&desk).await);
-    for bytes in [900_000, 3_000_000, 6_000_000] {
+    for bytes in [160_000, 6_000_000] {
         let refused = desk.send("key", noise(bytes)).await.unwrap_err();
         assert_eq!(refused.kind(), StoreErrorKind::TooLarge, "{refused}");
     }
     store.approve(approval.id(), "ada").await.unwrap();
     assert_eq!(done(start(&desk).await), "go|paid");
+}
+
+#[tokio::test]
+async fn large_messages_that_come_at_once_are_each_kept_or_refused() {
+    let store = Queue::new().store().await;
+    let desk = asking(&Log::default()).durable(&store, "desk");
+    let approval = asked(start(&desk).await);
+    let sizes = [[140_000; 8], [1_400_000; 8], [1; 8]];
+    for (bytes, kept) in sizes.into_iter().zip([5, 0, 8]) {
+        let sent = join_all(bytes.map(|bytes| desk.send("key", "x".repeat(bytes)))).await;
+        let refused: Vec<_> = sent.into_iter().filter_map(Result::err).collect();
+        assert_eq!(refused.len(), 8 - kept, "{refused:?}");
+        assert!(
+            refused
+                .iter()
+                .all(|error| error.kind() == StoreErrorKind::TooLarge)
+        );
+    }
+    store.approve(approval.id(), "ada").await.unwrap();
+    assert_eq!(
+        done(start(&desk).await).matches('x').count(),
+        5 * 140_000 + 8
+    );
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 
 mod connecting;
 mod durable;
+mod executions;
 #[cfg(unix)]
 mod figures;
 mod limits;

@@ -6,6 +6,12 @@ use std::process::{Command, Stdio};
 
 use agent_core::{Store, Value};
 use agent_temporal::Options;
+use temporalio_client::grpc::WorkflowService;
+use temporalio_client::tonic::Request;
+use temporalio_client::{Connection, ConnectionOptions, Url};
+use temporalio_common::protos::temporal::api::common::v1::WorkflowExecution;
+use temporalio_common::protos::temporal::api::history::v1::History;
+use temporalio_common::protos::temporal::api::workflowservice::v1 as rpc;
 
 use crate::durable::suite::processes::Process;
 use crate::durable::suite::until;
@@ -44,10 +50,34 @@ impl Queue {
         agent_temporal::connect(self.options()).await.unwrap()
     }
 
+    pub async fn connection(&self) -> Connection {
+        let address = Url::parse(&format!("http://{}", self.address)).unwrap();
+        let connecting = Connection::connect(ConnectionOptions::new(address).build());
+        connecting.await.unwrap()
+    }
+
+    /// Of the latest execution.
+    pub async fn history(&self, path: &str) -> History {
+        let request = Request::new(rpc::GetWorkflowExecutionHistoryRequest {
+            namespace: "default".to_owned(),
+            execution: Some(WorkflowExecution {
+                workflow_id: format!("{}/{path}", self.name),
+                run_id: String::new(),
+            }),
+            maximum_page_size: 1_000,
+            ..Default::default()
+        });
+        let mut connection = self.connection().await;
+        let page = connection.get_workflow_execution_history(request).await;
+        page.unwrap().into_inner().history.unwrap()
+    }
+
     /// What `temporal workflow <verb>` prints, for the workflow `<queue>/<path>`.
     pub fn workflow(&self, verb: &str, path: &str) -> String {
         let output = Command::new(variable("TEMPORAL_CLI"))
-            .args(["workflow", verb, "--output", "json"])
+            .arg("workflow")
+            .args(verb.split(' '))
+            .args(["--output", "json"])
             .args(["--address", &self.address, "--workflow-id"])
             .arg(format!("{}/{path}", self.name))
             .output()

@@ -4,13 +4,8 @@
 use agent_core::prelude::*;
 use agent_temporal::__private::replay;
 use prost::Message;
-use temporalio_client::grpc::WorkflowService;
-use temporalio_client::tonic::Request;
-use temporalio_client::{Connection, ConnectionOptions, Url};
-use temporalio_common::protos::temporal::api::common::v1::WorkflowExecution;
 use temporalio_common::protos::temporal::api::history::v1::History;
 use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
-use temporalio_common::protos::temporal::api::workflowservice::v1 as rpc;
 
 use crate::durable::suite::*;
 use crate::server::Queue;
@@ -42,23 +37,6 @@ async fn a_history_that_other_code_made_does_not() {
     assert_has(replay(history).await.unwrap_err(), "other");
 }
 
-async fn history(queue: &Queue, path: &str) -> History {
-    let address = Url::parse(&format!("http://{}", queue.address)).unwrap();
-    let connecting = Connection::connect(ConnectionOptions::new(address).build());
-    let request = Request::new(rpc::GetWorkflowExecutionHistoryRequest {
-        namespace: "default".to_owned(),
-        execution: Some(WorkflowExecution {
-            workflow_id: format!("{}/{path}", queue.name),
-            run_id: String::new(),
-        }),
-        maximum_page_size: 1_000,
-        ..Default::default()
-    });
-    let mut connection = connecting.await.unwrap();
-    let page = connection.get_workflow_execution_history(request).await;
-    page.unwrap().into_inner().history.unwrap()
-}
-
 /// They have a lost lease, approvals, an expiry, a message, a failure and a page that is retried.
 #[tokio::test]
 #[ignore = "records the samples of a new format version, in the folder SAMPLES_TO"]
@@ -67,7 +45,7 @@ async fn record() {
     let store = queue.store().await;
     let keep = async |name: &str, path: &str| {
         let file = format!("{}/{name}.pb", std::env::var("SAMPLES_TO").unwrap());
-        std::fs::write(file, history(&queue, path).await.encode_to_vec()).unwrap();
+        std::fs::write(file, queue.history(path).await.encode_to_vec()).unwrap();
     };
     let agent = || {
         agent! {

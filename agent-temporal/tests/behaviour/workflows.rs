@@ -55,6 +55,30 @@ async fn a_workflow_that_is_terminated_is_an_observed_error_for_whoever_waits() 
 }
 
 #[tokio::test]
+async fn an_approval_that_expired_with_no_process_up_is_denied_by_the_next() {
+    let (queue, log) = (Queue::new(), Log::default());
+    let agent = payer(&log);
+    agent.attach(listeners! { hook tool_call |_| Decision::ask_within("money", secs(3)) });
+    for answers_late in [false, true] {
+        let key = answers_late.to_string();
+        let first = agent.durable(&queue.store().await, "desk");
+        let approval = asked(first.run(&key, "go".to_owned()).await);
+        drop(first);
+        sleep(4).await;
+        let store = queue.store().await;
+        if answers_late {
+            assert_has(
+                store.approve(approval.id(), "ada").await.unwrap_err(),
+                "expired",
+            );
+        }
+        let ended = agent.durable(&store, "desk").resume(&key).await;
+        assert_has(done(ended), "nobody approved it in time");
+    }
+    assert_eq!(log.lines(), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_stored_session_is_refused_by_name() {
     let desk = payer(&Log::default())
         .durable(&Queue::new().store().await, "desk")

@@ -29,7 +29,8 @@ pub struct RunKey {
 pub struct Claimed {
     pub head: Head,
     pub input: String,
-    pub commits: Vec<String>,
+    /// An error means that they are lost for good, and it ends the run.
+    pub commits: Stored<Vec<String>>,
     /// The session's, as the run found it.
     pub history: Option<String>,
 }

@@ -109,8 +109,10 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             Err(why) => Err(why),
         };
         let stop = match stop {
-            // No later stretch could store it either.
-            Err(Why::Store(error)) if error.kind() == StoreErrorKind::TooLarge => {
+            // No later stretch could store or read it either.
+            Err(Why::Store(error))
+                if error.kind() == StoreErrorKind::TooLarge || claimed.commits.is_err() =>
+            {
                 let error = self.final_error(&claimed.head, Stage::StoreFailed, error);
                 let ended = self.give_up(&claimed.head, &lease, error, setup.take());
                 ended.await.map_err(Why::Store)
@@ -216,7 +218,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
 
 fn read_log(Claimed { head, commits, .. }: &Claimed) -> Result<Arc<Log>, Why> {
     let mut records = HashMap::new();
-    for commit in commits {
+    for commit in commits.as_ref().map_err(|lost| Why::Store(lost.clone()))? {
         let commit: Vec<(String, Record)> =
             from_json(commit).map_err(|why| Why::misfit(format!("a record is damaged: {why}")))?;
         records.extend(commit);

@@ -94,7 +94,7 @@ pub(super) fn claim(
     Ok(Some(Claimed {
         head,
         input,
-        commits,
+        commits: Ok(commits),
         history,
     }))
 }
