@@ -1,8 +1,8 @@
 //! The HTTP client that model providers and pagers share.
 
 #[cfg_attr(
-    not(any(feature = "__provider", feature = "hook-file")),
-    allow(dead_code, reason = "MCP needs only `root_cause`")
+    not(any(feature = "__wire", feature = "hook-file")),
+    allow(dead_code, reason = "MCP and genai need only some of it")
 )]
 pub(crate) mod response;
 pub(crate) mod secrets;
