@@ -74,9 +74,10 @@ impl<In, Out> Agent<In, Out> {
     }
 
     /// Waits for every listener that has begun, whether its run is live, dropped or cancelled, and
-    /// then for up to 30 s for the pages that are being tried again. Call it before shutdown.
+    /// then for up to 30 s for the pages that are being tried again, and for the tools of durable
+    /// runs whose caller or worker was dropped. Call it before shutdown.
     ///
-    /// It does not wait for runs, nor for the listeners of runs that start later. Dropping the
+    /// It does not wait for other runs, nor for the listeners of runs that start later. Dropping the
     /// future leaves the listeners running. In one of this agent's own listeners it returns at
     /// once.
     pub async fn drain(&self) {

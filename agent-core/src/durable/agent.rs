@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
+use super::leave::LeaveOnDrop;
 use super::setup::{IntoSetup, Setup};
 use super::status::{RunState, Status};
 use super::store::backend::RunKey;
@@ -193,6 +194,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     ///
     /// For a run that has ended it gives the stored answer or error, and calls no listener. If it
     /// is dropped, tools that have started finish and are recorded, and the run is handed back.
+    /// [`Agent::drain`] waits for that.
     pub async fn resume(&self, key: &str) -> Result<Progress<Out>, AgentError> {
         loop {
             let changed = self.store.next_change();
@@ -221,8 +223,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
 
     /// Gives the run's result, if it ended here.
     async fn work_on(&self, head: Head) -> Result<Option<Result<Out, AgentError>>, AgentError> {
-        let (durable, leave, key) = (self.clone(), CancellationToken::new(), head.key.clone());
-        let _leave_on_drop = leave.clone().drop_guard();
+        let owner = LeaveOnDrop::new(CancellationToken::new(), &self.agent.config.drain);
+        let (durable, leave, key) = (self.clone(), owner.leave.clone(), head.key.clone());
         let stretch = async move {
             match durable.stretch(&head, &leave, None).await {
                 Ok(ended) => Ok(ended),

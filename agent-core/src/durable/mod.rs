@@ -4,6 +4,7 @@
 //! from a [`store`], drives the ordinary loop over its log, and gives the run back.
 
 mod agent;
+mod leave;
 mod outbox;
 mod setup;
 mod status;

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::instrument::WithSubscriber;
 
 use super::agent::{Durable, Storable};
+use super::leave::{Leave, LeaveOnDrop};
 use super::store::StoreError;
 use super::store::backend::Stored;
 use super::trouble::{Trouble, Why};
@@ -61,11 +62,11 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
     /// If the store fails while the runs are handed back. Others then take them when their leases
     /// end.
     pub async fn until(self, shutdown: CancellationToken) -> Result<(), StoreError> {
-        let leave = shutdown.child_token();
-        let _leave_on_drop = leave.clone().drop_guard();
+        let drain = self.durable.agent.config.drain.clone();
+        let owner = LeaveOnDrop::new(shutdown.child_token(), &drain);
         let mut shift = Shift {
             worker: self,
-            leave,
+            leave: owner.leave.clone(),
             running: Detached(JoinSet::new()),
             passed: HashMap::new(),
             outage: None,
@@ -118,7 +119,7 @@ impl Drop for Detached {
 
 struct Shift<In, Out> {
     worker: Worker<In, Out>,
-    leave: CancellationToken,
+    leave: Leave,
     running: Detached,
     passed: HashMap<Name, Passed>,
     /// It has been paged. With when the store last failed.

@@ -16,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::agent::{Durable, Storable, from_json, to_json};
+use super::leave::Leave;
 use super::setup::Setup;
 use super::store::backend::Claimed;
 use super::store::head::{Head, Then};
@@ -49,10 +50,10 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     pub(super) async fn stretch(
         &self,
         seen: &Head,
-        leave: &CancellationToken,
+        leave: &Leave,
         grace: Option<Duration>,
     ) -> Result<Ended<Out>, Box<Trouble>> {
-        let company = &self.store.company;
+        let (company, leave) = (&self.store.company, &leave.token);
         let goes_alone = seen.deaths_so_far() >= DEATHS_TO_GO_ALONE;
         let place = async {
             match goes_alone {

@@ -64,6 +64,13 @@ impl Drain {
             .clone()
     }
 
+    /// While it lives, drains wait for it as for a page that is being tried again.
+    #[cfg(feature = "durable")]
+    pub(crate) fn hold(&self) -> impl Send + Sync + use<> {
+        let cohort = self.cohort();
+        (cohort.background.token(), cohort)
+    }
+
     /// Gives the number of things that are left in the background.
     pub(crate) async fn wait(&self) -> usize {
         let Some(cohorts) = self.retire_current() else {

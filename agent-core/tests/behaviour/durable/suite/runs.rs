@@ -14,6 +14,7 @@ on_every_store! {
     budgets_add_up_over_the_stretches,
     media_and_a_compacted_history_come_back_after_a_wait,
     a_dropped_caller_lets_the_tool_finish_and_hands_the_run_back,
+    a_drain_waits_for_the_tool_of_a_dropped_caller_or_worker,
     a_worker_takes_new_and_answered_runs,
     a_pruned_key_can_run_again,
     validators_and_hand_offs_do_not_run_again,
@@ -213,6 +214,28 @@ async fn a_dropped_caller_lets_the_tool_finish_and_hands_the_run_back(store: Sto
     until(async || desk.status("key").await.unwrap().state == RunState::Ready).await;
     assert_eq!(done(start(&desk).await), "go|1");
     assert_eq!((log.lines().len(), pages.lines().len()), (1, 0));
+}
+
+async fn a_drain_waits_for_the_tool_of_a_dropped_caller_or_worker(store: Store) {
+    let log = Log::default();
+    let desk = agent! {
+        "desk": String -> String;
+        model then_recite(script().call("pay", json!({})));
+        clone log;
+        /// Pay.
+        tool pay() { log.add("paying"); sleep(1).await }
+    }
+    .durable(&store, "desk");
+    for (paid, key) in ["caller", "worker"].into_iter().enumerate() {
+        desk.submit(key, "go".to_owned()).await.unwrap();
+        tokio::select! {
+            ended = desk.resume(key), if key == "caller" => panic!("{ended:?}"),
+            ended = desk.work().until(CancellationToken::new()), if key == "worker" => panic!("{ended:?}"),
+            () = until(async || log.lines().len() > paid) => {}
+        }
+        desk.agent().drain().await;
+        assert_eq!(desk.status(key).await.unwrap().state, RunState::Ready);
+    }
 }
 
 async fn a_worker_takes_new_and_answered_runs(store: Store) {

@@ -1,0 +1,37 @@
+//! What becomes of stretches when their caller or worker is dropped.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::run::delivery::Drain;
+
+/// Tells stretches to finish their tools and hand their runs back. Each holds a clone.
+#[derive(Clone)]
+pub(super) struct Leave {
+    pub(super) token: CancellationToken,
+    /// Makes `drain` wait, from when the owner has gone until the last stretch has.
+    hold: Arc<OnceLock<Box<dyn Send + Sync>>>,
+}
+
+pub(super) struct LeaveOnDrop<'a> {
+    pub(super) leave: Leave,
+    drain: &'a Drain,
+}
+
+impl<'a> LeaveOnDrop<'a> {
+    pub(super) fn new(token: CancellationToken, drain: &'a Drain) -> Self {
+        let hold = Arc::default();
+        Self {
+            leave: Leave { token, hold },
+            drain,
+        }
+    }
+}
+
+impl Drop for LeaveOnDrop<'_> {
+    fn drop(&mut self) {
+        self.leave.hold.get_or_init(|| Box::new(self.drain.hold()));
+        self.leave.token.cancel();
+    }
+}
