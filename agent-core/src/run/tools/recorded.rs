@@ -171,7 +171,9 @@ impl<'a> Call<'a> {
         if scope.get(path).is_some() && !spec.is_repeatable && !is_over {
             self.restore_arguments(scope);
             self.record(ABANDONED, true);
-            let reason = "the process ended during the call, so its outcome is unknown".to_owned();
+            let reason = "the call began and never returned, so its outcome is unknown; \
+                          only an `on_tool_error` handler can settle it"
+                .to_owned();
             let error = ToolError::invalid_call(ToolFailureKind::Interrupted, reason);
             return Ok(Some(Attempted::Failed(self.attempt.failure(error))));
         }

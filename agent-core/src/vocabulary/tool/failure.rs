@@ -29,7 +29,7 @@ name_table! {
         TimedOut = "timed_out",
         /// The tool reported an error that is meant for the model.
         Reported = "reported",
-        /// The process ended during the call, so its outcome is unknown.
+        /// In a durable run, the call began and never returned, so its outcome is unknown.
         Interrupted = "interrupted",
     }
 }
