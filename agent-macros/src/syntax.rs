@@ -138,6 +138,8 @@ pub(crate) struct Reference {
 
 pub(crate) struct Closure {
     pub(crate) is_async: bool,
+    /// A validator's second parameter.
+    pub(crate) takes_run: bool,
     /// A closure that moves its captures, or an expression that gives a function.
     pub(crate) tokens: TokenStream,
     /// Up to the end of the parameters, if they are plain and a body follows with no `->`.

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::builder::AgentBuilder;
 use super::skill::ModelSkill;
-use crate::run::prompt::{Prompt, PromptContext};
+use crate::run::callback::RunContext;
+use crate::run::prompt::Prompt;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
 
@@ -14,7 +15,7 @@ macro_rules! prompt_methods {
         /// so does the run, with `hook_failed`.
         pub fn prompt_fn<T: Into<Content>>(
             mut self,
-            make: impl Fn(&PromptContext) -> Result<T, BoxError> + Send + Sync + 'static,
+            make: impl Fn(&RunContext) -> Result<T, BoxError> + Send + Sync + 'static,
         ) -> Self {
             self.prompt = Prompt::from_fn(make);
             self
@@ -23,7 +24,7 @@ macro_rules! prompt_methods {
         /// [`prompt_fn`](Self::prompt_fn) for an async closure.
         pub fn prompt_async<T, Fut>(
             mut self,
-            make: impl Fn(PromptContext) -> Fut + Send + Sync + 'static,
+            make: impl Fn(RunContext) -> Fut + Send + Sync + 'static,
         ) -> Self
         where
             T: Into<Content>,

@@ -138,7 +138,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         self,
         route: impl Fn(&In) -> Result<N, BoxError> + Send + Sync + 'static,
     ) -> Self {
-        self.router(route, |route, input| {
+        self.router(route, |route, input, _| {
             Box::pin(std::future::ready(route(input).map(Into::into)))
         })
     }
@@ -150,7 +150,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         N: Into<Name>,
         Fut: Future<Output = Result<N, BoxError>> + Send,
     {
-        self.router(route, |route, input| {
+        self.router(route, |route, input, _| {
             let input = input.clone();
             Box::pin(async { route(input).await.map(Into::into) })
         })

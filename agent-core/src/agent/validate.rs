@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::builder::AgentBuilder;
-use crate::run::callback::{Callback, DEFAULT_TIMEOUT, Start};
+use crate::run::callback::{Callback, DEFAULT_TIMEOUT, RunContext, Start};
 use crate::vocabulary::check::Check;
 use crate::vocabulary::error::BoxError;
 
@@ -17,9 +17,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         self,
         check: impl Fn(&Out) -> Result<Check, BoxError> + Send + Sync + 'static,
     ) -> Self {
-        self.validator(check, |check, output| {
-            Box::pin(std::future::ready(check(output)))
-        })
+        self.validate_with_run(move |output, _| check(output))
     }
 
     /// [`validate`](Self::validate) for an async closure, which gets a clone of the output.
@@ -28,9 +26,31 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         Out: Clone,
         Fut: Future<Output = Result<Check, BoxError>> + Send,
     {
-        self.validator(check, |check, output| {
+        self.validate_with_run_async(move |output, _| check(output))
+    }
+
+    /// [`validate`](Self::validate) for a check that needs the run's context.
+    pub fn validate_with_run(
+        self,
+        check: impl Fn(&Out, &RunContext) -> Result<Check, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.validator(check, |check, output, run| {
+            Box::pin(std::future::ready(check(output, run)))
+        })
+    }
+
+    /// [`validate_with_run`](Self::validate_with_run) for an async closure, which gets clones.
+    pub fn validate_with_run_async<Fut>(
+        self,
+        check: impl Fn(Out, RunContext) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Out: Clone,
+        Fut: Future<Output = Result<Check, BoxError>> + Send,
+    {
+        self.validator(check, |check, output, run| {
             let output = output.clone();
-            Box::pin(async { check(output).await })
+            Box::pin(async { check(output, run.clone()).await })
         })
     }
 

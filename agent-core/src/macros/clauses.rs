@@ -37,7 +37,8 @@ pub struct knowledge;
 /// `route |input| "name";` picks the skill for an input.
 pub struct route;
 /// `validate |output| Check::pass();` checks each answer that parses. The reason of a `Check::fail`
-/// goes back to the model, which tries again.
+/// goes back to the model, which tries again. With `|output, run|` it can
+/// read the run's context.
 pub struct validate;
 /// `on_error |e| …;` sees each error once, before the caller gets it. `on_error(stage | stage)`
 /// filters.

@@ -4,7 +4,8 @@ use super::closures::{Outcome, Shareable, accept_only_itself, expected};
 use super::probe::Expected;
 use crate::agent::builder::AgentBuilder;
 use crate::agent::skill::ModelSkill;
-use crate::run::prompt::{Prompt, PromptContext};
+use crate::run::callback::RunContext;
+use crate::run::prompt::Prompt;
 use crate::vocabulary::check::Check;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::sync::BoxFuture;
@@ -49,7 +50,7 @@ impl HasPrompt for ModelSkill {
 pub struct PromptClause<Owner>(pub Owner);
 
 type StartPrompt<F> =
-    for<'a> fn(&'a F, Expected<String>, &'a PromptContext) -> BoxFuture<'a, Outcome<Content>>;
+    for<'a> fn(&'a F, Expected<String>, &'a RunContext) -> BoxFuture<'a, Outcome<Content>>;
 
 impl<Owner: HasPrompt> PromptClause<Owner> {
     pub fn bind<F, R: 'static>(
@@ -58,7 +59,7 @@ impl<Owner: HasPrompt> PromptClause<Owner> {
         adapt: fn(R, Expected<String>) -> Outcome<Content>,
     ) -> Owner
     where
-        F: Fn(&PromptContext) -> R + Shareable + 'static,
+        F: Fn(&RunContext) -> R + Shareable + 'static,
     {
         let prompt = Prompt::from_fn(move |run| adapt(closure(run), expected()));
         self.0.with_made_prompt(MadePrompt(prompt))
@@ -66,9 +67,9 @@ impl<Owner: HasPrompt> PromptClause<Owner> {
 
     pub fn bind_async<F, R>(self, closure: F, start: StartPrompt<F>) -> Owner
     where
-        F: AsyncFn(&PromptContext) -> R + Shareable + 'static,
+        F: AsyncFn(&RunContext) -> R + Shareable + 'static,
     {
-        let prompt = Prompt::from_parts((closure, start), |(closure, start), run| {
+        let prompt = Prompt::from_parts((closure, start), |(closure, start), (), run| {
             start(closure, expected(), run)
         });
         self.0.with_made_prompt(MadePrompt(prompt))
@@ -120,8 +121,41 @@ impl<In: Send + 'static, Out: Send + 'static> ValidateClause<In, Out> {
         F: AsyncFn(&Out) -> R + Shareable + 'static,
     {
         self.0
-            .validator((closure, start), |(closure, start), output| {
+            .validator((closure, start), |(closure, start), output, _| {
                 start(closure, expected(), output)
+            })
+    }
+}
+
+pub struct ValidateWithRunClause<In, Out>(pub AgentBuilder<In, Out>);
+
+type StartValidatorWithRun<F, Out> =
+    for<'a> fn(&'a F, Expected<Check>, &'a Out, &'a RunContext) -> BoxFuture<'a, Outcome<Check>>;
+
+impl<In: Send + 'static, Out: Send + 'static> ValidateWithRunClause<In, Out> {
+    pub fn bind<F, R: 'static>(
+        self,
+        closure: F,
+        adapt: fn(R, Expected<Check>) -> Outcome<Check>,
+    ) -> AgentBuilder<In, Out>
+    where
+        F: Fn(&Out, &RunContext) -> R + Shareable + 'static,
+    {
+        self.0
+            .validate_with_run(move |output, run| adapt(closure(output, run), expected()))
+    }
+
+    pub fn bind_async<F, R>(
+        self,
+        closure: F,
+        start: StartValidatorWithRun<F, Out>,
+    ) -> AgentBuilder<In, Out>
+    where
+        F: AsyncFn(&Out, &RunContext) -> R + Shareable + 'static,
+    {
+        self.0
+            .validator((closure, start), |(closure, start), output, run| {
+                start(closure, expected(), output, run)
             })
     }
 }

@@ -119,9 +119,10 @@ impl<In: Send + 'static, Out: Send + 'static> RouteClause<In, Out> {
     where
         F: AsyncFn(&In) -> R + Shareable + 'static,
     {
-        self.0.router((closure, start), |(closure, start), input| {
-            start(closure, expected(), input)
-        })
+        self.0
+            .router((closure, start), |(closure, start), input, _| {
+                start(closure, expected(), input)
+            })
     }
 }
 

@@ -1,6 +1,6 @@
 //! From a model's answer to the run's output: the `output` hooks, parsing and the validators.
 
-use super::callback::Callback;
+use super::callback::{Callback, RunContext};
 use super::exit::Failure;
 use super::format::OutputFormat;
 use super::log::Record;
@@ -101,9 +101,10 @@ impl<Out: 'static> AnswerRules<Out> {
         run: &RunState,
         output: &mut Contained<Out>,
     ) -> Result<Option<String>, Failure> {
+        let context = RunContext::of(run);
         for (validator, number) in self.validators.iter().zip(1..) {
             let step = Step::begin(run, Path::current_turn(run), StepKind::Validation).await?;
-            let checking = validator.call(&step, output);
+            let checking = validator.call(&step, output, &context);
             let check = checking.await.map_err(|fault| {
                 step.failure("a validator", fault, |fault| ErrorKind::Validator {
                     number,

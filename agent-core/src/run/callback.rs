@@ -3,23 +3,50 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::state::RunState;
 use super::step::{Step, StepKind};
 use crate::vocabulary::error::{BoxError, Fault};
+use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::sync::BoxFuture;
 
 /// For a prompt or a validator.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The run that a prompt is made for, or whose answer is validated.
+#[derive(Clone, Debug)]
+pub struct RunContext {
+    run: RunInfo,
+}
+
+impl RunContext {
+    run_accessors!();
+
+    pub(super) fn of(run: &RunState) -> Self {
+        Self {
+            run: run.lineage.info(),
+        }
+    }
+}
+
 /// Starts a closure. See `AsyncCall` for why they come as a pair.
-pub(crate) type Start<F, A, T> = for<'a> fn(&'a F, &'a A) -> BoxFuture<'a, Result<T, BoxError>>;
+pub(crate) type Start<F, A, T> =
+    for<'a> fn(&'a F, &'a A, &'a RunContext) -> BoxFuture<'a, Result<T, BoxError>>;
 
 trait Closure<A, T>: Send + Sync {
-    fn start<'a>(&'a self, argument: &'a A) -> BoxFuture<'a, Result<T, BoxError>>;
+    fn start<'a>(
+        &'a self,
+        argument: &'a A,
+        run: &'a RunContext,
+    ) -> BoxFuture<'a, Result<T, BoxError>>;
 }
 
 impl<F: Send + Sync, A, T> Closure<A, T> for (F, Start<F, A, T>) {
-    fn start<'a>(&'a self, argument: &'a A) -> BoxFuture<'a, Result<T, BoxError>> {
-        (self.1)(&self.0, argument)
+    fn start<'a>(
+        &'a self,
+        argument: &'a A,
+        run: &'a RunContext,
+    ) -> BoxFuture<'a, Result<T, BoxError>> {
+        (self.1)(&self.0, argument, run)
     }
 }
 
@@ -45,8 +72,9 @@ impl<A: 'static, T: 'static> Callback<A, T> {
         &'a self,
         step: &'a Step<'_, StepKind>,
         argument: &'a A,
+        run: &'a RunContext,
     ) -> impl Future<Output = Result<T, Fault>> + use<'a, A, T> {
-        let call = step.call(self.timeout, || self.closure.start(argument));
+        let call = step.call(self.timeout, || self.closure.start(argument, run));
         async { call.await?.map_err(Fault::error) }
     }
 }

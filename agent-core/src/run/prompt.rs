@@ -3,55 +3,44 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::callback::{Callback, DEFAULT_TIMEOUT, Start};
+use super::callback::{Callback, DEFAULT_TIMEOUT, RunContext, Start};
 use super::exit::Failure;
 use super::state::RunState;
 use super::step::{Path, Step, StepKind};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{BoxError, ErrorKind};
-use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::text::Name;
-
-/// The run that a prompt is being made for.
-#[derive(Clone, Debug)]
-pub struct PromptContext {
-    run: RunInfo,
-}
-
-impl PromptContext {
-    run_accessors!();
-}
 
 #[derive(Clone)]
 pub(crate) enum Prompt {
     Fixed(Content),
-    Made(Callback<PromptContext, Content>),
+    Made(Callback<(), Content>),
 }
 
 impl Prompt {
     pub(crate) fn from_parts<F: Send + Sync + 'static>(
         closure: F,
-        start: Start<F, PromptContext, Content>,
+        start: Start<F, (), Content>,
     ) -> Self {
         Self::Made(Callback::new(closure, start, Some(DEFAULT_TIMEOUT)))
     }
 
     pub(crate) fn from_fn<T: Into<Content>>(
-        make: impl Fn(&PromptContext) -> Result<T, BoxError> + Send + Sync + 'static,
+        make: impl Fn(&RunContext) -> Result<T, BoxError> + Send + Sync + 'static,
     ) -> Self {
-        Self::from_parts(make, |make, run| {
+        Self::from_parts(make, |make, (), run| {
             Box::pin(std::future::ready(make(run).map(Into::into)))
         })
     }
 
     pub(crate) fn from_async<T, Fut>(
-        make: impl Fn(PromptContext) -> Fut + Send + Sync + 'static,
+        make: impl Fn(RunContext) -> Fut + Send + Sync + 'static,
     ) -> Self
     where
         T: Into<Content>,
         Fut: Future<Output = Result<T, BoxError>> + Send,
     {
-        Self::from_parts(make, |make, run| {
+        Self::from_parts(make, |make, (), run| {
             Box::pin(async { make(run.clone()).await.map(Into::into) })
         })
     }
@@ -85,10 +74,8 @@ impl Prompt {
             Self::Made(make) => make,
         };
         let step = Step::begin(run, Path::current_turn(run), StepKind::Prompt).await?;
-        let context = PromptContext {
-            run: run.lineage.info(),
-        };
-        make.call(&step, &context).await.map_err(|fault| {
+        let context = RunContext::of(run);
+        make.call(&step, &(), &context).await.map_err(|fault| {
             let skill = skill.cloned();
             step.failure("the prompt", fault, |fault| ErrorKind::Prompt {
                 skill,

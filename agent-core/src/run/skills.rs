@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Work;
 use super::answer::AnswerRules;
-use super::callback::Callback;
+use super::callback::{Callback, RunContext};
 use super::delivery::emit;
 use super::exit::Failure;
 use super::format::{InputFormat, extract_json};
@@ -244,7 +244,8 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
         run: &RunState,
     ) -> Result<Name, Failure> {
         let step = Step::begin(run, Path::current_turn(run), StepKind::Routing).await?;
-        let routing = router.call(&step, &input.value);
+        let context = RunContext::of(run);
+        let routing = router.call(&step, &input.value, &context);
         routing.await.map_err(|fault| {
             step.failure("the router", fault, |fault| {
                 self.routing_failed(None, Some(fault))

@@ -70,7 +70,11 @@ impl Expander<'_> {
             convert
         };
         let (core, span) = (core_at(keyword), hidden(keyword));
-        let input = (kind != "knowledge").then(|| quote_spanned!(span=> __input));
+        let input = match kind {
+            "knowledge" => TokenStream::new(),
+            _ if closure.takes_run => quote_spanned!(span=> __input, __run),
+            _ => quote_spanned!(span=> __input),
+        };
         let adapter = if closure.is_async {
             quote_spanned! {span=>
                 |function, expected, #input| #core::__private::Box::pin(async move {
@@ -161,9 +165,12 @@ impl Expander<'_> {
         keyword: &Ident,
         closure: &Closure,
     ) -> TokenStream {
-        let core = core_at(keyword.span());
-        let receiver =
-            quote_spanned!(hidden(keyword.span())=> #core::__private::ValidateClause(#built));
+        let (core, span) = (core_at(keyword.span()), hidden(keyword.span()));
+        let clause = match closure.takes_run {
+            true => Ident::new("ValidateWithRunClause", span),
+            false => Ident::new("ValidateClause", span),
+        };
+        let receiver = quote_spanned!(span=> #core::__private::#clause(#built));
         self.bind(&receiver, keyword.span(), closure, "verdict", false)
     }
 

@@ -88,6 +88,7 @@ pub(super) fn closure(
         }
         return Some(Closure {
             is_async,
+            takes_run: false,
             tokens: stream(rest),
             head: None,
             body: rest.to_vec(),
@@ -107,11 +108,14 @@ pub(super) fn closure(
         return None;
     };
     let (head, body) = rest.split_at(close + 1);
-    if split_commas(&head[1..close]).len() != usize::from(!parameter.is_empty()) {
-        let count = if parameter.is_empty() {
-            "no parameters"
-        } else {
-            "one parameter"
+    let parameters = split_commas(&head[1..close]).len();
+    let may_take_run = *keyword == "validate";
+    let takes_run = may_take_run && parameters == 2;
+    if !takes_run && parameters != usize::from(!parameter.is_empty()) {
+        let count = match (parameter.is_empty(), may_take_run) {
+            (true, _) => "no parameters",
+            (_, true) => "the answer, and the run if it needs it",
+            _ => "one parameter",
         };
         errors.over(
             stream(head),
@@ -142,6 +146,7 @@ pub(super) fn closure(
     let is_plain = !body.first().is_punct('-') && parses::<syn::ExprClosure>(quote!(#head ()));
     Some(Closure {
         is_async,
+        takes_run,
         tokens: quote!(#head #(#body)*),
         head: is_plain.then_some(head),
         body: body.to_vec(),

@@ -16,7 +16,7 @@ fn main() {
         #[repeatable]
         on_tool_error |_| Recovery::decline();
         validator |_| Check::pass();
-        validate |answer, run| Check::pass();
+        validate |input, answer, run| Check::pass();
         on_approval |_| ();
         price 0.25;
     };

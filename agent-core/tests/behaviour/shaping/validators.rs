@@ -1,5 +1,5 @@
 use agent_core::prelude::*;
-use agent_core::{BuildError, Check, ErrorKind};
+use agent_core::{BuildError, Check, ErrorKind, RunContext};
 
 use crate::support::*;
 
@@ -35,6 +35,35 @@ async fn p3_a_refused_answer_goes_back_to_a_model_that_keeps_its_tools_and_nobod
         "That answer cannot be used: 1 is odd"
     );
     assert!(report.messages[2].is_synthetic() && errors.lines().is_empty());
+}
+
+#[tokio::test]
+async fn a_validator_can_hold_the_answer_to_the_context_of_its_run() {
+    struct Claimed(u8);
+    fn within(paid: u8, run: &RunContext) -> Check {
+        match run.context::<Claimed>() {
+            Some(Claimed(claimed)) if paid <= *claimed => Check::pass(),
+            _ => Check::fail("that is more than was claimed"),
+        }
+    }
+    let model = || script().say("9").say("5").by_turn();
+    let builder = || Counter::builder("counter").model(model());
+    let agents: [Counter; 4] = [
+        agent! { model model(); validate |paid, run| within(*paid, run) },
+        agent! { model model(); validate async |paid, run| within(*paid, run) },
+        builder()
+            .validate_with_run(|paid, run| Ok(within(*paid, run)))
+            .build()
+            .unwrap(),
+        builder()
+            .validate_with_run_async(async |paid, run| Ok(within(paid, &run)))
+            .build()
+            .unwrap(),
+    ];
+    for agent in agents {
+        assert_eq!(agent.run("go").context(Claimed(9)).await.unwrap(), 9);
+        assert_eq!(agent.run("go").context(Claimed(6)).await.unwrap(), 5);
+    }
 }
 
 #[tokio::test]
