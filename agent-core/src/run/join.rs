@@ -78,8 +78,11 @@ pub(crate) async fn join<Job: Future<Output = Result<(), Failure>> + Unpin>(
             let Some(job) = running.get_mut(next) else {
                 break;
             };
+            let had_failed = siblings.has_failed();
             let Poll::Ready(result) = Pin::new(job).poll(cx) else {
-                next += 1;
+                // A job may say that it fails, and then wait for its hooks.
+                let has_just_failed = siblings.has_failed() && !had_failed;
+                next = if has_just_failed { 0 } else { next + 1 };
                 continue;
             };
             running.remove(next);

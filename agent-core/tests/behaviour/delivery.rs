@@ -249,6 +249,22 @@ async fn p8_a_sibling_that_waits_to_be_retried_gives_up_and_is_suppressed() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_waiting_sibling_gives_up_while_the_failure_is_still_in_its_hook() {
+    let calls = Reply::call("broken", json!({})).and_call("broken", json!({"after": 1}));
+    let agent = with_tools(script().reply(calls), Budget::new(), &Log::default());
+    agent.attach(listeners! {
+        on_tool_error |failure| match failure.arguments().get("after") {
+            Some(_) => Recovery::fail(),
+            None => Recovery::retry(1).backoff(secs(3600)),
+        };
+        hook tool_result async |_| { sleep(4).await; Decision::proceed() }
+    });
+    let pages = paged_at(&agent);
+    agent.run("go").await.unwrap_err();
+    assert_eq!(pages.lines(), ["5"], "the two hooks overlap");
+}
+
 /// Streams 16,000 words, and then fails.
 struct Talkative;
 
