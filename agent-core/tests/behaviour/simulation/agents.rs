@@ -162,6 +162,7 @@ fn talking(world: &World, name: &str, more: Tools, budget: Budget) -> Simulated 
         })
         .tools(more)
         .tools(if world.one_in(3) {
+            world.state().sequential.insert(name.to_owned());
             act.sequential()
         } else {
             act

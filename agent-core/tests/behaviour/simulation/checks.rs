@@ -1,6 +1,6 @@
 //! What must be true once a run and its listeners are over.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use agent_core::prelude::*;
 use agent_core::{ErrorKind, ErrorRecord, Limit, RecoveryAction, Report};
@@ -124,8 +124,8 @@ impl Timeline {
     /// Once a call has failed for good, its run starts no other, but for those that start with it.
     /// It fails as soon as those that had started are over, which leaves only the `tool_result`
     /// hooks to wait for.
-    pub fn check_fatal_calls(&self, is_timed: bool) {
-        let (mut last_work, mut replied_at) = (HashMap::new(), HashMap::new());
+    pub fn check_fatal_calls(&self, sequential: &HashSet<String>, is_timed: bool) {
+        let (mut last_work, mut replies) = (HashMap::new(), HashMap::new());
         for (time, event) in &self.0 {
             let since = last_work.get_mut(event.run_id());
             match (event.payload(), since) {
@@ -138,15 +138,19 @@ impl Timeline {
                 ) => {
                     last_work.insert(event.run_id(), *time);
                 }
-                (Payload::ToolExecutionStart { .. }, Some(_)) => {
-                    let is_together = Some(time) == replied_at.get(event.run_id());
+                (Payload::ToolExecutionStart { call_id, .. }, Some(since)) => {
+                    let (replied_at, calls): (Instant, &[ToolCall]) = replies[event.run_id()];
+                    let is_together = *time == replied_at
+                        || *time == *since
+                            && sequential.contains(event.agent())
+                            && is_second_of_a_pair_after_act(calls, call_id);
                     assert!(
                         is_together,
                         "P8: a call started after its sibling had failed for good"
                     );
                 }
-                (Payload::MessageEnd { .. }, _) => {
-                    replied_at.insert(event.run_id(), *time);
+                (Payload::MessageEnd { message, .. }, _) => {
+                    replies.insert(event.run_id(), (*time, message.tool_calls()));
                 }
                 (Payload::ToolExecutionEnd { .. } | Payload::ToolRecovery { .. }, Some(since)) => {
                     *since = *time;
@@ -162,4 +166,11 @@ impl Timeline {
             }
         }
     }
+}
+
+/// Two calls that follow a sequential one start together, once it is over.
+fn is_second_of_a_pair_after_act(calls: &[ToolCall], id: &str) -> bool {
+    let is_act = |call: &ToolCall| call.tool() == "act";
+    matches!(calls, [act, first, second]
+        if is_act(act) && !is_act(first) && !is_act(second) && second.id() == id)
 }

@@ -115,7 +115,7 @@ async fn simulate_run(
     assert_eq!(state.violations, [""; 0]);
     timeline.check_pages(report, &pages, witness.page_began.get().copied());
     timeline.check_tokens(subject, report, std::mem::take(&mut state.billed));
-    timeline.check_fatal_calls(!habits.paused);
+    timeline.check_fatal_calls(&state.sequential, !habits.paused);
     if let Some(error) = error {
         timeline.check_that_a_stop_has_one_id(error);
     }

@@ -18,6 +18,8 @@ pub struct State {
     pub passes: HashSet<u64>,
     /// Attempts that a handler asked for, by run, call and number.
     pub repeats: HashSet<(String, String, u32)>,
+    /// The agents whose tool `act` is sequential.
+    pub sequential: HashSet<String>,
     /// The promises that a tool saw broken.
     pub violations: Vec<&'static str>,
     pub listener_failures: usize,
