@@ -101,6 +101,11 @@ impl Approval {
         system_time(self.asked_at)
     }
 
+    /// When it becomes a denial, if it is open and was asked with a time limit.
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.deadline()?))
+    }
+
     /// Who answered it and when, if somebody has.
     pub fn answered_by(&self) -> Option<(&str, SystemTime)> {
         let answer = self.answer.as_ref()?;
@@ -115,7 +120,7 @@ impl Approval {
         Some(&self.answer.as_ref()?.verdict)
     }
 
-    pub(crate) fn expires_at(&self) -> Option<Millis> {
+    pub(crate) fn deadline(&self) -> Option<Millis> {
         Some(
             self.asked_at
                 .saturating_add(self.expires_after.filter(|_| self.is_open())?),

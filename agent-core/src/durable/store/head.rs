@@ -172,7 +172,7 @@ impl Head {
         match self.state {
             RunState::Ready => Some(self.since),
             RunState::Running => Some(self.lease_ends),
-            RunState::Waiting => self.approvals.iter().filter_map(Approval::expires_at).min(),
+            RunState::Waiting => self.approvals.iter().filter_map(Approval::deadline).min(),
             RunState::Queued | RunState::Done | RunState::Failed => None,
         }
     }
@@ -241,7 +241,7 @@ impl Head {
         self.enter(RunState::Running, now);
         let expired = Verdict::Denied("nobody approved it in time".to_owned());
         self.close_approvals(now, &expired, |approval| {
-            approval.expires_at().is_some_and(|at| at <= now)
+            approval.deadline().is_some_and(|at| at <= now)
         });
     }
 
@@ -328,7 +328,7 @@ impl Head {
                 verdict: Verdict::Withdrawn,
                 ..
             }) => "is closed, since its run no longer waits for it".to_owned(),
-            None if approval.expires_at().is_none_or(|at| now < at) => {
+            None if approval.deadline().is_none_or(|at| now < at) => {
                 approval.answer = Some(Answer {
                     verdict,
                     by: Some(by),

@@ -10,6 +10,7 @@ on_every_store! {
     a_hook_that_keeps_changing_approved_arguments_is_broken,
     a_denial_reaches_the_model_and_an_answer_stands_in_for_the_tool,
     an_expiry_is_a_denial,
+    an_approval_says_when_its_shortest_limit_ends,
     a_block_wins_over_an_ask,
     the_other_calls_of_a_reply_go_on_and_do_not_run_again,
     agents_in_pipelines_and_tools_wait_too,
@@ -155,6 +156,20 @@ async fn an_expiry_is_a_denial(store: Store) {
         answer = desk.result("key") => assert_has(answer.unwrap(), "nobody approved it in time"),
     }
     assert!(log.lines().is_empty());
+}
+
+async fn an_approval_says_when_its_shortest_limit_ends(store: Store) {
+    let desk = asking(&Log::default()).durable(&store, "desk");
+    assert_eq!(asked(start(&desk).await).expires_at(), None);
+    desk.agent().attach(listeners! {
+        hook tool_call |_| Decision::ask_within("money", secs(7200));
+        hook tool_call |_| Decision::ask_within("haste", secs(3600));
+    });
+    let approval = asked(desk.run("other", "go".to_owned()).await);
+    assert_eq!(
+        approval.expires_at(),
+        Some(approval.asked_at() + secs(3600))
+    );
 }
 
 async fn a_block_wins_over_an_ask(store: Store) {
