@@ -265,6 +265,16 @@ async fn a_waiting_sibling_gives_up_while_the_failure_is_still_in_its_hook() {
     assert_eq!(pages.lines(), ["5"], "the two hooks overlap");
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_error_listener_sees_what_was_suppressed_before_it() {
+    let calls = Reply::call("broken", json!({})).and_call("broken", json!({"after": 1}));
+    let agent = with_tools(script().reply(calls), Budget::new(), &Log::default());
+    let seen = Log::default();
+    agent.attach(listeners! { clone seen; on_error |e| seen.add(suppressed(e).concat()) });
+    agent.run("go").await.unwrap_err();
+    assert_eq!(seen.lines(), ["tool `broken` failed: the database is down"]);
+}
+
 /// Streams 16,000 words, and then fails.
 struct Talkative;
 

@@ -4,6 +4,7 @@ use super::*;
 
 on_every_store! {
     runs_of_a_session_share_a_history_and_take_turns,
+    a_failed_run_can_be_retried_until_a_later_one_of_its_session_has_begun,
 }
 
 async fn runs_of_a_session_share_a_history_and_take_turns(store: Store) {
@@ -32,4 +33,36 @@ async fn runs_of_a_session_share_a_history_and_take_turns(store: Store) {
         .map(|message| message.content().text())
         .collect();
     assert_eq!(said, ["go", "", "1", "first", "more"]);
+}
+
+async fn a_failed_run_can_be_retried_until_a_later_one_of_its_session_has_begun(store: Store) {
+    let down = || model_error(ModelErrorKind::BadRequest);
+    let model = script()
+        .say("one")
+        .call("look", json!({}))
+        .fail(down())
+        .fail(down())
+        .say("three");
+    let desk = agent! {
+        "desk": String -> String;
+        model model.clone();
+        /// Look.
+        tool look() -> u8 { 2 }
+    }
+    .durable(&store, "desk")
+    .session_of(|_| "customer");
+    done(desk.run("earlier", "hello".to_owned()).await);
+    start(&desk).await.unwrap_err();
+    desk.submit("later", "more".to_owned()).await.unwrap();
+
+    desk.retry("key").await.unwrap();
+    start(&desk).await.unwrap_err();
+    let requests = model.requests();
+    assert_eq!(requests[3].messages, requests[2].messages);
+
+    assert_eq!(done(desk.resume("later").await), "three");
+    assert_has(
+        desk.retry("key").await.unwrap_err(),
+        "the later run \"later\" of its session has begun",
+    );
 }

@@ -11,6 +11,9 @@ on_every_store! {
     a_denial_reaches_the_model_and_an_answer_stands_in_for_the_tool,
     an_expiry_is_a_denial,
     an_approval_says_when_its_shortest_limit_ends,
+    an_answer_counts_before_the_expiry_and_not_after,
+    an_answer_that_comes_while_the_run_still_works_is_taken_up,
+    two_calls_of_a_reply_wait_for_an_answer_each,
     a_block_wins_over_an_ask,
     the_other_calls_of_a_reply_go_on_and_do_not_run_again,
     agents_in_pipelines_and_tools_wait_too,
@@ -170,6 +173,67 @@ async fn an_approval_says_when_its_shortest_limit_ends(store: Store) {
         approval.expires_at(),
         Some(approval.asked_at() + secs(3600))
     );
+}
+
+async fn an_answer_counts_before_the_expiry_and_not_after(store: Store) {
+    let log = Log::default();
+    let within = |time: Duration| {
+        let agent = payer(&log);
+        agent.attach(listeners! { hook tool_call |_| Decision::ask_within("money", time) });
+        agent.durable(&store, "desk")
+    };
+    let late = asked(within(secs(2)).run("late", "go".to_owned()).await);
+    sleep(2).await;
+    assert_has(
+        store.approve(late.id(), "ada").await.unwrap_err(),
+        "has expired",
+    );
+    let patient = within(secs(3600));
+    let timely = asked(start(&patient).await);
+    store.approve(timely.id(), "ada").await.unwrap();
+    assert_eq!(done(start(&patient).await), "go|paid");
+}
+
+async fn an_answer_that_comes_while_the_run_still_works_is_taken_up(store: Store) {
+    let both = Reply::call("gated", json!({})).and_call("approve", json!({}));
+    let desk = agent! {
+        "desk": String -> String;
+        model then_recite(script().reply(both));
+        clone store;
+        /// Needs a yes.
+        tool gated() -> u8 { 1 }
+        /// Gives it.
+        tool approve() -> u8 {
+            while store.approvals().await.unwrap().is_empty() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            store.approve(store.approvals().await.unwrap()[0].id(), "ada").await.unwrap();
+            2
+        }
+        hook tool_call(gated) |_| Decision::ask("why not");
+    }
+    .durable(&store, "desk");
+    assert_eq!(done(start(&desk).await), "go|1|2");
+}
+
+async fn two_calls_of_a_reply_wait_for_an_answer_each(store: Store) {
+    let pay = |cents: u64| ToolCall::new("pay", json!({"cents": cents}).to_string());
+    let desk = agent! {
+        "desk": String -> String;
+        model then_recite(script().reply(Reply::default().with_calls([pay(1), pay(2)])));
+        /// Pay.
+        tool pay(cents: u64) -> u64 { cents }
+        hook tool_call |_| Decision::ask("money");
+    }
+    .durable(&store, "desk");
+    let Ok(Progress::Waiting(both)) = start(&desk).await else {
+        panic!("it does not wait")
+    };
+    assert_eq!(both.len(), 2);
+    store.approve(both[1].id(), "ada").await.unwrap();
+    assert_eq!(asked(start(&desk).await).id(), both[0].id());
+    store.approve(both[0].id(), "ada").await.unwrap();
+    assert_eq!(done(start(&desk).await), "go|1|2");
 }
 
 async fn a_block_wins_over_an_ask(store: Store) {

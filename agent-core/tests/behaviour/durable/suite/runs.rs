@@ -9,6 +9,7 @@ on_every_store! {
     an_ended_run_gives_its_stored_error_and_calls_no_listener,
     a_retry_goes_on_from_the_step_that_failed,
     a_message_that_is_sent_during_a_wait_joins_the_history,
+    a_message_that_is_sent_as_the_run_ends_is_answered,
     prepare_equips_each_stretch_and_its_failure_leaves_the_run,
     a_rust_skill_must_say_whether_it_may_run_twice,
     budgets_add_up_over_the_stretches,
@@ -80,10 +81,26 @@ async fn a_message_that_is_sent_during_a_wait_joins_the_history(store: Store) {
     let desk = asking(&Log::default()).durable(&store, "desk");
     let approval = asked(start(&desk).await);
     desk.send("key", "hurry").await.unwrap();
+    desk.send("key", "please").await.unwrap();
     store.approve(approval.id(), "ada").await.unwrap();
-    assert_eq!(done(start(&desk).await), "go|paid|hurry");
+    assert_eq!(done(start(&desk).await), "go|paid|hurry|please");
     assert!(desk.status("key").await.unwrap().unread.is_empty());
     assert_has(desk.send("key", "late").await.unwrap_err(), "has ended");
+}
+
+async fn a_message_that_is_sent_as_the_run_ends_is_answered(store: Store) {
+    let agent: Agent<String, String> = agent! { model then_recite(script().say("bye")) };
+    let (desk, has_sent) = (
+        agent.durable(&store, "desk"),
+        Arc::new(AtomicBool::new(false)),
+    );
+    desk.agent().attach(listeners! {
+        clone desk, has_sent;
+        on_event(agent_end) async |_| if !has_sent.swap(true, Ordering::Relaxed) {
+            desk.send("key", "wait").await.unwrap();
+        };
+    });
+    assert_eq!(done(start(&desk).await), "go|bye|wait");
 }
 
 async fn prepare_equips_each_stretch_and_its_failure_leaves_the_run(store: Store) {
