@@ -70,3 +70,81 @@ async fn at_shutdown_a_tool_gets_thirty_seconds_and_is_then_cut_off() {
     assert_eq!(done(desk.resume("20").await), "20|woke");
     assert_has(desk.resume("100").await.unwrap_err(), "outcome is unknown");
 }
+
+#[tokio::test(start_paused = true)]
+async fn p14_a_late_write_is_refused_while_the_next_worker_is_at_the_run() {
+    let (store, log) = (Store::memory(), Log::default());
+    let (freezing, is_frozen) = switchable(&store, Fate::Late);
+    let first = payer(&log).durable(&freezing, "desk");
+    first.agent().attach(listeners! {
+        hook tool_call |_| { is_frozen.store(true, Ordering::Relaxed); Decision::proceed() }
+    });
+    let next = payer(&log).durable(&store, "desk");
+    next.agent().attach(listeners! {
+        #[timeout(none)]
+        hook tool_call async |_| { sleep(100).await; Decision::proceed() }
+    });
+    tokio::spawn(async move { start(&first).await });
+    sleep(1).await;
+    assert_eq!(done(start(&next).await), "go|paid");
+    assert_eq!(log.lines(), ["paid 10"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn p15_deaths_at_different_steps_do_not_add_up() {
+    let store = Store::memory();
+    let model = (0..6).fold(script(), |model, _| model.call("look", json!({})));
+    let looker = || {
+        agent! {
+            "desk": String -> String;
+            model model.clone().say("done").by_turn();
+            /// Look.
+            #[repeatable]
+            tool look() {}
+        }
+    };
+    for _ in 0..5 {
+        let (dying, is_dead) = switchable(&store, Fate::CrashBefore);
+        let (desk, looks) = (looker().durable(&dying, "desk"), Log::default());
+        desk.agent().attach(listeners! {
+            clone is_dead;
+            hook tool_result |_| {
+                looks.add("looked");
+                is_dead.store(looks.lines().len() == 2, Ordering::Relaxed);
+                Decision::proceed()
+            }
+        });
+        dies(&desk, &is_dead).await;
+    }
+    assert_eq!(done(start(&looker().durable(&store, "desk")).await), "done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn p15_the_failure_of_a_retry_is_paged_after_a_crash_too() {
+    let (store, pages) = (Store::memory(), Log::default());
+    let failing = |store: &Store| {
+        agent! {
+            "desk": String -> String;
+            model script().call("save", json!({})).by_turn();
+            clone pages;
+            /// Save.
+            tool save() -> Result<(), DbDown> { Err(DbDown) }
+            on_error |e| pages.add(e.id());
+        }
+        .durable(store, "desk")
+    };
+    let first = start(&failing(&store)).await.unwrap_err();
+    failing(&store).retry("key").await.unwrap();
+
+    let (dying, is_dead) = switchable(&store, Fate::CrashAfter);
+    let desk = failing(&dying);
+    desk.agent().attach(listeners! {
+        clone is_dead;
+        on_tool_error |_| { is_dead.store(true, Ordering::Relaxed); Recovery::fail() }
+    });
+    dies(&desk, &is_dead).await;
+    assert_eq!(pages.lines(), [first.id()]);
+
+    let second = start(&failing(&store)).await.unwrap_err();
+    assert_eq!(pages.lines(), [first.id(), second.id()]);
+}

@@ -108,9 +108,13 @@ pub async fn cut_off(store: &Store, agent: Agent<String, String>) {
         clone is_dead;
         hook tool_result |_| { is_dead.store(true, Ordering::Relaxed); Decision::proceed() }
     });
-    let desk = agent.durable(&dying, "desk");
+    dies(&agent.durable(&dying, "desk"), &is_dead).await;
+}
+
+/// Works on the run until the switch goes on.
+pub async fn dies(desk: &Desk, is_dead: &AtomicBool) {
     tokio::select! {
-        ended = start(&desk) => panic!("{ended:?}"),
+        ended = start(desk) => panic!("{ended:?}"),
         () = until(async || is_dead.load(Ordering::Relaxed)) => {}
     }
 }
