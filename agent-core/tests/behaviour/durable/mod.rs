@@ -25,6 +25,7 @@ mod files;
 #[cfg(all(feature = "cli", unix))]
 mod operators;
 mod outbox;
+mod released;
 mod sessions;
 mod simulation;
 mod stretches;
@@ -49,4 +50,10 @@ fn between_writes(folder: &Path, stop: impl FnOnce()) {
     let lock = rusqlite::Connection::open(folder.join("runs.db")).unwrap();
     lock.execute_batch("BEGIN IMMEDIATE").unwrap();
     stop();
+}
+
+/// Fails a test that would otherwise hang.
+async fn unless_stuck<T>(work: impl Future<Output = T>) -> T {
+    let limited = tokio::time::timeout(secs(120), work);
+    limited.await.expect("it is stuck")
 }

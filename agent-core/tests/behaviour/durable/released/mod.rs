@@ -1,0 +1,154 @@
+//! Runs that the first release with a store left unfinished must go on, with nothing repeated and
+//! with the ids and idempotency keys that it gave them.
+//!
+//! `store-v1-runs.sql` is the store. `store-v1-runs.json` has each run's id, and its ledger before
+//! the store was dumped and after that release went on with it.
+
+mod agents;
+mod runs;
+mod writer;
+
+use agent_core::{RunState, Value};
+use agents::{Mishap, Text, World};
+
+use super::*;
+
+/// Where the writer leaves a run.
+#[derive(Clone, Copy, PartialEq)]
+enum Left {
+    /// It waits, after this many earlier approvals.
+    Waiting {
+        answered: usize,
+    },
+    Approved,
+    /// It waits, has read one message and has another in its inbox.
+    Messaged,
+    /// It waits, between a run of its session that is done and one that is queued.
+    InSession,
+    /// It failed, was retried, and now waits.
+    Retried,
+    Failed,
+    CutOff,
+}
+
+struct Sample {
+    name: &'static str,
+    left: Left,
+    agent: fn(&World) -> Text,
+}
+
+impl Sample {
+    fn desk(&self, world: &World, store: &Store) -> Desk {
+        let desk = (self.agent)(world).durable(store, self.name);
+        match self.left {
+            Left::InSession => desk.session_of(|_| "customer"),
+            _ => desk,
+        }
+    }
+
+    /// Approves what the run asks, and gives its answer, or the last answer of its session.
+    async fn finish(&self, world: &World, store: &Store) -> String {
+        let desk = self.desk(world, store);
+        if self.left == Left::Failed {
+            let stored = desk.resume("key").await.unwrap_err();
+            assert_eq!(
+                stored.id(),
+                &*desk.status("key").await.unwrap().error.unwrap().id
+            );
+            desk.retry("key").await.unwrap();
+        }
+        let mut progress = desk.resume("key").await;
+        if let Ok(Progress::Waiting(approvals)) = &progress {
+            for approval in approvals {
+                store.approve(approval.id(), "ada").await.unwrap();
+            }
+            progress = desk.resume("key").await;
+        }
+        let answer = done(progress);
+        match self.left {
+            Left::InSession => done(desk.resume("after").await),
+            _ => answer,
+        }
+    }
+}
+
+fn open_sample(folder: &Path) -> Store {
+    let (path, dump) = (
+        folder.join("runs.db"),
+        include_str!("../../../samples/store-v1-runs.sql"),
+    );
+    rusqlite::Connection::open(&path)
+        .unwrap()
+        .execute_batch(dump)
+        .unwrap();
+    Store::sqlite(path).unwrap()
+}
+
+fn sorted(log: &Log) -> Vec<String> {
+    let mut lines = log.lines();
+    lines.sort();
+    lines
+}
+
+async fn goes_on(name: &str, answer: &str, effects: &[&str], requests: usize) {
+    let sample = runs::ALL.iter().find(|sample| sample.name == name).unwrap();
+    let released: Value =
+        serde_json::from_str(include_str!("../../../samples/store-v1-runs.json")).unwrap();
+    let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
+    let store = open_sample(folder.path());
+    let desk = sample.desk(&world, &store);
+    let before = desk.status("key").await.unwrap();
+    let state = match sample.left {
+        Left::Waiting { .. } | Left::Messaged | Left::InSession | Left::Retried => {
+            RunState::Waiting
+        }
+        Left::Approved => RunState::Ready,
+        Left::Failed => RunState::Failed,
+        Left::CutOff => RunState::Running,
+    };
+    assert_eq!(before.state, state);
+
+    assert_eq!(unless_stuck(sample.finish(&world, &store)).await, answer);
+
+    let ledger = sorted(&world.ledger);
+    let made: Vec<_> = ledger
+        .iter()
+        .filter_map(|line| line.split(" @ ").next())
+        .collect();
+    assert_eq!(made, effects);
+    assert_eq!(json!(ledger), released[name]["after"]);
+    let paid: Vec<_> = made
+        .iter()
+        .filter_map(|effect| effect.strip_prefix("paid "))
+        .collect();
+    assert_eq!(sorted(&world.heard), paid);
+    assert_eq!(world.model.request_count(), requests);
+
+    let after = desk.status("key").await.unwrap();
+    assert_eq!(json!(after.run_id), released[name]["run_id"]);
+    for approval in &before.approvals {
+        assert!(
+            after
+                .answered
+                .iter()
+                .any(|answered| answered.id() == approval.id())
+        );
+    }
+}
+
+#[tokio::test]
+async fn p13_a_call_of_unknown_outcome_does_not_run_again_without_a_handler() {
+    let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
+    let store = open_sample(folder.path());
+    for name in ["failed_by_a_time_out", "cut_off_in_a_call"] {
+        let desk = world.unlucky(Mishap::TimeOut).durable(&store, name);
+        for _ in 0..2 {
+            assert_eq!(
+                desk.resume("key").await.unwrap_err().stage(),
+                Stage::ToolFailed
+            );
+            desk.retry("key").await.unwrap();
+        }
+    }
+    assert_eq!(world.ledger.lines(), [""; 0]);
+}
