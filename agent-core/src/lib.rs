@@ -99,8 +99,8 @@ pub use vocabulary::name_table::UnknownName;
 pub use vocabulary::retry::RetryPolicy;
 pub use vocabulary::text::Name;
 pub use vocabulary::tool::{
-    FnTool, Knowledge, Tool, ToolAnnotations, ToolContext, ToolError, ToolFailure, ToolFailureKind,
-    ToolSpec, Tools,
+    FnTool, Knowledge, OutcomeUnknown, Tool, ToolAnnotations, ToolContext, ToolError, ToolFailure,
+    ToolFailureKind, ToolSpec, Tools, UnknownCall,
 };
 pub use vocabulary::usage::Usage;
 
@@ -166,6 +166,7 @@ pub mod __private {
         pub use crate::durable::store::backend::*;
         pub use crate::durable::store::head::*;
         pub use crate::durable::store::page::*;
+        pub use crate::durable::stretch::lease::lease_runtime;
         pub use crate::vocabulary::approval::{Millis, millis};
         pub use crate::vocabulary::error::StoredError;
         pub use crate::vocabulary::ids::new_id;

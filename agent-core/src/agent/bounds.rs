@@ -1,11 +1,10 @@
 //! Checking tool arguments and answers against all that their schemas state.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use crate::run::format::{CheckValue, OutputFormat};
-use crate::vocabulary::tool::{DynTool, ToolBody, ToolError, Tools};
+use crate::vocabulary::json::ArgumentCheck;
+use crate::vocabulary::tool::Tools;
 
 /// Turns a schema into its check, or logs why it cannot. It is told whose schema that is.
 type Compile = fn(&str, &Value) -> Option<CheckValue>;
@@ -15,16 +14,14 @@ type Compile = fn(&str, &Value) -> Option<CheckValue>;
 pub(super) struct Bounds(Option<Compile>);
 
 impl Bounds {
-    pub(super) fn on_tools(self, mut tools: Tools) -> Tools {
+    pub(super) fn on_tools(self, tools: Tools) -> Tools {
         let Some(compile) = self.0 else {
             return tools;
         };
-        for (spec, body) in tools.specs.iter().zip(&mut tools.bodies) {
-            if let Some(check) = compile(spec.name(), spec.parameters()) {
-                *body = checked(check, body.clone());
-            }
-        }
-        tools
+        tools.map_specs(|spec| match compile(spec.name(), spec.parameters()) {
+            Some(check) => spec.bounded(ArgumentCheck::new(check)),
+            None => spec,
+        })
     }
 
     pub(super) fn on_answers<Out>(self, mut format: OutputFormat<Out>) -> OutputFormat<Out> {
@@ -33,16 +30,6 @@ impl Bounds {
         }
         format
     }
-}
-
-fn checked(check: CheckValue, tool: Arc<dyn DynTool>) -> Arc<dyn DynTool> {
-    Arc::new(ToolBody(
-        (check, tool),
-        |(check, tool), arguments, cx| match check(arguments) {
-            Ok(()) => tool.call_boxed(arguments, cx),
-            Err(reason) => Box::pin(std::future::ready(Err(ToolError::bad_arguments(reason)))),
-        },
-    ))
 }
 
 #[cfg(feature = "bounds")]

@@ -18,6 +18,7 @@ use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::check::Check;
 use crate::vocabulary::compaction::Compaction;
+use crate::vocabulary::comparable::{Comparable, Compare};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::json::describes_object;
 use crate::vocabulary::model::{AnyModel, Model};
@@ -76,6 +77,7 @@ pub enum BuildError {
 pub struct AgentBuilder<In, Out> {
     name: Name,
     model: Option<(AnyModel, InputFormat<In>, OutputFormat<Out>)>,
+    pub(crate) compare: Compare<In>,
     pub(crate) prompt: Prompt,
     pub(super) validators: Vec<Callback<Out, Check>>,
     pub(super) bounds: Bounds,
@@ -94,6 +96,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         Self {
             name,
             model: None,
+            compare: |input| Comparable::of_common_type(input),
             prompt: Prompt::default(),
             validators: Vec::new(),
             bounds: Bounds::default(),
@@ -125,6 +128,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         output: OutputFormat<Out>,
     ) -> Self {
         Self {
+            compare: input.compare,
             model: Some((AnyModel::new(model), input, output)),
             ..self
         }
@@ -185,6 +189,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         let Self {
             name,
             model,
+            compare,
             prompt,
             validators,
             bounds,
@@ -299,6 +304,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
                 prompt,
                 skills: built,
                 routing,
+                compare,
             }),
         };
         agent.attach(listeners);

@@ -10,9 +10,9 @@ use crate::run::exit::{Ended, Failure};
 use crate::run::future::Run;
 use crate::run::history::Conversation;
 use crate::run::state::RunState;
-use crate::run::step::{Path, Step, StepKind};
+use crate::run::step::{Key, Step, StepKind};
 use crate::vocabulary::budget::{Budget, Limit};
-use crate::vocabulary::content::Content;
+use crate::vocabulary::comparable::Comparable;
 use crate::vocabulary::error::{ErrorKind, Fault};
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::BoxFuture;
@@ -21,7 +21,14 @@ use crate::vocabulary::text::Name;
 type Perform<Members, In, Out> =
     for<'a> fn(&'a Members, Contained<In>, &'a RunState) -> BoxFuture<'a, Result<Out, Failure>>;
 
-struct Pipeline<Members, In, Out>(Members, Perform<Members, In, Out>);
+struct Pipeline<Members, In, Out> {
+    members: Members,
+    perform: Perform<Members, In, Out>,
+    /// Reads an input as the first member does.
+    compare: CompareFor<Members, In>,
+}
+
+pub(super) type CompareFor<Members, In> = fn(&Members, &In) -> Option<Comparable>;
 
 impl<Members, In, Out> Work<In, Out> for Pipeline<Members, In, Out>
 where
@@ -35,18 +42,27 @@ where
         run: &RunState,
         _: &mut Conversation,
     ) -> Result<Out, Failure> {
-        (self.1)(&self.0, input, run).await
+        (self.perform)(&self.members, input, run).await
+    }
+
+    fn comparable(&self, input: &In) -> Option<Comparable> {
+        (self.compare)(&self.members, input)
     }
 }
 
 pub(super) fn pipeline<Members: Send + Sync + 'static, In: Send + 'static, Out: Send + 'static>(
     config: AgentConfig,
     members: Members,
+    compare: CompareFor<Members, In>,
     perform: Perform<Members, In, Out>,
 ) -> Agent<In, Out> {
     Agent {
         config: Arc::new(config),
-        work: Arc::new(Pipeline(members, perform)),
+        work: Arc::new(Pipeline {
+            members,
+            perform,
+            compare,
+        }),
     }
 }
 
@@ -66,8 +82,8 @@ impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Wrapper<In, Out>
         pass_up(run, ended)
     }
 
-    fn input_content(&self, input: &In) -> Option<Content> {
-        self.0.work.content_of(input)
+    fn comparable(&self, input: &In) -> Option<Comparable> {
+        self.0.work.compare(input)
     }
 }
 
@@ -91,10 +107,7 @@ async fn run_nested<Out: 'static>(
     place: usize,
     member: Run<Out>,
 ) -> Result<Ended<Out>, Failure> {
-    let mut step = Step::open(run, Path::member(place), StepKind::Member);
-    if let Some(scope) = &run.scope {
-        step.record_nested_at(scope.site(format_args!("member:{place}"), &scope.activity));
-    }
+    let step = Step::open(run, Key::Member(place).into(), StepKind::Member);
     let ended = step.call(None, || Box::pin(member.ended()));
     ended.await.map_err(unroutable)
 }
@@ -113,7 +126,7 @@ pub(super) fn decide<T>(
     place: usize,
     closure: impl FnOnce() -> T,
 ) -> Result<T, Failure> {
-    let step = Step::open(run, Path::member(place), StepKind::Choice);
+    let step = Step::open(run, Key::Member(place).into(), StepKind::Choice);
     step.call_sync(closure).map_err(unroutable)
 }
 
@@ -131,12 +144,18 @@ impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
     pub fn then<Next: Send + 'static>(&self, next: Agent<Out, Next>) -> Agent<In, Next> {
         let name = format!("{}-then-{}", self.name(), next.name());
         let config = around(name, &[&self.config, &next.config]);
-        pipeline(config, (self.clone(), next), |(first, next), input, run| {
-            Box::pin(async move {
-                let middle = run_member(run, 0, first.run(input.into_inner())).await?;
-                run_member(run, 1, next.run(middle)).await
-            })
-        })
+        let compare: CompareFor<(Self, _), In> = |(first, _), input| first.work.compare(input);
+        pipeline(
+            config,
+            (self.clone(), next),
+            compare,
+            |(first, next), input, run| {
+                Box::pin(async move {
+                    let middle = run_member(run, 0, first.run(input.into_inner())).await?;
+                    run_member(run, 1, next.run(middle)).await
+                })
+            },
+        )
     }
 
     /// An agent that runs this one within one more budget, for the whole of a composed agent, say.
@@ -186,20 +205,26 @@ impl<T: Send + 'static> Agent<T, T> {
     ) -> Self {
         let config = around(format!("{}-loop", self.name()), &[&self.config]);
         let members = (self.clone(), rounds.max(1), done);
-        pipeline(config, members, |(body, rounds, done), mut value, run| {
-            Box::pin(async move {
-                for round in 0..*rounds as usize {
-                    let output = run_member(run, round, body.run(value.into_inner())).await?;
-                    value = Contained::new(output);
-                    if decide(run, round, || done(&value))? {
-                        return Ok(value.into_inner());
+        let compare: CompareFor<(Self, _, _), T> = |(body, ..), input| body.work.compare(input);
+        pipeline(
+            config,
+            members,
+            compare,
+            |(body, rounds, done), mut value, run| {
+                Box::pin(async move {
+                    for round in 0..*rounds as usize {
+                        let output = run_member(run, round, body.run(value.into_inner())).await?;
+                        value = Contained::new(output);
+                        if decide(run, round, || done(&value))? {
+                            return Ok(value.into_inner());
+                        }
+                        // Skills written in Rust may never wait, and would hold the thread throughout.
+                        tokio::task::coop::consume_budget().await;
                     }
-                    // Skills written in Rust may never wait, and would hold the thread throughout.
-                    tokio::task::coop::consume_budget().await;
-                }
-                Err(ErrorKind::Budget(Limit::Rounds(*rounds)).into())
-            })
-        })
+                    Err(ErrorKind::Budget(Limit::Rounds(*rounds)).into())
+                })
+            },
+        )
     }
 }
 
@@ -221,7 +246,8 @@ pub fn branch<In: Send + 'static, Out: Send + 'static>(
     choose: impl Fn(In) -> Run<Out> + Send + Sync + 'static,
 ) -> Agent<In, Out> {
     let config = AgentConfig::new("branch".into(), AgentKind::Pipeline, Budget::new());
-    pipeline(config, choose, |choose, input, run| {
+    let compare: CompareFor<_, In> = |_, input| Comparable::of_common_type(input);
+    pipeline(config, choose, compare, |choose, input, run| {
         Box::pin(async move {
             let chosen = decide(run, 0, || choose(input.into_inner()))?;
             run_member(run, 0, chosen).await

@@ -1,13 +1,15 @@
 //! One input to several agents at once.
 
 use super::Agent;
-use super::compose::{around, decide, pipeline, run_member};
+use super::compose::{CompareFor, around, decide, pipeline, run_member};
+use crate::run::abort::Level;
+use crate::run::checkpoint::Progress;
 use crate::run::exit::Failure;
 use crate::run::future::Run;
-use crate::run::join::{Siblings, join};
+use crate::run::join::{Job, join};
 use crate::run::state::RunState;
+use crate::run::step::Key;
 use crate::vocabulary::panics::Contained;
-use crate::vocabulary::sync::BoxFuture;
 
 /// A tuple of 2 to 8 agents, or an array or `Vec` of them.
 #[diagnostic::on_unimplemented(
@@ -30,8 +32,6 @@ pub fn fan_out<In, A: Agents<In>>(agents: A) -> Agent<In, A::Outputs> {
     agents.fan_out()
 }
 
-type Job<'a> = BoxFuture<'a, Result<(), Failure>>;
-
 /// Where a member leaves its output. It is dropped unread if another member fails.
 struct Output<Out>(Option<Contained<Out>>);
 
@@ -50,7 +50,11 @@ impl<Out: Send + 'static> Output<Out> {
 }
 
 async fn run_all(run: &RunState, jobs: Vec<Job<'_>>) -> Result<(), Failure> {
-    join(run, &Siblings::default(), usize::MAX, jobs.into_iter()).await
+    if run.checkpoint.progress(Key::Member(jobs.len())) != Progress::New {
+        let why = format!("its fan-out had more than {} members", jobs.len());
+        return Err(run.mismatch(why).await.into());
+    }
+    join(run, Level::Failing, usize::MAX, jobs).await
 }
 
 #[diagnostic::do_not_recommend]
@@ -60,24 +64,30 @@ impl<In: Clone + Send + 'static, Out: Send + 'static> Agents<In> for Vec<Agent<I
     fn fan_out(self) -> Agent<In, Vec<Out>> {
         let configs: Vec<_> = self.iter().map(|agent| &*agent.config).collect();
         let config = around("fan-out", &configs);
-        pipeline(config, self, |agents, input: Contained<In>, run| {
-            Box::pin(async move {
-                let prepare = move || -> Vec<Run<Out>> {
-                    agents
-                        .iter()
-                        .map(|agent| agent.run(In::clone(&input)))
-                        .collect()
-                };
-                let members = decide(run, 0, prepare)?;
-                let mut outputs: Vec<_> = agents.iter().map(|_| Output(None)).collect();
-                let mut jobs = Vec::new();
-                for (place, (output, member)) in outputs.iter_mut().zip(members).enumerate() {
-                    jobs.push(output.job(run, place, member));
-                }
-                run_all(run, jobs).await?;
-                Ok(outputs.into_iter().map(Output::take).collect())
-            })
-        })
+        let compare: CompareFor<Self, In> = |agents, input| agents.first()?.work.compare(input);
+        pipeline(
+            config,
+            self,
+            compare,
+            |agents, input: Contained<In>, run| {
+                Box::pin(async move {
+                    let prepare = move || -> Vec<Run<Out>> {
+                        agents
+                            .iter()
+                            .map(|agent| agent.run(In::clone(&input)))
+                            .collect()
+                    };
+                    let members = decide(run, 0, prepare)?;
+                    let mut outputs: Vec<_> = agents.iter().map(|_| Output(None)).collect();
+                    let mut jobs = Vec::new();
+                    for (place, (output, member)) in outputs.iter_mut().zip(members).enumerate() {
+                        jobs.push(output.job(run, place, member));
+                    }
+                    run_all(run, jobs).await?;
+                    Ok(outputs.into_iter().map(Output::take).collect())
+                })
+            },
+        )
     }
 }
 
@@ -104,7 +114,8 @@ macro_rules! tuples {
 
             fn fan_out(self) -> Agent<In, Self::Outputs> {
                 let config = around("fan-out", &[$(&self.$place.config),*]);
-                pipeline(config, self, |agents, input: Contained<In>, run| {
+                let compare: CompareFor<Self, In> = |agents, input| agents.0.work.compare(input);
+                pipeline(config, self, compare, |agents, input: Contained<In>, run| {
                     Box::pin(async move {
                         let prepare = move || ($(agents.$place.run(In::clone(&input)),)*);
                         let members = decide(run, 0, prepare)?;

@@ -9,21 +9,23 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
-use super::leave::LeaveOnDrop;
+use super::outside::{OutsideFailure, Why};
 use super::setup::{IntoSetup, Setup};
+use super::shutdown::ShutdownOnDrop;
 use super::status::{RunState, Status};
 use super::store::backend::RunKey;
 use super::store::head::{Change, Head};
 use super::store::{Store, StoreError, StoreErrorKind};
-use super::trouble::{Trouble, Why};
+use super::stretch::isolation::Seat;
 use super::worker::Worker;
 use crate::agent::Agent;
 use crate::run::config::AgentKind;
-use crate::run::exit::error_of_ended_run;
+use crate::run::current_run;
 use crate::vocabulary::approval::Approval;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{AgentError, BoxError};
 use crate::vocabulary::ids::new_id;
+use crate::vocabulary::json::stored;
 use crate::vocabulary::panics::catch;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
@@ -39,16 +41,6 @@ pub trait Storable: Serialize + DeserializeOwned + Send + 'static {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Send + 'static> Storable for T {}
-
-pub(super) fn to_json(value: &impl Serialize) -> Result<String, String> {
-    let json = catch(|| serde_json::to_string(value)).map_err(|fault| fault.to_string())?;
-    json.map_err(|error| error.to_string())
-}
-
-pub(super) fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, String> {
-    let value = catch(|| serde_json::from_str(json)).map_err(|fault| fault.to_string())?;
-    value.map_err(|error| error.to_string())
-}
 
 /// How far a durable run has come.
 #[derive(Debug)]
@@ -160,6 +152,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
 
     /// [`submit`](Self::submit), and then [`resume`](Self::resume). So it is safe to call again.
     pub async fn run(&self, key: &str, input: In) -> Result<Progress<Out>, AgentError> {
+        self.refuse_under_gate(key).await?;
         match self.submit(key, input).await {
             Ok(()) => self.resume(key).await,
             Err(error) => Err(self.show(key, error.into()).await),
@@ -182,8 +175,9 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             .map(|id| catch(|| id(&input)))
             .transpose();
         let session = session.map_err(|fault| unusable(format!("`session_of` {fault}")))?;
-        let json = to_json(&input).map_err(unusable)?;
+        let json = stored::write(&input).map_err(unusable)?;
         drop(input);
+        Seat::give_up_current();
         let head = Head::new(self.name.clone(), key.into(), new_id(), session);
         let submitting = self.store.backend.submit(head, json);
         self.store.announced(submitting).await
@@ -195,7 +189,13 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// For a run that has ended it gives the stored answer or error, and calls no listener. If it
     /// is dropped, tools that have started finish and are recorded, and the run is handed back.
     /// [`Agent::drain`] waits for that.
+    ///
+    /// # Errors
+    ///
+    /// It is refused inside a tool or skill of an agent that has a `tool_call` hook, since that hook
+    /// could not reach this run.
     pub async fn resume(&self, key: &str) -> Result<Progress<Out>, AgentError> {
+        self.refuse_under_gate(key).await?;
         loop {
             let changed = self.store.next_change();
             let (head, mut is_due) = self.head(key).await?;
@@ -221,19 +221,32 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         }
     }
 
+    /// Any worker may take a durable run, and the outer run's gates would not reach it there (P7).
+    async fn refuse_under_gate(&self, key: &str) -> Result<(), AgentError> {
+        let Some((outer, true)) = current_run() else {
+            return Ok(());
+        };
+        let why = Why::mismatch(format!(
+            "it is started inside `{}`, whose `tool_call` hooks cannot reach a durable run; run \
+             the agent itself there, or `submit` a run that stands alone",
+            outer.ids.agent
+        ));
+        Err(self.show(key, why.into()).await)
+    }
+
     /// Gives the run's result, if it ended here.
     async fn work_on(&self, head: Head) -> Result<Option<Result<Out, AgentError>>, AgentError> {
-        let owner = LeaveOnDrop::new(CancellationToken::new(), &self.agent.config.drain);
-        let (durable, leave, key) = (self.clone(), owner.leave.clone(), head.key.clone());
+        let owner = ShutdownOnDrop::new(CancellationToken::new(), &self.agent.config.drain);
+        let (durable, shutdown, key) = (self.clone(), owner.shutdown.clone(), head.key.clone());
         let stretch = async move {
-            match durable.stretch(&head, &leave, None).await {
+            match durable.stretch(&head, &shutdown, None).await {
                 Ok(ended) => Ok(ended),
-                Err(trouble) => Err(durable.show(&head.key, trouble).await),
+                Err(failure) => Err(durable.show(&head.key, failure).await),
             }
         };
         match tokio::spawn(stretch.in_current_span().with_current_subscriber()).await {
             Ok(stretched) => stretched,
-            Err(lost) => Err(self.show(&key, Why::misfit(lost).into()).await),
+            Err(lost) => Err(self.show(&key, Why::mismatch(lost).into()).await),
         }
     }
 
@@ -263,9 +276,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     ///
     /// If the run has ended, or the agent is made of several.
     pub async fn send(&self, key: &str, content: impl Into<Content>) -> Result<(), StoreError> {
-        let mut around =
-            std::iter::successors(Some(&self.agent.config), |config| config.wrapped.as_ref());
-        if around.any(|config| config.kind == AgentKind::Pipeline) {
+        if self.agent.config.innermost().kind == AgentKind::Pipeline {
             return Err(
                 StoreErrorKind::Conflict.because("an agent that is made of several has no inbox")
             );
@@ -279,8 +290,9 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         self.store.change(self.run_key(key), Change::Cancel).await
     }
 
-    /// Reopens a failed run at the step that failed. What it has spent stays spent, and a call
-    /// whose outcome is unknown is [`Interrupted`](crate::ToolFailureKind::Interrupted).
+    /// Reopens a failed run at every failure that it had not recovered from. What it has spent stays
+    /// spent. A call whose outcome is unknown does not run again by itself: it goes to the
+    /// `on_tool_error` handlers as [`Interrupted`](crate::ToolFailureKind::Interrupted).
     ///
     /// # Errors
     ///
@@ -299,6 +311,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     }
 
     async fn head(&self, key: &str) -> Result<(Head, bool), AgentError> {
+        Seat::give_up_current();
         match self.store.backend.head(self.run_key(key)).await {
             Ok(found) => Ok(found),
             Err(error) => Err(self.show(key, error.into()).await),
@@ -307,17 +320,17 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
 
     async fn stored_result(&self, head: Head) -> Result<Out, AgentError> {
         if let Some(error) = head.error {
-            return Err(error_of_ended_run(error));
+            return Err(error.into_error());
         }
-        let why = match from_json(head.output.as_deref().unwrap_or_default()) {
+        let why = match stored::read(head.output.as_deref().unwrap_or_default()) {
             Ok(output) => return Ok(output),
-            Err(why) => Why::misfit(format!("its stored answer does not parse: {why}")),
+            Err(why) => Why::mismatch(format!("its stored answer does not parse: {why}")),
         };
         Err(self.show(&head.key, why.into()).await)
     }
 
-    pub(super) async fn show(&self, key: &str, trouble: Box<Trouble>) -> AgentError {
-        Box::pin(trouble.show(&self.agent.config, Some(&key.into()))).await
+    pub(super) async fn show(&self, key: &str, failure: Box<OutsideFailure>) -> AgentError {
+        Box::pin(failure.show(&self.agent.config, Some(&key.into()))).await
     }
 }
 

@@ -1,17 +1,19 @@
 //! Runs that outlive their process.
 //!
 //! [`agent`] is what users call. A [`stretch`] is one worker's time at one run: it claims the run
-//! from a [`store`], drives the ordinary loop over its log, and gives the run back.
+//! from a [`store`], has the [`driver`] take the ordinary loop over its [`log`], and gives it back.
 
 mod agent;
-mod leave;
+mod driver;
+mod log;
 mod outbox;
+mod outside;
 mod setup;
+mod shutdown;
 mod status;
 #[allow(missing_docs, reason = "the back ends' seam is public, but hidden")]
 pub(crate) mod store;
-mod stretch;
-mod trouble;
+pub(crate) mod stretch;
 mod worker;
 
 pub use agent::{Durable, Progress};

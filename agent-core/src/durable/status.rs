@@ -61,9 +61,9 @@ impl Status {
             usage: head.tally.usage,
             turns: head.tally.turns,
             unread: head
-                .blocked_letters
+                .blocked
                 .into_iter()
-                .chain(head.letters.into_values())
+                .chain(head.unread.into_values())
                 .collect(),
             error: head.error.map(|error| error.record),
         }

@@ -10,10 +10,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::instrument::WithSubscriber;
 
 use super::agent::{Durable, Storable};
-use super::leave::{Leave, LeaveOnDrop};
+use super::outside::{OutsideFailure, Why};
+use super::shutdown::{Shutdown, ShutdownOnDrop};
 use super::store::StoreError;
 use super::store::backend::Stored;
-use super::trouble::{Trouble, Why};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
@@ -29,12 +29,19 @@ pub struct Worker<In, Out> {
 }
 
 /// Why a run is passed over.
+#[derive(Clone, Copy)]
 enum Passed {
     InHand,
-    /// It does not fit this code, so only another start can help.
-    ForGood,
-    /// `prepare` failed, and that has been paged.
-    Until(Instant),
+    /// It could not go on, and that has been paged. It is looked at again at this time.
+    Until(Instant, Obstacle),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Obstacle {
+    /// The run does not fit this code, so this worker can only cancel it.
+    Mismatch,
+    /// `prepare` failed, which may pass.
+    Unprepared,
 }
 
 impl<In: Storable, Out: Storable> Worker<In, Out> {
@@ -63,43 +70,44 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
     /// end.
     pub async fn until(self, shutdown: CancellationToken) -> Result<(), StoreError> {
         let drain = self.durable.agent.config.drain.clone();
-        let owner = LeaveOnDrop::new(shutdown.child_token(), &drain);
-        let mut shift = Shift {
+        let owner = ShutdownOnDrop::new(shutdown.child_token(), &drain);
+        let mut pool = Pool {
             worker: self,
-            leave: owner.leave.clone(),
+            shutdown: owner.shutdown.clone(),
             running: Detached(JoinSet::new()),
             passed: HashMap::new(),
             outage: None,
         };
         let (mut look, mut rest): (Option<Look>, Option<Rest>) = (None, None);
         while !shutdown.is_cancelled() {
-            if look.is_none() && shift.free() > 0 {
-                look = Some(shift.look(rest.take()));
+            if look.is_none() && pool.free() > 0 {
+                look = Some(pool.look(rest.take()));
             }
             tokio::select! {
                 biased;
-                Some(Ok((key, stretched))) = shift.running.0.join_next() => {
-                    shift.finished(key, stretched).await;
+                Some(Ok((key, stretched))) = pool.running.0.join_next() => {
+                    pool.finished(key, stretched).await;
                 }
                 () = shutdown.cancelled() => {}
                 Some((due, changed)) = async { Some(look.as_mut()?.await) } => {
                     look = None;
-                    rest = (!shift.take(due).await).then_some(changed);
+                    rest = (!pool.take(due).await).then_some(changed);
                 }
             }
         }
         drop(look);
-        shift.outage = None;
-        while let Some(joined) = shift.running.0.join_next().await {
+        pool.outage = None;
+        while let Some(joined) = pool.running.0.join_next().await {
             if let Ok((key, stretched)) = joined {
-                shift.finished(key, stretched).await;
+                pool.finished(key, stretched).await;
             }
         }
-        shift.outage.map_or(Ok(()), |(error, _)| Err(error))
+        pool.outage.map_or(Ok(()), |(error, _)| Err(error))
     }
 }
 
-type Stretched = Result<bool, Box<Trouble>>;
+/// It is `Ok(Some(_))` if the run still has an obstacle that has been paged.
+type Stretched = Result<Option<Obstacle>, Box<OutsideFailure>>;
 
 /// Ends when another look may find more.
 type Rest = BoxFuture<'static, ()>;
@@ -117,16 +125,16 @@ impl Drop for Detached {
     }
 }
 
-struct Shift<In, Out> {
+struct Pool<In, Out> {
     worker: Worker<In, Out>,
-    leave: Leave,
+    shutdown: Shutdown,
     running: Detached,
     passed: HashMap<Name, Passed>,
     /// It has been paged. With when the store last failed.
     outage: Option<(StoreError, Instant)>,
 }
 
-impl<In: Storable, Out: Storable> Shift<In, Out> {
+impl<In: Storable, Out: Storable> Pool<In, Out> {
     fn free(&self) -> usize {
         self.worker.concurrency.saturating_sub(self.running.0.len())
     }
@@ -149,7 +157,7 @@ impl<In: Storable, Out: Storable> Shift<In, Out> {
         let mut due = match due {
             Ok(due) => due,
             Err(error) => {
-                self.trouble(None, error.into()).await;
+                self.page(None, error.into()).await;
                 return false;
             }
         };
@@ -160,27 +168,18 @@ impl<In: Storable, Out: Storable> Shift<In, Out> {
             .is_some_and(|(_, at)| at.elapsed() < durable.store.lease / 15);
         due.retain(|key| match self.passed.get(key) {
             _ if is_resting => false,
-            Some(Passed::Until(time)) => *time <= Instant::now(),
+            Some(Passed::Until(time, _)) => *time <= Instant::now(),
             passed => passed.is_none(),
         });
         let takes_any = !due.is_empty();
         for key in due.into_iter().take(free) {
-            let was_paged = self.passed.insert(key.clone(), Passed::InHand).is_some();
-            let (durable, leave) = (durable.clone(), self.leave.clone());
+            let paged = match self.passed.insert(key.clone(), Passed::InHand) {
+                Some(Passed::Until(_, obstacle)) => Some(obstacle),
+                _ => None,
+            };
+            let (durable, shutdown) = (durable.clone(), self.shutdown.clone());
             let stretch = async move {
-                let stretched = match durable.store.backend.head(durable.run_key(&key)).await {
-                    Ok((head, _)) => durable
-                        .stretch(&head, &leave, Some(GRACE))
-                        .await
-                        .map(|_| true),
-                    Err(error) => Err(error.into()),
-                };
-                let stretched = match stretched {
-                    Err(trouble) if was_paged && matches!(trouble.why, Why::Unprepared(_)) => {
-                        Ok(false)
-                    }
-                    stretched => stretched,
-                };
+                let stretched = work_on(&durable, &key, &shutdown, paged).await;
                 (key, stretched)
             };
             self.running.0.spawn(stretch.with_current_subscriber());
@@ -188,25 +187,22 @@ impl<In: Storable, Out: Storable> Shift<In, Out> {
         takes_any
     }
 
-    /// `Ok(false)` is a run whose `prepare` has failed again.
     async fn finished(&mut self, key: Name, stretched: Stretched) {
         self.passed.remove(&key);
         match stretched {
-            Ok(true) => self.outage = None,
-            Ok(false) => self.rest(key),
-            Err(trouble) => self.trouble(Some(key), trouble).await,
+            Ok(None) => self.outage = None,
+            Ok(Some(obstacle)) => self.pass_over(key, obstacle),
+            Err(failure) => self.page(Some(key), failure).await,
         }
     }
 
-    fn rest(&mut self, key: Name) {
-        self.passed.insert(
-            key,
-            Passed::Until(Instant::now() + self.worker.durable.store.lease),
-        );
+    fn pass_over(&mut self, key: Name, obstacle: Obstacle) {
+        let until = Instant::now() + self.worker.durable.store.lease;
+        self.passed.insert(key, Passed::Until(until, obstacle));
     }
 
-    async fn trouble(&mut self, key: Option<Name>, trouble: Box<Trouble>) {
-        match (&trouble.why, key.clone()) {
+    async fn page(&mut self, key: Option<Name>, failure: Box<OutsideFailure>) {
+        match (&failure.why, key.clone()) {
             (Why::Store(error), _) => {
                 if self
                     .outage
@@ -216,13 +212,33 @@ impl<In: Storable, Out: Storable> Shift<In, Out> {
                     return;
                 }
             }
-            (Why::Unprepared(_), Some(key)) => self.rest(key),
-            (_, key) => self.passed.extend(key.map(|key| (key, Passed::ForGood))),
+            (Why::Unprepared(_), Some(key)) => self.pass_over(key, Obstacle::Unprepared),
+            (_, Some(key)) => self.pass_over(key, Obstacle::Mismatch),
+            (_, None) => {}
         }
         let durable = &self.worker.durable;
         durable
-            .show(key.as_ref().unwrap_or(&durable.name), trouble)
+            .show(key.as_ref().unwrap_or(&durable.name), failure)
             .await;
+    }
+}
+
+/// `paged` is what kept the run from going on when this worker last took it.
+async fn work_on<In: Storable, Out: Storable>(
+    durable: &Durable<In, Out>,
+    key: &str,
+    shutdown: &Shutdown,
+    paged: Option<Obstacle>,
+) -> Stretched {
+    let head = durable.store.backend.head(durable.run_key(key)).await;
+    let is_to_cancel = head.as_ref().is_ok_and(|(head, _)| head.is_to_cancel);
+    if paged == Some(Obstacle::Mismatch) && !is_to_cancel {
+        return Ok(paged);
+    }
+    match durable.stretch(&head?.0, shutdown, Some(GRACE)).await {
+        Ok(_) => Ok(None),
+        Err(failure) if paged.is_some() && matches!(failure.why, Why::Unprepared(_)) => Ok(paged),
+        Err(failure) => Err(failure),
     }
 }
 

@@ -17,7 +17,11 @@ pub struct sequential;
 pub struct finishes;
 /// `#[max_output(20_000)]` cuts a result of more bytes to its head and its tail.
 pub struct max_output;
-/// `#[repeatable]` says that running this twice does no harm, so a durable run may after a crash.
+/// `#[repeatable]` says that running this twice does no harm, so it may start again after a
+/// time-out or a crash.
 pub struct repeatable;
+/// `#[idempotent]` says that this tool hands its idempotency key to whatever it changes, so a call
+/// may start again under the same key.
+pub struct idempotent;
 /// `#[recorded]` stores this skill's output, so that a durable run does not run it again.
 pub struct recorded;

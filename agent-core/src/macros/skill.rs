@@ -1,9 +1,12 @@
 //! What `skill`, `route` and `knowledge` clauses expand to.
 
+use std::ops::Deref;
+
 use super::closures::{Outcome, Shareable, accept_only_itself, expected};
 use super::probe::Expected;
 use crate::agent::builder::AgentBuilder;
 use crate::run::rust_skill::Recorded;
+use crate::vocabulary::comparable::Comparable;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
@@ -95,6 +98,37 @@ impl<In: Send + 'static, Out: Send + 'static> SkillClause<In, Out> {
             (closure, start),
             |(closure, start), input| start(closure, expected(), input),
         )
+    }
+}
+
+/// Lets a durable run compare an agent's inputs if they are `Serialize`, without requiring that.
+/// Method lookup takes this type's `compare_in` where it applies, and otherwise that of `Opaque`.
+pub struct InputProbe<In>(Expected<In>);
+
+pub struct Opaque;
+
+pub fn input_probe<In, Out>(_: &AgentBuilder<In, Out>) -> InputProbe<In> {
+    InputProbe(expected())
+}
+
+impl<In: serde::Serialize + 'static> InputProbe<In> {
+    pub fn compare_in<Out>(&self, mut builder: AgentBuilder<In, Out>) -> AgentBuilder<In, Out> {
+        builder.compare = Comparable::of;
+        builder
+    }
+}
+
+impl<In> Deref for InputProbe<In> {
+    type Target = Opaque;
+
+    fn deref(&self) -> &Opaque {
+        &Opaque
+    }
+}
+
+impl Opaque {
+    pub fn compare_in<In, Out>(&self, builder: AgentBuilder<In, Out>) -> AgentBuilder<In, Out> {
+        builder
     }
 }
 

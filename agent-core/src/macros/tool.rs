@@ -12,8 +12,8 @@ use super::probe::Expected;
 use crate::agent::builder::AgentBuilder;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
-use crate::vocabulary::json::ArgumentType;
-use crate::vocabulary::schema::{ObjectSchema, accepts, read_value};
+use crate::vocabulary::json::ArgumentCheck;
+use crate::vocabulary::schema::{ObjectSchema, parses_as, read_value};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::tool::{
     Call, ToolBody, ToolContext, ToolError, ToolSpec, Tools, content_of,
@@ -39,7 +39,7 @@ impl<T: DeserializeOwned + JsonSchema> ToolArgument for T {
                 docs,
                 required,
                 add: ObjectSchema::property::<T>,
-                accepts: accepts::<T>,
+                parses: parses_as::<T>,
             },
             read: read_value,
         }
@@ -52,7 +52,22 @@ pub struct Described {
     docs: &'static str,
     required: bool,
     add: fn(&mut ObjectSchema, &str, &str, bool),
-    accepts: fn(&Value) -> bool,
+    parses: fn(&Value) -> Result<(), String>,
+}
+
+impl Described {
+    /// Reads this parameter's argument. The error is what the model is told.
+    fn read<T>(
+        &self,
+        arguments: &Value,
+        read: fn(&Value) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let (name, given) = (self.name, arguments.get(self.name));
+        read(given.unwrap_or(&Value::Null)).map_err(|reason| match given {
+            Some(_) => format!("argument `{name}`: {reason}"),
+            None => format!("argument `{name}` is missing"),
+        })
+    }
 }
 
 pub struct Parameter<T> {
@@ -81,11 +96,8 @@ impl<T> Parameter<T> {
     }
 
     pub fn read(&self, arguments: &Value) -> Result<T, ToolError> {
-        let (name, given) = (self.described.name, arguments.get(self.described.name));
-        (self.read)(given.unwrap_or(&Value::Null)).map_err(|reason| match given {
-            Some(_) => ToolError::bad_arguments(format!("argument `{name}`: {reason}")),
-            None => ToolError::bad_arguments(format!("argument `{name}` is missing")),
-        })
+        let argument = self.described.read(arguments, self.read);
+        argument.map_err(ToolError::bad_arguments)
     }
 }
 
@@ -100,12 +112,12 @@ pub fn signature(name: &str, docs: &str, parameters: &[Described]) -> ToolSpec {
         );
     }
     let parameters = parameters.to_vec();
-    let accepts = ArgumentType::new(move |arguments| {
+    let parses = ArgumentCheck::new(move |arguments| {
         parameters
             .iter()
-            .all(|parameter| (parameter.accepts)(&arguments[parameter.name]))
+            .try_for_each(|parameter| parameter.read(arguments, parameter.parses))
     });
-    ToolSpec::new(name, docs, schema.finish()).typed(accepts)
+    ToolSpec::new(name, docs, schema.finish()).typed(parses)
 }
 
 pub fn tool<P, F, Arguments, R>(spec: ToolSpec, parameters: P, body: F, call: Call<(P, F)>) -> Tools

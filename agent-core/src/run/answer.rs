@@ -1,11 +1,11 @@
 //! From a model's answer to the run's output: the `output` hooks, parsing and the validators.
 
 use super::callback::{Callback, RunContext};
+use super::checkpoint::Checked;
 use super::exit::Failure;
 use super::format::OutputFormat;
-use super::log::Record;
 use super::state::RunState;
-use super::step::{Path, Refusal, Step, StepKind, run_hooks};
+use super::step::{Key, Path, Refusal, Step, StepKind, run_hooks};
 use crate::slots::hook_inputs::PendingOutput;
 use crate::vocabulary::check::Check;
 use crate::vocabulary::content::Content;
@@ -66,7 +66,7 @@ impl<Out: 'static> AnswerRules<Out> {
     }
 
     fn parse(&self, run: &RunState, answer: &Content) -> Result<Out, String> {
-        let step = Step::open(run, Path::current_turn(run), StepKind::Check);
+        let step = Step::open(run, Key::Check(run.lineage.turn()).into(), StepKind::Check);
         let parsed = step.call_sync(|| self.format.parse(answer.text()));
         parsed.map_err(|fault| format!("reading {fault}"))?
     }
@@ -76,17 +76,9 @@ impl<Out: 'static> AnswerRules<Out> {
         run: &RunState,
         mut output: Contained<Out>,
     ) -> Result<Result<Contained<Out>, Unusable>, Failure> {
-        let path = format!("{}/checked", Path::current_turn(run).outcome());
-        let refusal = match run.scope.as_ref().and_then(|scope| scope.get(&path)) {
-            Some(Record::Checked(refusal)) => refusal.clone(),
-            _ => {
-                let refusal = self.first_refusal(run, &mut output).await?;
-                if let Some(scope) = &run.scope {
-                    scope.add(path, Record::Checked(refusal.clone()));
-                }
-                refusal
-            }
-        };
+        let key = Key::Check(run.lineage.turn());
+        let validating = self.first_refusal(run, key, &mut output);
+        let Checked(refusal) = run.once(key, validating).await?;
         Ok(refusal.map_or(Ok(output), |reason| {
             Err(Unusable {
                 reason,
@@ -99,11 +91,12 @@ impl<Out: 'static> AnswerRules<Out> {
     async fn first_refusal(
         &self,
         run: &RunState,
+        key: Key,
         output: &mut Contained<Out>,
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Checked, Failure> {
         let context = RunContext::of(run);
         for (validator, number) in self.validators.iter().zip(1..) {
-            let step = Step::begin(run, Path::current_turn(run), StepKind::Validation).await?;
+            let step = Step::begin(run, key.into(), StepKind::Validation).await?;
             let checking = validator.call(&step, output, &context);
             let check = checking.await.map_err(|fault| {
                 step.failure("a validator", fault, |fault| ErrorKind::Validator {
@@ -114,9 +107,9 @@ impl<Out: 'static> AnswerRules<Out> {
             // A run that was nested in the validator may have passed a budget.
             run.meter.check_budgets()?;
             if let Check(Err(reason)) = check {
-                return Ok(Some(reason));
+                return Ok(Checked(Some(reason)));
             }
         }
-        Ok(None)
+        Ok(Checked(None))
     }
 }

@@ -67,6 +67,12 @@ impl AgentConfig {
         }
     }
 
+    /// The agent inside all the wrappers, if this is one.
+    #[cfg(feature = "durable")]
+    pub(crate) fn innermost(&self) -> &Self {
+        self.wrapped.as_deref().map_or(self, Self::innermost)
+    }
+
     pub(crate) fn with_tools(self, tools: Option<Vec<Name>>) -> Self {
         let agent = self.name.clone();
         Self {

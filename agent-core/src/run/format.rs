@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::vocabulary::comparable::{Comparable, Compare};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::json;
 use crate::vocabulary::schema::{read_value, schema_of};
@@ -25,12 +26,18 @@ pub struct Sealed;
 pub trait ModelInput: Sized + 'static {
     #[doc(hidden)]
     fn to_content(&self, _: Sealed) -> Result<Content, serde_json::Error>;
+    #[doc(hidden)]
+    fn to_comparable(&self, _: Sealed) -> Option<Comparable>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + 'static> ModelInput for T {
     fn to_content(&self, _: Sealed) -> Result<Content, serde_json::Error> {
         content_of(self)
+    }
+
+    fn to_comparable(&self, _: Sealed) -> Option<Comparable> {
+        Comparable::of(self)
     }
 }
 
@@ -65,18 +72,24 @@ impl<T: DeserializeOwned + JsonSchema + 'static> ModelOutput for T {
     }
 }
 
-pub(crate) struct InputFormat<In>(fn(&In) -> Result<Content, serde_json::Error>);
+pub(crate) struct InputFormat<In> {
+    write: fn(&In) -> Result<Content, serde_json::Error>,
+    pub(crate) compare: Compare<In>,
+}
 
 impl<In> InputFormat<In> {
     pub(crate) fn new() -> Self
     where
         In: ModelInput,
     {
-        Self(|input| input.to_content(Sealed))
+        Self {
+            write: |input| input.to_content(Sealed),
+            compare: |input| input.to_comparable(Sealed),
+        }
     }
 
     pub(super) fn write(&self, input: &In) -> Result<Content, serde_json::Error> {
-        (self.0)(input)
+        (self.write)(input)
     }
 }
 

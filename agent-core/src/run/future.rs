@@ -14,7 +14,6 @@ use super::config::AgentConfig;
 use super::exit::{Ended, Report};
 use super::guard::Caller;
 use super::history::{Inbox, InboxOwner, Origin};
-use super::log::digest;
 use super::spans::{MadeIn, Trace, WithContent};
 use super::state::{RunOptions, RunState};
 use super::tools::StandIns;
@@ -42,7 +41,8 @@ use crate::vocabulary::tool::Tools;
 /// # Dropping
 ///
 /// A dropped run abandons its model call and tools. It has no error, so it fires no `on_error`, and
-/// it ends with `agent_end`, outcome `dropped`. Listeners that have begun still finish, and
+/// it ends with `agent_end`, outcome `dropped`. If a call or member had already failed, and the run
+/// was only waiting for the others, `on_error` does see that failure. Listeners that have begun still finish, and
 /// [`Agent::drain`](crate::Agent::drain) waits for them. To stop a run with an observed error, use
 /// [`cancel_on`](Self::cancel_on) or [`Budget::time`](crate::Budget::time).
 ///
@@ -88,19 +88,8 @@ impl<In: Send, Out> Start<Out> for Waiting<In, Out> {
     }
 
     fn start(self: Box<Self>) -> (Trace, BoxFuture<'static, Ended<Out>>) {
-        let input = || {
-            let content = catch(|| self.work.content_of(&self.input)).ok()??;
-            let media = content
-                .media()
-                .iter()
-                .map(|media| media.bytes().or(media.as_url().map(str::as_bytes)));
-            Some(digest(
-                [content.text().as_bytes()]
-                    .into_iter()
-                    .chain(media.flatten()),
-            ))
-        };
-        let run = RunState::start(self.setup.config, self.setup.options, input);
+        let input = || catch(|| self.work.compare(&self.input)).ok()?;
+        let run = RunState::start(self.setup.config, self.setup.options, &input);
         (
             run.trace.clone(),
             self.work.start(run, self.setup.origin, self.input),
@@ -208,6 +197,16 @@ impl<Out> Run<Out> {
         self.with(|options| options.session_id = Some(id.into()))
     }
 
+    /// Tells this run from the others of its agent that the same tool or skill starts, such as by
+    /// an invoice's number. A durable run then finds it again by this key, and not by its input.
+    ///
+    /// It is needed only where the library cannot read the input: for an agent with no model whose
+    /// input is not text or a number, unless `agent!` names its type and that is `Serialize`.
+    #[track_caller]
+    pub fn key(self, key: impl fmt::Display) -> Self {
+        self.with(|options| options.key = Some(key.to_string().into()))
+    }
+
     /// Puts messages, arguments, results and the error's text into the `tracing` spans of this run
     /// and of those nested in it, as the hooks left them. By default spans hold none of these.
     #[track_caller]
@@ -252,13 +251,17 @@ impl<Out> Run<Out> {
         self.ended().await.into_report()
     }
 
-    /// Makes this the root of a durable run, which is nested in nothing. With no `site` it records
-    /// nothing.
+    /// Nests this run in nothing, and gives it an id and the checkpoint at which it is opened.
     #[cfg(feature = "durable")]
-    pub(crate) fn durable(self, run_id: Name, site: Option<super::log::Site>) -> Self {
+    pub(crate) fn rooted(
+        self,
+        run_id: Name,
+        checkpoint: Arc<dyn super::checkpoint::Checkpoint>,
+    ) -> Self {
         self.with(|options| {
-            (options.caller, options.run_id, options.site) =
-                (None, Some(run_id), site.map(Arc::new));
+            options.caller = None;
+            options.run_id = Some(run_id);
+            options.checkpoint = Some(checkpoint);
         })
     }
 

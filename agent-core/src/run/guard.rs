@@ -3,14 +3,16 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::time::{Sleep, sleep};
 
+use super::abort::Abort;
+use super::checkpoint::Checkpoint;
 use super::delivery::Delivery;
+use super::ledger::Ledger;
 use super::lineage::Role;
-use super::log::Site;
 use super::meter::Meter;
 use super::spans::Trace;
 use crate::slots::handler::{Call, Handler, Returned, Slot};
@@ -28,10 +30,17 @@ scoped_tls::scoped_thread_local! {
 pub(super) struct Caller {
     pub(super) role: Role,
     pub(super) delivery: Arc<Delivery>,
-    /// Only if a run that is started here is nested, and so spends from the same budgets.
-    pub(super) meter: Option<Arc<Meter>>,
-    /// Only if a run that is started here is durable.
-    pub(super) site: Option<Arc<Site>>,
+    /// It is `None` if a run that is started here stands alone.
+    pub(super) nest: Option<Nest>,
+}
+
+/// What a run shares with the run that it is nested in.
+#[derive(Clone)]
+pub(super) struct Nest {
+    pub(super) meter: Arc<Meter>,
+    pub(super) abort: Arc<Abort>,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) checkpoint: Arc<dyn Checkpoint>,
 }
 
 impl Caller {
@@ -41,6 +50,11 @@ impl Caller {
 
     pub(super) fn call_sync<T>(&self, call: impl FnOnce() -> T) -> Result<T, Fault> {
         CALLER.set(self, || catch(call))
+    }
+
+    fn time_waited(&self) -> Duration {
+        let nest = self.nest.as_ref();
+        nest.map_or(Duration::ZERO, |nest| nest.checkpoint.time_waited())
     }
 
     /// The future is made and polled inside `span`.
@@ -57,6 +71,7 @@ impl Caller {
             span,
             timeout,
             timer: None,
+            waited: self.time_waited(),
         }
     }
 
@@ -92,6 +107,8 @@ pub(crate) struct Guarded<'a, T> {
     timeout: Option<Duration>,
     /// Made when the future first has to wait, so that one that never does needs no timer.
     timer: Option<Pin<Box<Sleep>>>,
+    /// The time spent waiting for a person that the timer already allows for.
+    waited: Duration,
 }
 
 impl<T> Guarded<'_, T> {
@@ -120,9 +137,17 @@ impl<T> Future for Guarded<'_, T> {
                 return Poll::Pending;
             };
             let timer = this.timer.get_or_insert_with(|| Box::pin(sleep(limit)));
-            // A future that uses up the task's share on every poll must not starve its own timer.
-            let rang = Pin::new(&mut tokio::task::unconstrained(timer)).poll(cx);
-            rang.map(|()| Err(Fault::Timeout(limit)))
+            loop {
+                // A future that uses up the task's share on every poll must not starve its timer.
+                ready!(Pin::new(&mut tokio::task::unconstrained(&mut *timer)).poll(cx));
+                let waited = this.caller.time_waited();
+                let extension = waited.saturating_sub(std::mem::replace(&mut this.waited, waited));
+                if extension.is_zero() {
+                    return Poll::Ready(Err(Fault::Timeout(limit)));
+                }
+                let later = timer.deadline() + extension;
+                timer.as_mut().reset(later);
+            }
         })?
     }
 }

@@ -1,101 +1,70 @@
 //! Running several jobs at once, so that no failure among them is lost (P8).
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
-use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::Poll;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
 
+use tokio::task::coop::has_budget_remaining;
+
+use super::abort::Level;
 use super::exit::Failure;
 use super::state::RunState;
-use super::step::{Effect, Path, Step, StepKind};
+use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 
-/// What the jobs of one `join` know of each other.
-#[derive(Default)]
-pub(crate) struct Siblings {
-    failed: AtomicBool,
-}
+pub(crate) type Job<'a> = BoxFuture<'a, Result<(), Failure>>;
 
-impl Siblings {
-    /// Call only from a job that is going to fail.
-    pub(super) fn fail(&self) {
-        self.failed.store(true, Ordering::Relaxed);
-    }
-
-    pub(super) fn has_failed(&self) -> bool {
-        self.failed.load(Ordering::Relaxed)
-    }
-
-    /// Gives up a wait that would hold up a sibling's failure. It needs no waker, since `join`
-    /// polls all its jobs again when one fails.
-    pub(super) fn unless_one_fails<T>(
-        &self,
-        mut wait: impl Future<Output = T> + Unpin,
-    ) -> impl Future<Output = Option<T>> {
-        poll_fn(move |cx| match Pin::new(&mut wait).poll(cx) {
-            Poll::Ready(output) => Poll::Ready(Some(output)),
-            Poll::Pending if self.has_failed() => Poll::Ready(None),
-            Poll::Pending => Poll::Pending,
-        })
-    }
-}
-
-/// The failure that will end the run. If the run is interrupted first, it is suppressed.
-struct FirstFailure(Option<Failure>);
-
-impl Effect for FirstFailure {
-    fn kind(&self) -> StepKind {
-        StepKind::Join
-    }
-
-    fn end(&mut self, run: &RunState) {
-        if let Some(failure) = self.0.take()
-            && !failure.is_stop()
-        {
-            run.delivery.suppress(failure.into_suppressed());
-        }
-    }
-}
-
-/// Runs the jobs, `at_once` at a time. After a failure no more are started, those that are running
-/// finish, and their own failures are suppressed.
-pub(crate) async fn join<Job: Future<Output = Result<(), Failure>> + Unpin>(
+/// Runs the jobs, `at_once` at a time. A failure raises `level`, and no more are started. Those
+/// that are running finish, and their own failures are suppressed.
+///
+/// A wake polls only the job that was woken. `FuturesUnordered` would do that too, but it cannot
+/// poll in the order of the jobs, nor poll them all when the run is interrupted.
+pub(crate) async fn join(
     run: &RunState,
-    siblings: &Siblings,
+    level: Level,
     at_once: usize,
-    mut jobs: impl Iterator<Item = Job>,
+    jobs: Vec<Job<'_>>,
 ) -> Result<(), Failure> {
-    let mut step = Step::open(run, Path::current_turn(run), FirstFailure(None));
-    let first = &mut step.effect.0;
-    let mut running: Vec<Job> = jobs.by_ref().take(at_once).collect();
-    // Every job is polled on every wake, so that all nested runs see an interruption at once.
+    let woken = Arc::new(Woken::default());
+    let with_waker = |(place, job)| (place, (job, woken.waker_of(place)));
+    let jobs = Vec::from_iter(jobs.into_iter().enumerate().map(with_waker));
+    let mut jobs = jobs.into_iter().peekable();
+    let mut running = BTreeMap::from_iter(jobs.by_ref().take(at_once));
+    let mut due = BTreeSet::from_iter(running.keys().copied());
+    let mut has_started = false;
     poll_fn(|cx| {
-        let mut next = 0;
+        // The first jobs all start in one poll.
+        let may_yield = std::mem::replace(&mut has_started, true);
+        due.extend(woken.take(cx.waker()));
+        // An interrupted run is polled only once more, and its nested runs must all see why.
+        let is_interrupted = run.meter.is_being_interrupted();
+        if is_interrupted {
+            due.extend(running.keys());
+        }
         loop {
-            // One more starts only once all before it have been polled, since any may have failed.
-            if next == running.len() && next < at_once && !siblings.has_failed() {
+            // One more starts only when all that were woken have been polled, since any of them
+            // may have failed.
+            if due.is_empty() && running.len() < at_once && !run.abort.is_raised_here(level) {
+                due.extend(jobs.peek().map(|(place, _)| *place));
                 running.extend(jobs.next());
             }
-            let Some(job) = running.get_mut(next) else {
+            let Some(place) = due.pop_first() else {
                 break;
             };
-            let had_failed = siblings.has_failed();
-            let Poll::Ready(result) = Pin::new(job).poll(cx) else {
-                // A job may say that it fails, and then wait for its hooks.
-                let has_just_failed = siblings.has_failed() && !had_failed;
-                next = if has_just_failed { 0 } else { next + 1 };
+            let Some((job, waker)) = running.get_mut(&place) else {
                 continue;
             };
-            running.remove(next);
-            match result {
-                Ok(()) => {}
-                Err(failure) if first.is_none() => {
-                    *first = Some(failure);
-                    siblings.fail();
-                    run.delivery.expect_failure();
-                    next = 0;
+            if let Poll::Ready(result) = job.as_mut().poll(&mut Context::from_waker(waker)) {
+                running.remove(&place);
+                if let Err(failure) = result {
+                    run.abort.raise(level);
+                    run.delivery.hold_failure(failure);
                 }
-                Err(failure) if failure.is_stop() && run.meter.check().is_err() => {}
-                Err(failure) => run.delivery.suppress(failure.into_suppressed()),
+            }
+            // Once the task has used up its share of the thread, a poll could make no progress.
+            if may_yield && !is_interrupted && !due.is_empty() && !has_budget_remaining() {
+                cx.waker().wake_by_ref();
+                break;
             }
         }
         if running.is_empty() {
@@ -105,5 +74,44 @@ pub(crate) async fn join<Job: Future<Output = Result<(), Failure>> + Unpin>(
         }
     })
     .await;
-    first.take().map_or(Ok(()), Err)
+    match run.delivery.take_failure() {
+        Some(failure) => Err(failure),
+        // A stop may have kept the last jobs from starting.
+        None if jobs.peek().is_some() => Ok(run.meter.check()?),
+        None => Ok(()),
+    }
+}
+
+/// The places of the jobs that have been woken, and the waker of the task that polls them.
+#[derive(Default)]
+struct Woken(Mutex<(Vec<usize>, Option<Waker>)>);
+
+struct JobWaker {
+    woken: Arc<Woken>,
+    place: usize,
+}
+
+impl Woken {
+    fn waker_of(self: &Arc<Self>, place: usize) -> Waker {
+        let woken = self.clone();
+        Arc::new(JobWaker { woken, place }).into()
+    }
+
+    fn take(&self, task: &Waker) -> Vec<usize> {
+        let mut woken = unpoisoned(self.0.lock());
+        woken.1 = Some(task.clone());
+        std::mem::take(&mut woken.0)
+    }
+}
+
+impl Wake for JobWaker {
+    fn wake(self: Arc<Self>) {
+        let mut woken = unpoisoned(self.woken.0.lock());
+        woken.0.push(self.place);
+        let task = woken.1.take();
+        drop(woken);
+        if let Some(task) = task {
+            task.wake();
+        }
+    }
 }

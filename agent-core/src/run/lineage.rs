@@ -4,8 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use smallvec::SmallVec;
-
 use super::config::{AgentConfig, AgentKind};
 use crate::slots::handler::{Handler, Reach};
 use crate::slots::listeners::{Stored, event_bit};
@@ -28,8 +26,7 @@ pub(super) enum Role {
     Listener(Id),
 }
 
-/// A few are held inline, so that synchronous hooks and listeners add no allocation to a run.
-pub(super) type Handlers<S> = SmallVec<[Arc<Handler<S>>; 4]>;
+type Handlers<S> = Vec<Arc<Handler<S>>>;
 
 pub(crate) struct Lineage {
     agent: Arc<AgentConfig>,

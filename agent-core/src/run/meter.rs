@@ -3,7 +3,8 @@
 //! A run that has been stopped stays stopped, and every run that the stop ends gives its id.
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
@@ -11,9 +12,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::abort::{Abort, Level};
+use super::checkpoint::{Checkpoint, Savable, Tally};
 use super::config::AgentConfig;
 use super::lineage::TooDeep;
-use super::log::Tally;
+use super::step::Key;
+use crate::vocabulary::approval::millis;
 use crate::vocabulary::budget::{Budget, Limit};
 use crate::vocabulary::ids::new_id;
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
@@ -24,7 +28,14 @@ pub(crate) struct Meter {
     outer: Option<Arc<Meter>>,
     agent: Arc<AgentConfig>,
     tokens: Vec<CancellationToken>,
-    deadline: Option<Instant>,
+    abort: Arc<Abort>,
+    checkpoint: Arc<dyn Checkpoint>,
+    started: Instant,
+    /// The time that the run had spent before it was resumed.
+    time_before: Duration,
+    /// A resumed run is held to its limits only from its first new step, so that it can first
+    /// rebuild its history.
+    has_limits: AtomicBool,
     spent: Mutex<Spent>,
     stop: OnceLock<Stop>,
 }
@@ -36,6 +47,9 @@ pub(super) struct Spent {
     pub(super) turns: u32,
     own_turns: u32,
     tool_calls: usize,
+    /// The turns that have been charged and have no reply yet.
+    open_turns: u32,
+    has_own_open_turn: bool,
 }
 
 impl Spent {
@@ -60,6 +74,10 @@ impl Spent {
 pub(crate) struct Stop(Arc<(Name, StopReason)>);
 
 impl Stop {
+    fn new(reason: StopReason) -> Self {
+        Self(Arc::new((new_id(), reason)))
+    }
+
     /// Of the error of every run that it ends.
     pub(super) fn id(&self) -> &Name {
         &self.0.0
@@ -73,6 +91,8 @@ impl Stop {
 #[derive(Clone, Copy)]
 pub(super) enum StopReason {
     Cancelled,
+    /// A call or an agent beside the run has failed.
+    GaveWay,
     Passed(Limit),
 }
 
@@ -93,61 +113,64 @@ impl Meter {
         agent: Arc<AgentConfig>,
         tokens: Vec<CancellationToken>,
         outer: Option<Arc<Self>>,
+        abort: Arc<Abort>,
+        checkpoint: Arc<dyn Checkpoint>,
     ) -> Self {
-        let time = agent.budget.time;
+        let before = checkpoint.load(Key::Spent).and_then(Tally::from_saved);
+        let has_limits = AtomicBool::new(before.is_none());
+        let before = before.unwrap_or_default();
         Self {
             outer,
             agent,
             tokens,
-            deadline: time.and_then(|time| Instant::now().checked_add(time)),
-            spent: Mutex::default(),
+            abort,
+            checkpoint,
+            started: Instant::now(),
+            time_before: Duration::from_millis(before.millis),
+            has_limits,
+            spent: Mutex::new(Spent {
+                usage: before.usage,
+                turns: before.turns,
+                own_turns: before.own_turns,
+                tool_calls: before.tool_calls,
+                ..Spent::default()
+            }),
             stop: OnceLock::new(),
         }
     }
 
-    /// Goes on from what a durable run has spent. The runs around it have that in theirs.
-    pub(super) fn resumed(mut self, before: Tally) -> Self {
-        let Tally {
-            usage,
-            turns,
-            own_turns,
-            tool_calls,
-            millis,
-        } = before;
-        let budget = self.agent.budget;
-        let time_left = budget
-            .time
-            .map(|time| time.saturating_sub(Duration::from_millis(millis)));
-        self.deadline = time_left.and_then(|time| Instant::now().checked_add(time));
-        let spent = Spent {
-            usage,
-            turns,
-            own_turns,
-            tool_calls,
-        };
-        if let Some(limit) = spent
-            .passed_usage(&budget)
-            .or(spent.passed_tool_calls(&budget))
-        {
-            self.stop(StopReason::Passed(limit));
+    /// Saves what this run and those around it have spent. A turn with no reply is left out, since
+    /// a resumed run takes it again.
+    pub(super) fn save(&self) {
+        for meter in self.outward() {
+            meter.checkpoint.save(Key::Spent, &|| {
+                let (spent, waited) = (meter.spent(), meter.checkpoint.time_waited());
+                let time = meter.time_before + meter.started.elapsed().saturating_sub(waited);
+                let tally = Tally {
+                    usage: spent.usage,
+                    turns: spent.turns.saturating_sub(spent.open_turns),
+                    own_turns: (spent.own_turns).saturating_sub(spent.has_own_open_turn.into()),
+                    tool_calls: spent.tool_calls,
+                    millis: millis(time),
+                };
+                tally.into_saved()
+            });
         }
-        self.spent = Mutex::new(spent);
-        self
     }
 
-    pub(super) fn tally(&self) -> Tally {
-        let Spent {
-            usage,
-            turns,
-            own_turns,
-            tool_calls,
-        } = self.spent();
-        Tally {
-            usage,
-            turns,
-            own_turns,
-            tool_calls,
-            millis: 0,
+    /// Holds this run and those around it to their limits from now on.
+    pub(super) fn apply_limits(&self) {
+        self.outward().for_each(Self::apply_own_limits);
+    }
+
+    pub(super) fn apply_own_limits(&self) {
+        if self.has_limits.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let (spent, budget) = (self.spent(), &self.agent.budget);
+        let passed = spent.passed_usage(budget);
+        if let Some(limit) = passed.or(spent.passed_tool_calls(budget)) {
+            self.stop(StopReason::Passed(limit));
         }
     }
 
@@ -157,16 +180,44 @@ impl Meter {
     }
 
     fn stop(&self, reason: StopReason) -> Stop {
-        self.stop
-            .get_or_init(|| Stop(Arc::new((new_id(), reason))))
-            .clone()
+        let stop = self.stop.get_or_init(|| Stop::new(reason)).clone();
+        self.abort.raise(Level::Stopped);
+        stop
     }
 
-    /// Fails if the run must not start anything more. An outer run's stop comes first, so that
-    /// all the runs inside it end with the same one.
-    pub(super) fn check(&self) -> Result<(), Stop> {
+    /// The stop that the run has, or else a cancellation.
+    pub(super) fn cancel(&self) -> Stop {
+        let stop = self.check().err();
+        stop.unwrap_or_else(|| self.stop(StopReason::Cancelled))
+    }
+
+    /// Stops the outermost run beside which something has failed. Were only this run stopped, the
+    /// code around it could take that for a refusal and try another way.
+    pub(super) fn give_way(&self) -> Stop {
+        let is_beside_failure = |meter: &&Self| meter.abort.is_raised_outside(Level::Failing);
+        let outermost = self.outward().take_while(is_beside_failure).last();
+        outermost.unwrap_or(self).stop(StopReason::GaveWay)
+    }
+
+    pub(super) fn has_given_way(&self) -> bool {
+        let mut stops = self.outward().filter_map(|meter| meter.stop.get());
+        stops.any(|stop| matches!(stop.reason(), StopReason::GaveWay))
+    }
+
+    /// Fails if the run must not start anything more.
+    pub(crate) fn check(&self) -> Result<(), Stop> {
+        self.check_stops()?;
+        if self.checkpoint.is_suspended() {
+            // This stop is not kept, since a plain run that was spawned in this one goes on.
+            return Err(Stop::new(StopReason::Cancelled));
+        }
+        Ok(())
+    }
+
+    /// An outer run's stop comes first, so that all the runs inside it end with the same one.
+    fn check_stops(&self) -> Result<(), Stop> {
         if let Some(outer) = &self.outer {
-            outer.check()?;
+            outer.check_stops()?;
         }
         self.check_own_stop()?;
         match self.own_interruption() {
@@ -197,7 +248,8 @@ impl Meter {
     pub(super) fn check_budgets(&self) -> Result<(), Stop> {
         let stops = self.outward().filter_map(|meter| meter.stop.get());
         let passed = stops.filter(|stop| match stop.reason() {
-            StopReason::Cancelled | StopReason::Passed(Limit::Time(_)) => false,
+            StopReason::Cancelled | StopReason::GaveWay => false,
+            StopReason::Passed(Limit::Time(_)) => false,
             StopReason::Passed(_) => true,
         });
         passed.last().cloned().map_or(Ok(()), Err)
@@ -241,13 +293,25 @@ impl Meter {
             let passed = budget.turns.filter(|limit| spent.turns > *limit);
             passed.map(Limit::Turns)
         });
-        if charged.is_err() {
-            // The turn is refused, so it is not reported as taken.
-            for meter in self.outward() {
-                unpoisoned(meter.spent.lock()).turns -= 1;
+        for meter in self.outward() {
+            let mut spent = unpoisoned(meter.spent.lock());
+            match charged {
+                Ok(()) => spent.open_turns += 1,
+                // The turn is refused, so it is not reported as taken.
+                Err(_) => spent.turns -= 1,
             }
         }
+        unpoisoned(self.spent.lock()).has_own_open_turn = charged.is_ok();
         charged
+    }
+
+    /// The turn that was charged last has its reply, or has failed.
+    pub(super) fn close_turn(&self) {
+        if std::mem::take(&mut unpoisoned(self.spent.lock()).has_own_open_turn) {
+            for meter in self.outward() {
+                unpoisoned(meter.spent.lock()).open_turns -= 1;
+            }
+        }
     }
 
     pub(super) fn charge_tool_calls(&self, calls: usize) -> Result<(), Stop> {
@@ -265,9 +329,20 @@ impl Meter {
         });
     }
 
-    pub(super) fn limits_cost(&self) -> bool {
+    /// This run's meter and those around it, if they have a budget for cost.
+    fn limiting_cost(&self) -> impl Iterator<Item = &Self> {
         self.outward()
-            .any(|meter| meter.agent.budget.cost.is_some())
+            .filter(|meter| meter.agent.budget.cost.is_some())
+    }
+
+    pub(super) fn limits_cost(&self) -> bool {
+        self.limiting_cost().next().is_some()
+    }
+
+    /// Whether a budget for cost covers tokens that were spent with no price.
+    pub(super) fn has_unknown_cost(&self) -> bool {
+        let mut usages = self.limiting_cost().map(|meter| meter.spent().usage);
+        usages.any(|usage| usage.cost.is_none() && usage.total_tokens() > 0)
     }
 }
 
@@ -308,8 +383,17 @@ impl Meter {
 
 /// Deadlines and cancellation.
 impl Meter {
+    /// The deadline moves on while the run only waits for a person.
+    fn own_deadline(&self) -> Option<Instant> {
+        let time = self.agent.budget.time;
+        let time = time.filter(|_| self.has_limits.load(Ordering::Relaxed))?;
+        let left = time.saturating_sub(self.time_before);
+        self.started
+            .checked_add(left.saturating_add(self.checkpoint.time_waited()))
+    }
+
     fn deadline(&self) -> Option<Instant> {
-        self.outward().filter_map(|meter| meter.deadline).min()
+        self.outward().filter_map(Self::own_deadline).min()
     }
 
     pub(super) fn time_left(&self) -> Option<Duration> {
@@ -319,7 +403,7 @@ impl Meter {
     fn own_interruption(&self) -> Option<Interruption<'_>> {
         let reason = if self.tokens.iter().any(CancellationToken::is_cancelled) {
             StopReason::Cancelled
-        } else if self.deadline? <= Instant::now() {
+        } else if self.own_deadline()? <= Instant::now() {
             StopReason::Passed(Limit::Time(self.agent.budget.time?))
         } else {
             return None;
@@ -334,13 +418,13 @@ impl Meter {
         self.outward().filter_map(Self::own_interruption).last()
     }
 
-    pub(super) fn can_be_interrupted(&self) -> bool {
-        self.outward()
-            .any(|meter| !meter.tokens.is_empty() || meter.deadline.is_some())
-    }
-
     fn is_interrupted(&self) -> bool {
         self.interruption().is_some()
+    }
+
+    /// Whether this run's work will be dropped if it waits any more.
+    pub(super) fn is_being_interrupted(&self) -> bool {
+        self.is_being_abandoned() || (!self.agent.kind.is_composed() && self.is_interrupted())
     }
 
     /// Whether a run around this one is interrupted, and so will drop it if it waits any more.
@@ -356,27 +440,31 @@ impl Meter {
     /// Runs `work` until it ends, a token fires or the time is up.
     pub(super) async fn interruptible<T>(
         &self,
-        mut work: impl Future<Output = T> + Unpin,
+        mut work: Pin<&mut impl Future<Output = T>>,
     ) -> Result<T, Interruption<'_>> {
         let mut alarms: Vec<BoxFuture<'_, ()>> = Vec::new();
         for token in self.outward().flat_map(|meter| &meter.tokens) {
             alarms.push(Box::pin(token.cancelled()));
         }
-        if let Some(deadline) = self.deadline() {
-            alarms.push(Box::pin(sleep_until(deadline)));
-        }
+        let mut timer = pin!(None);
         poll_fn(|cx| {
             alarms.retain_mut(|alarm| alarm.as_mut().poll(cx).is_pending());
             // The work gets one more poll after the alarm, in which nested runs see it too. So they
             // end with an observed error, and are not dropped.
             let interruption = self.interruption();
-            if let Poll::Ready(output) = Pin::new(&mut work).poll(cx) {
+            if let Poll::Ready(output) = work.as_mut().poll(cx) {
                 return Poll::Ready(Ok(output));
             }
-            match interruption {
-                Some(interruption) => Poll::Ready(Err(interruption)),
-                None => Poll::Pending,
+            if let Some(interruption) = interruption {
+                return Poll::Ready(Err(interruption));
             }
+            timer.set(self.deadline().map(sleep_until));
+            if let Some(timer) = timer.as_mut().as_pin_mut()
+                && timer.poll(cx).is_ready()
+            {
+                cx.waker().wake_by_ref();
+            }
+            Poll::Pending
         })
         .await
     }

@@ -7,13 +7,19 @@
 //! 3. [`skills`]: that work, for an agent that is not composed. It picks a skill.
 //! 4. [`turn`]: the loop. It asks the [`model`], runs its [`tools`] and checks the [`answer`].
 //!
-//! Whatever these do to the outside world is a [`step`]. They share a [`state::RunState`].
-//! In a durable run, each step is written to a [`log`], or taken from it.
+//! Whatever these do to the outside world is a [`step`]. They share a [`state::RunState`]. Its
+//! [`checkpoint`] does nothing in a plain run, so pass over it at first.
 
+pub(crate) mod abort;
 #[cfg(feature = "extensions")]
 pub(crate) mod announcement;
 pub(crate) mod answer;
 pub(crate) mod callback;
+#[cfg_attr(
+    not(feature = "durable"),
+    allow(dead_code, reason = "only a store implements a checkpoint")
+)]
+pub(crate) mod checkpoint;
 pub(crate) mod config;
 pub(crate) mod delivery;
 pub(crate) mod exit;
@@ -23,12 +29,8 @@ mod guard;
 pub(crate) mod history;
 mod input;
 pub(crate) mod join;
+mod ledger;
 mod lineage;
-#[cfg_attr(
-    not(feature = "durable"),
-    allow(dead_code, reason = "only a store drives a log")
-)]
-pub(crate) mod log;
 mod meter;
 pub(crate) mod model;
 pub(crate) mod prompt;
@@ -38,7 +40,7 @@ mod spans;
 pub(crate) mod standalone;
 pub(crate) mod state;
 pub(crate) mod step;
-mod tools;
+pub(crate) mod tools;
 mod turn;
 
 use std::sync::Arc;
@@ -47,7 +49,7 @@ use exit::{Ended, Failure};
 use history::{Conversation, Origin};
 use state::RunState;
 
-use crate::vocabulary::content::Content;
+use crate::vocabulary::comparable::Comparable;
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::{BoxFuture, boxed};
 
@@ -60,15 +62,15 @@ pub(crate) trait Work<In, Out>: Send + Sync + 'static {
         conversation: &mut Conversation,
     ) -> impl Future<Output = Result<Out, Failure>> + Send;
 
-    /// The input as a model would get it, by which a durable run knows a nested one.
-    fn input_content(&self, _: &In) -> Option<Content> {
+    /// Gives `None` if the library cannot read an input of this type.
+    fn comparable(&self, _: &In) -> Option<Comparable> {
         None
     }
 }
 
 /// [`Work`] as a trait object, which can only be run through the exit.
 pub(crate) trait AnyWork<In, Out>: Send + Sync {
-    fn content_of(&self, input: &In) -> Option<Content>;
+    fn compare(&self, input: &In) -> Option<Comparable>;
 
     fn start(
         self: Arc<Self>,
@@ -79,8 +81,8 @@ pub(crate) trait AnyWork<In, Out>: Send + Sync {
 }
 
 impl<In: Send + 'static, Out: Send + 'static, W: Work<In, Out>> AnyWork<In, Out> for W {
-    fn content_of(&self, input: &In) -> Option<Content> {
-        self.input_content(input)
+    fn compare(&self, input: &In) -> Option<Comparable> {
+        self.comparable(input)
     }
 
     fn start(
@@ -91,4 +93,14 @@ impl<In: Send + 'static, Out: Send + 'static, W: Work<In, Out>> AnyWork<In, Out>
     ) -> BoxFuture<'static, Ended<Out>> {
         boxed(|| exit::run(run, Contained::new(self), origin, input))
     }
+}
+
+/// The run whose code is being polled on this thread, and whether a run that is started here would
+/// have to pass a `tool_call` hook of it.
+#[cfg(feature = "durable")]
+pub(crate) fn current_run() -> Option<(crate::vocabulary::run_info::RunInfo, bool)> {
+    let caller = guard::Caller::current()?;
+    let lineage = caller.delivery.lineage();
+    let is_gated = lineage.may_have::<crate::slots::hook_inputs::PendingCall>();
+    Some((lineage.info(), is_gated && caller.nest.is_some()))
 }

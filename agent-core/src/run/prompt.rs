@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::callback::{Callback, DEFAULT_TIMEOUT, RunContext, Start};
 use super::exit::Failure;
 use super::state::RunState;
-use super::step::{Path, Step, StepKind};
+use super::step::{Key, Step, StepKind};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{BoxError, ErrorKind};
 use crate::vocabulary::text::Name;
@@ -73,7 +73,7 @@ impl Prompt {
             Self::Fixed(text) => return Ok(text.clone()),
             Self::Made(make) => make,
         };
-        let step = Step::begin(run, Path::current_turn(run), StepKind::Prompt).await?;
+        let step = Step::begin(run, Key::Prompt.into(), StepKind::Prompt).await?;
         let context = RunContext::of(run);
         make.call(&step, &(), &context).await.map_err(|fault| {
             let skill = skill.cloned();

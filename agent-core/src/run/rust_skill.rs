@@ -3,21 +3,21 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::checkpoint::{Checkpoint, Nesting, SkillProgress, Work};
 use super::exit::Failure;
-use super::log::{Record, Scope};
+use super::ledger::describe;
 use super::state::RunState;
-use super::step::{Effect, Path, Step, StepKind};
+use super::step::{Key, Step, StepKind};
 use crate::vocabulary::error::{BoxError, ErrorKind, Fault};
-use crate::vocabulary::panics::{Contained, catch};
+use crate::vocabulary::json::stored;
+use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
+use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall};
 
-const SKILL: &str = "skill";
-const UNMARKED: &str = "a durable run must know whether it may run twice; \
-    mark it `#[repeatable]`, or \
-    `#[recorded]` to store its output";
-const CUT_OFF: &str =
-    "the process ended while it ran, so its outcome is unknown; `retry` runs it again";
+const UNMARKED: &str = "a durable run must know whether it may run twice; mark it \
+    `#[repeatable]`, or `#[recorded]` to store its output";
+const CUT_OFF: &str = "it was cut off, so its outcome is unknown; `retry` runs it again";
 
 /// Starts a closure. See `AsyncCall` for why they come as a pair.
 pub(crate) type StartSkill<F, In, Out> =
@@ -33,17 +33,17 @@ impl<F: Send + Sync, In, Out> Body<In, Out> for (F, StartSkill<F, In, Out>) {
     }
 }
 
-/// How a skill's output is stored.
+/// How the output of a `#[recorded]` skill is written and read.
 pub struct Recorded<Out> {
-    write: fn(&Out) -> serde_json::Result<String>,
-    read: fn(&str) -> serde_json::Result<Out>,
+    write: fn(&Out) -> Result<String, String>,
+    read: fn(&str) -> Result<Out, String>,
 }
 
 impl<Out: Serialize + DeserializeOwned> Recorded<Out> {
     pub(crate) fn new() -> Self {
         Self {
-            write: serde_json::to_string,
-            read: |json| serde_json::from_str(json),
+            write: stored::write,
+            read: stored::read,
         }
     }
 }
@@ -52,29 +52,6 @@ pub(crate) struct RustSkill<In, Out> {
     body: Box<dyn Body<In, Out>>,
     pub(crate) is_repeatable: bool,
     pub(crate) recorded: Option<Recorded<Out>>,
-}
-
-/// A skill at work.
-struct Running {
-    is_repeatable: bool,
-}
-
-impl Effect for Running {
-    fn kind(&self) -> StepKind {
-        StepKind::Skill
-    }
-
-    fn record_start(&mut self, scope: &Scope, _: Path) {
-        scope.activity.set_at_work(true);
-        if !self.is_repeatable {
-            scope.add(
-                SKILL,
-                Record::SkillStarted {
-                    retries: scope.retries(),
-                },
-            );
-        }
-    }
 }
 
 impl<In: 'static, Out: 'static> RustSkill<In, Out> {
@@ -96,53 +73,92 @@ impl<In: 'static, Out: 'static> RustSkill<In, Out> {
             skill: name.clone(),
             fault,
         };
-        if let Some(scope) = &run.scope
-            && let Some(output) = self.replay(scope, name).await.map_err(failed)?
-        {
-            return Ok(output);
+        let earlier = run.load::<SkillProgress>(Key::Skill);
+        let output = earlier.as_ref().and_then(|earlier| earlier.output.as_ref());
+        if let (Some(json), Some(recorded)) = (output, &self.recorded) {
+            let why = match (recorded.read)(json) {
+                Ok(output) => return Ok(output),
+                Err(why) => format!("the stored output of skill `{name}` does not parse: {why}"),
+            };
+            return Err(run.mismatch(why).await.into());
         }
-        let is_repeatable = self.is_repeatable;
-        let mut step = Step::begin(run, Path::current_turn(run), Running { is_repeatable }).await?;
-        if let Some(scope) = run.scope.as_ref().filter(|_| is_repeatable) {
-            step.record_nested_at(scope.site(SKILL, &scope.activity));
+        let nesting = match self.is_repeatable {
+            true => Nesting::ByInput,
+            false => Nesting::Once,
+        };
+        let checkpoint = run.enter(Key::Skill, nesting);
+        self.check_may_start(run, &*checkpoint, earlier)
+            .map_err(failed)?;
+        checkpoint.begin(Key::Skill).await;
+        let mut step = Step::begin(run, Key::Skill.into(), StepKind::Skill).await?;
+        step.nest_in(run.nest_at(&checkpoint));
+        checkpoint.set_work(Work::Running { timeout: None });
+        self.note(run, name, CallOutcome::Unknown, None);
+        checkpoint.commit(Key::Skill).await;
+        if let Err(stop) = run.meter.check() {
+            self.note(run, name, CallOutcome::NotRun, None);
+            return Err(stop.into());
         }
+
         let returned = step
             .call(None, || self.body.start(input.into_inner()))
             .await;
+        if let Ok(Err(_)) = returned {
+            self.note(run, name, CallOutcome::Failed, None);
+        }
         let output = returned.and_then(|returned| returned.map_err(Fault::error));
         let output =
             output.map_err(|fault| step.failure(&format!("skill `{name}`"), fault, failed))?;
         let output = Contained::new(output);
-        step.check_nested().await;
-        if let (Some(scope), Some(recorded)) = (&run.scope, &self.recorded) {
-            let json = catch(|| (recorded.write)(&output)).map_err(failed)?;
-            scope.add(
-                SKILL,
-                Record::SkillOutput(json.map_err(|error| failed(Fault::error(error)))?),
-            );
-        }
+        run.check_all_read(&*checkpoint).await?;
+        let recorded = self.recorded.as_ref();
+        let recorded = recorded.filter(|_| run.checkpoint.resumes_runs());
+        let json = recorded.map(|recorded| (recorded.write)(&output));
+        let json = json.transpose().map_err(|why| failed(Fault::error(why)))?;
+        self.note(run, name, CallOutcome::Succeeded, json);
         Ok(output.into_inner())
     }
 
-    /// The stored output. `None` if the skill is to run.
-    async fn replay(&self, scope: &Scope, name: &Name) -> Result<Option<Out>, Fault> {
-        match (scope.get(SKILL), &self.recorded) {
-            (Some(Record::SkillOutput(json)), Some(recorded)) => {
-                let why = match catch(|| (recorded.read)(json))? {
-                    Ok(output) => return Ok(Some(output)),
-                    Err(error) => {
-                        format!("the stored output of skill `{name}` does not parse: {error}")
-                    }
-                };
-                scope.log.misfit(why).await
-            }
-            _ if self.is_repeatable => Ok(None),
-            (_, None) => Err(Fault::error(UNMARKED)),
-            (Some(Record::SkillStarted { retries }), _) if *retries == scope.retries() => {
-                scope.activity.mark_interrupted();
-                Err(Fault::error(CUT_OFF))
-            }
-            _ => Ok(None),
+    fn check_may_start(
+        &self,
+        run: &RunState,
+        checkpoint: &dyn Checkpoint,
+        earlier: Option<SkillProgress>,
+    ) -> Result<(), Fault> {
+        let made_inside = checkpoint.calls_made();
+        if !made_inside.is_empty() && !checkpoint.resumes_runs() {
+            return Err(Fault::error(format!(
+                "it cannot run again, since that would repeat the calls that were made inside \
+                 it: {}. Only the agents in a `#[repeatable]` skill go on where they were",
+                describe(&made_inside)
+            )));
         }
+        let made = earlier.and_then(|earlier| earlier.made);
+        match &self.recorded {
+            _ if self.is_repeatable => Ok(()),
+            None if run.checkpoint.approvals().is_some() => Err(Fault::error(UNMARKED)),
+            _ if made.is_some_and(|made| made.is_unknown()) => Err(Fault::error(CUT_OFF)),
+            _ => Ok(()),
+        }
+    }
+
+    /// A `#[recorded]` skill has effects of its own, so it counts as a call that was made.
+    fn note(&self, run: &RunState, name: &Name, outcome: CallOutcome, output: Option<String>) {
+        if self.recorded.is_none() {
+            return;
+        }
+        let made = (!self.is_repeatable).then(|| MadeCall {
+            name: name.clone(),
+            key: CallKey {
+                run_id: run.lineage.ids().run_id.clone(),
+                call_id: Name::default(),
+            },
+            outcome,
+        });
+        if let Some(made) = &made {
+            run.ledger.note(made);
+        }
+        let progress = SkillProgress { made, output };
+        run.save(Key::Skill, || progress.clone());
     }
 }

@@ -1,6 +1,5 @@
 //! Choosing a skill for an input, and running it.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -8,26 +7,25 @@ use serde_json::json;
 use super::Work;
 use super::answer::AnswerRules;
 use super::callback::{Callback, RunContext};
+use super::checkpoint::{Patched, Route};
 use super::delivery::emit;
 use super::exit::Failure;
 use super::format::{InputFormat, extract_json};
 use super::history::Conversation;
-use super::input::{admit_input, admit_recorded_input};
-use super::log::Record;
+use super::input::pass_input_hooks;
 use super::model::{ModelSettings, RequestTemplate, followed_by};
 use super::prompt::Prompt;
 use super::rust_skill::RustSkill;
 use super::state::RunState;
-use super::step::{Path, Step, StepKind};
+use super::step::{Key, Step, StepKind};
 use super::turn::{ask_for_skill, converse};
 use crate::slots::notices::SkillChoice;
+use crate::vocabulary::comparable::{Comparable, Compare};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{Cause, ErrorKind, Fault, Suppressed};
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::boxed;
 use crate::vocabulary::text::Name;
-
-const ROUTE: &str = "route";
 
 /// A model, and how this agent's input and output pass to and from it.
 pub(crate) struct TypedModel<In, Out> {
@@ -82,6 +80,7 @@ pub(crate) struct Skills<In, Out> {
     pub(crate) prompt: Prompt,
     pub(crate) skills: Vec<Skill<In, Out>>,
     pub(crate) routing: Routing<In, Out>,
+    pub(crate) compare: Compare<In>,
 }
 
 /// Functions take it as `&mut` only so that `In` need not be `Sync`.
@@ -102,13 +101,14 @@ impl<In> Input<In> {
         if let Some(text) = self.admitted.take() {
             return Ok(text);
         }
-        let step = Step::open(run, Path::current_turn(run), StepKind::Input);
+        let step = Step::open(run, Key::Input.into(), StepKind::Input);
         let cause = match step.call_sync(|| format.write(&self.value)) {
             Ok(Ok(text)) => {
-                return Ok(match &run.scope {
-                    Some(scope) => boxed(|| admit_recorded_input(run, scope, text)).await?,
-                    None => admit_input(run, text).await?,
-                });
+                let judging = async {
+                    let judged = pass_input_hooks(run, text.clone()).await;
+                    judged.map(|judged| Patched::between(&text, judged))
+                };
+                return Ok(run.once(Key::Input, judging).await?.applied_to(text));
             }
             Ok(Err(error)) => Cause::new(error),
             Err(fault) => Cause::new(format!("its `Serialize` {fault}")),
@@ -162,17 +162,8 @@ impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Skills<In, Out> 
         }
     }
 
-    fn input_content(&self, input: &In) -> Option<Content> {
-        let model = self.skills.iter().find_map(|skill| match &skill.body {
-            SkillBody::Model(model, ..) => Some(model),
-            SkillBody::Rust(_) => None,
-        });
-        match model {
-            Some(model) => model.input.write(input).ok(),
-            None => (input as &dyn Any)
-                .downcast_ref::<String>()
-                .map(Content::from),
-        }
+    fn comparable(&self, input: &In) -> Option<Comparable> {
+        (self.compare)(input)
     }
 }
 
@@ -183,18 +174,30 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
         run: &RunState,
         conversation: &mut Conversation,
     ) -> Result<&Skill<In, Out>, Failure> {
-        let recorded = match run.scope.as_ref().and_then(|scope| scope.get(ROUTE)) {
-            Some(Record::Route(choice)) => Some(choice),
-            _ => None,
-        };
+        let choosing = self.route(input, run, conversation);
+        let Route { skill, turn } = run.once(Key::Route, choosing).await?;
+        if let Some(turn) = turn {
+            conversation.set_turns(turn);
+            run.lineage.set_turn(turn);
+        }
+        match self.skills.iter().find(|known| known.name == skill) {
+            Some(skill) => Ok(skill),
+            None => Err(run
+                .mismatch(format!("its skill `{skill}` is gone"))
+                .await
+                .into()),
+        }
+    }
+
+    async fn route(
+        &self,
+        input: &mut Input<In>,
+        run: &RunState,
+        conversation: &mut Conversation,
+    ) -> Result<Route, Failure> {
         let choice = match &self.routing {
-            Routing::NoSkills | Routing::OnlySkill => {
-                recorded.unwrap_or(&self.skills[0].name).clone()
-            }
-            Routing::Router(router) => match recorded {
-                Some(choice) => choice.clone(),
-                None => self.ask_router(router, input, run).await?,
-            },
+            Routing::NoSkills | Routing::OnlySkill => self.skills[0].name.clone(),
+            Routing::Router(router) => self.ask_router(router, input, run).await?,
             Routing::Model(model, template) => {
                 let text = input.admit(run, &model.input).await?;
                 input.admitted = Some(text.clone());
@@ -208,20 +211,8 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
                 named_in(answer.await?.text())
             }
         };
-        let found = self.skills.iter().find(|skill| skill.name == choice);
-        let skill = match (found, &run.scope, recorded) {
-            (Some(skill), _, Some(_)) => return Ok(skill),
-            (Some(skill), ..) => skill,
-            (None, Some(scope), Some(_)) => {
-                return scope
-                    .log
-                    .misfit(format!("its skill `{choice}` is gone"))
-                    .await;
-            }
-            (None, ..) => return Err(self.routing_failed(Some(choice.to_string()), None).into()),
-        };
-        if let Some(scope) = &run.scope {
-            scope.add(ROUTE, Record::Route(choice.clone()));
+        if self.skills.iter().all(|skill| skill.name != choice) {
+            return Err(self.routing_failed(Some(choice.to_string()), None).into());
         }
         emit!(
             run.delivery,
@@ -231,10 +222,13 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
         );
         let notice = || SkillChoice {
             run: run.lineage.info(),
-            skill: choice,
+            skill: choice.clone(),
         };
-        run.delivery.notify("", notice).await;
-        Ok(skill)
+        run.delivery.notify("", notice, || ()).await;
+        Ok(Route {
+            skill: choice,
+            turn: matches!(self.routing, Routing::Model(..)).then(|| conversation.turns()),
+        })
     }
 
     async fn ask_router(
@@ -243,7 +237,7 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
         input: &mut Input<In>,
         run: &RunState,
     ) -> Result<Name, Failure> {
-        let step = Step::begin(run, Path::current_turn(run), StepKind::Routing).await?;
+        let step = Step::begin(run, Key::Route.into(), StepKind::Routing).await?;
         let context = RunContext::of(run);
         let routing = router.call(&step, &input.value, &context);
         routing.await.map_err(|fault| {

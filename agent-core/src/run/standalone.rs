@@ -52,7 +52,7 @@ impl Standalone {
 
     fn start(&self) -> RunState {
         let options = RunOptions::with_context(self.context.clone());
-        RunState::start(self.config.clone(), options, || None)
+        RunState::start(self.config.clone(), options, &|| None)
     }
 }
 
@@ -69,13 +69,15 @@ mod served {
     use crate::run::step::{Step, StepKind};
     use crate::vocabulary::content::Content;
     use crate::vocabulary::event::Event;
-    use crate::vocabulary::tool::{DynTool, ToolContext, ToolError, ToolSpec};
+    use crate::vocabulary::tool::{CallKey, DynTool, ToolContext, ToolError, ToolSpec};
 
     impl Standalone {
         /// Calls the `on_event` listeners that want this event.
         pub(crate) async fn tell(&self, event: Event) -> Vec<Suppressed> {
             let run = self.start();
-            run.delivery.notify(event.kind().as_str(), || event).await;
+            run.delivery
+                .notify(event.kind().as_str(), || event, || ())
+                .await;
             finish(run).await
         }
 
@@ -89,6 +91,10 @@ mod served {
             let run = self.start();
             let cx = ToolContext {
                 run: run.lineage.info(),
+                key: CallKey {
+                    run_id: run.lineage.ids().run_id.clone(),
+                    call_id: call_id.clone(),
+                },
                 call_id,
                 attempt: 1,
                 progress: None,

@@ -4,18 +4,21 @@ use std::sync::{Arc, OnceLock};
 
 use tokio_util::sync::CancellationToken;
 
+use super::abort::{Abort, Level};
+use super::checkpoint::{Checkpoint, Entered, NewRun, plain};
 use super::config::AgentConfig;
 use super::delivery::{Delivery, StreamHolds};
-use super::guard::Caller;
+use super::guard::{Caller, Nest};
+use super::ledger::Ledger;
 use super::lineage::{Lineage, Role};
-use super::log::{Scope, Site};
 use super::meter::Meter;
 use super::spans::{MadeIn, Trace};
 use crate::slots::registry::Slots;
-
+use crate::vocabulary::comparable::Comparable;
 use crate::vocabulary::event::Outcome;
 use crate::vocabulary::ids::new_id;
 use crate::vocabulary::run_info::ContextValue;
+use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
 /// What the caller sets on a run before it starts.
@@ -23,9 +26,9 @@ use crate::vocabulary::text::Name;
 pub(crate) struct RunOptions {
     pub(super) caller: Option<Caller>,
     pub(super) made_in: MadeIn,
-    /// For the root of a durable run.
-    pub(super) site: Option<Arc<Site>>,
-
+    /// Where a run that is nested in no other is opened.
+    pub(super) checkpoint: Option<Arc<dyn Checkpoint>>,
+    pub(super) key: Option<Name>,
     pub(super) tokens: Vec<CancellationToken>,
     pub(super) context: Vec<ContextValue>,
     pub(super) session_id: Option<Name>,
@@ -46,81 +49,113 @@ impl RunOptions {
 pub(crate) struct RunState {
     pub(crate) lineage: Arc<Lineage>,
     pub(crate) meter: Arc<Meter>,
+    pub(crate) abort: Arc<Abort>,
+    pub(super) ledger: Arc<Ledger>,
     pub(crate) delivery: Arc<Delivery>,
+    pub(crate) checkpoint: Entered,
     pub(super) trace: Trace,
-    /// Only in a durable run.
-    pub(crate) scope: Option<Arc<Scope>>,
+    pub(super) is_resumed: bool,
     /// For the code in which a run that is started is nested in this one.
     pub(super) caller: Caller,
     _streams: StreamHolds,
 }
 
 impl RunState {
-    /// `input` gives a digest of the input, if the run turns out to be durable.
     pub(crate) fn start(
         agent: Arc<AgentConfig>,
         options: RunOptions,
-        input: impl FnOnce() -> Option<u128>,
+        input: &dyn Fn() -> Option<Comparable>,
     ) -> Self {
-        let slots = options.slots.into_inner();
-        let (started_by, caller, outer_meter, site) = match options.caller {
+        let (started_by, outer_delivery, outer) = match options.caller {
             Some(caller) => (
                 Some((caller.delivery.lineage().clone(), caller.role)),
                 Some(caller.delivery),
-                caller.meter,
-                caller.site,
+                caller.nest,
             ),
-            None => (None, None, None, options.site),
+            None => (None, None, None),
         };
-        let meter = Meter::start(agent.clone(), options.tokens, outer_meter);
-        let (meter, run_id, scope) = match site {
-            None => (Arc::new(meter), options.run_id.unwrap_or_else(new_id), None),
-            Some(site) => {
-                let placed = site.place_for(&agent, input());
-                let meter = Arc::new(meter.resumed(placed.spent_before()));
-                (
-                    meter.clone(),
-                    placed.run_id(),
-                    Some(placed.with_meter(meter)),
-                )
-            }
-        };
+        let outer = outer.as_ref();
+        let opened_at = outer.map(|outer| outer.checkpoint.clone());
+        let opened_at = opened_at.or(options.checkpoint).unwrap_or_else(plain);
+        let (checkpoint, opened) = opened_at.open(&NewRun {
+            agent: &agent,
+            key: options.key.as_ref(),
+            input,
+        });
+        let abort = Abort::under(outer.map(|outer| &outer.abort));
+        let ledger = Ledger::under(outer.map(|outer| &outer.ledger), checkpoint.calls_made());
+        let meter = Arc::new(Meter::start(
+            agent.clone(),
+            options.tokens,
+            outer.map(|outer| outer.meter.clone()),
+            abort.clone(),
+            checkpoint.clone(),
+        ));
+        let run_id = opened.as_ref().map(|opened| opened.run_id.clone());
         let lineage = Arc::new(Lineage::new(
             agent,
-            slots,
+            options.slots.into_inner(),
             started_by,
-            run_id,
+            run_id.or(options.run_id).unwrap_or_else(new_id),
             options.session_id,
             options.context,
         ));
         let trace = Trace::run(lineage.ids(), lineage.context(), options.made_in);
-        if let Some(scope) = &scope {
-            trace.stretch(scope.log.stored.stretch);
+        if let Some(opened) = &opened {
+            trace.stretch(opened.stretch);
         }
-        let (delivery, streams) =
-            Delivery::open(lineage.clone(), caller, trace.clone(), lineage.run_slots());
+        let (delivery, streams) = Delivery::open(
+            lineage.clone(),
+            outer_delivery,
+            trace.clone(),
+            lineage.run_slots(),
+        );
         Self {
             caller: Caller {
                 role: Role::Work,
                 delivery: delivery.clone(),
-                meter: Some(meter.clone()),
-                site: None,
+                nest: Some(Nest {
+                    meter: meter.clone(),
+                    abort: abort.clone(),
+                    ledger: ledger.clone(),
+                    checkpoint: plain(),
+                }),
             },
-            scope,
+            checkpoint: Entered(checkpoint),
+            is_resumed: opened.is_some_and(|opened| opened.is_resumed),
             lineage,
             meter,
+            abort,
+            ledger,
             delivery,
             trace,
             _streams: streams,
         }
     }
-}
 
-impl RunState {
-    /// What is dropped with a durable run that leaves memory is only suspended.
+    /// For the runs that the code of a step starts, if that step has this checkpoint.
+    pub(super) fn nest_at(&self, checkpoint: &Entered) -> Nest {
+        Nest {
+            meter: self.meter.clone(),
+            abort: self.abort.clone(),
+            ledger: self.ledger.clone(),
+            checkpoint: checkpoint.0.clone(),
+        }
+    }
+
+    /// The wait for the async `on_event` listeners that have not had all of this run's events. It
+    /// is given up when it would hold up the page of this run or of one around it.
+    pub(super) fn catch_up(&self) -> Option<BoxFuture<'_, ()>> {
+        let delivered = self.delivery.undelivered_events()?;
+        Some(Box::pin(async {
+            self.abort.unless(Level::Failing, delivered).await;
+        }))
+    }
+
+    /// A step that is dropped with a suspended run is only suspended too.
     pub(super) fn outcome_of(&self, outcome: Outcome) -> Outcome {
-        match (outcome, &self.scope) {
-            (Outcome::Dropped, Some(scope)) if scope.log.state().is_suspended => Outcome::Suspended,
+        match outcome {
+            Outcome::Dropped if self.checkpoint.is_suspended() => Outcome::Suspended,
             _ => outcome,
         }
     }

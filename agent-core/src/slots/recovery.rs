@@ -28,10 +28,9 @@ pub(crate) enum Action {
 }
 
 impl Recovery {
-    /// Runs the tool again, at most `times` more times, and then fails. For the model's mistakes it
-    /// declines, and for a call that was [interrupted](crate::ToolFailureKind::Interrupted).
-    ///
-    /// A tool that timed out may have had its effect already, and this would repeat it.
+    /// Runs the tool again under the same idempotency key, at most `times` more times, and then
+    /// fails. It declines for the model's mistakes, and for a call whose
+    /// [outcome is unknown](crate::ToolFailure::is_outcome_unknown).
     pub fn retry(times: u32) -> Self {
         Self(Ok(Some(Action::Retry {
             times,
@@ -49,8 +48,8 @@ impl Recovery {
     }
 
     /// Runs the tool again with these arguments: a JSON object, a struct, or a string of JSON. They
-    /// pass the `tool_call` hooks like any others. For an unknown tool or an interrupted call it
-    /// declines.
+    /// pass the `tool_call` hooks like any others. It declines for an unknown tool, for a call whose
+    /// outcome is unknown, and once an agent inside the tool has made a call that is not repeatable.
     pub fn with_arguments(arguments: impl Serialize) -> Self {
         let arguments = serde_json::to_value(arguments).map(|arguments| match arguments {
             Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
@@ -63,8 +62,11 @@ impl Recovery {
         )
     }
 
-    /// Runs a tool again that was [interrupted](crate::ToolFailureKind::Interrupted), once you know
-    /// that it had no effect. For any other failure it declines.
+    /// Runs a call again whose [outcome is unknown](crate::ToolFailure::is_outcome_unknown), under
+    /// the same idempotency key. Return it once you know that the call had no effect.
+    ///
+    /// It declines for a tool that reported its failure. It also declines if an agent inside the
+    /// tool has made calls that would be made again, since those would get new keys.
     pub fn repeat() -> Self {
         Self(Ok(Some(Action::Repeat)))
     }

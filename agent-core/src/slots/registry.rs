@@ -82,7 +82,7 @@ impl Slots {
     }
 
     /// Adds the slot's handlers that match `key`, as they stand now, to `found`.
-    pub(crate) fn find<S: Stored>(&self, key: &str, found: &mut impl Extend<Arc<Handler<S>>>) {
+    pub(crate) fn find<S: Stored>(&self, key: &str, found: &mut Vec<Arc<Handler<S>>>) {
         let state = unpoisoned(self.state.read());
         for listeners in state.attachments[S::INDEX].values() {
             let handlers = S::handlers(listeners).iter();

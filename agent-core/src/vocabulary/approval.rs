@@ -38,6 +38,7 @@ pub struct Approval {
     pub(crate) call: String,
     pub(crate) attempt: u32,
     pub(crate) tool: Name,
+    #[serde(with = "deep")]
     pub(crate) arguments: Arc<Value>,
     pub(crate) reasons: Vec<String>,
     pub(crate) asked_at: Millis,
@@ -125,5 +126,31 @@ impl Approval {
             self.asked_at
                 .saturating_add(self.expires_after.filter(|_| self.is_open())?),
         )
+    }
+}
+
+/// Most JSON readers stop at 128 levels, and an approval is stored and printed inside several. So
+/// arguments that are nested very deeply are written as a string of their JSON.
+mod deep {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Arc, Value};
+    use crate::vocabulary::json::{depth, stored};
+
+    const MAX_DEPTH: usize = 64;
+
+    pub(super) fn serialize<S: Serializer>(arguments: &Value, to: S) -> Result<S::Ok, S::Error> {
+        match arguments.to_string() {
+            json if depth(&json) > MAX_DEPTH => json.serialize(to),
+            _ => arguments.serialize(to),
+        }
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<Value>, D::Error> {
+        match Value::deserialize(from)? {
+            Value::String(json) => stored::read(&json).map_err(Error::custom),
+            arguments => Ok(Arc::new(arguments)),
+        }
     }
 }

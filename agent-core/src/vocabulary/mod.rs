@@ -8,6 +8,11 @@ pub(crate) mod approval;
 pub(crate) mod budget;
 pub(crate) mod check;
 pub(crate) mod compaction;
+#[cfg_attr(
+    not(feature = "durable"),
+    allow(dead_code, reason = "only a store compares inputs")
+)]
+pub(crate) mod comparable;
 pub(crate) mod content;
 pub(crate) mod cost;
 pub(crate) mod error;

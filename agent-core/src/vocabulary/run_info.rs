@@ -54,10 +54,6 @@ pub(crate) struct RunInfo {
 }
 
 impl RunInfo {
-    pub(crate) fn idempotency_key(&self, call_id: &str) -> String {
-        format!("{}-{call_id}", self.ids.run_id)
-    }
-
     /// For whatever outlives the run, which must not keep the caller's transaction open.
     pub(crate) fn without_context(&self) -> Self {
         Self {

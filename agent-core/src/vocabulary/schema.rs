@@ -72,6 +72,6 @@ pub(crate) fn read_value<T: DeserializeOwned>(value: &Value) -> Result<T, String
         .or_else(|_| serde_path_to_error::deserialize(value).map_err(|error| error.to_string()))
 }
 
-pub(crate) fn accepts<T: DeserializeOwned>(value: &Value) -> bool {
-    T::deserialize(value).is_ok()
+pub(crate) fn parses_as<T: DeserializeOwned>(value: &Value) -> Result<(), String> {
+    read_value::<T>(value).map(drop)
 }

@@ -32,17 +32,8 @@ impl Borrow<str> for Name {
     }
 }
 
-/// What a `SmolStr` holds without allocating.
-const INLINE_BYTES: usize = 23;
-
 impl From<&str> for Name {
-    #[inline]
     fn from(text: &str) -> Self {
-        // The general constructor is not inlined, and copying its result out costs 5% of a
-        // short run.
-        if text.len() <= INLINE_BYTES {
-            return Self(SmolStr::new_inline(text));
-        }
         Self(text.into())
     }
 }

@@ -127,7 +127,11 @@ async fn a_long_run_loses_its_own_early_turns_but_not_its_input_or_latest() {
         .report()
         .await
         .messages;
-    assert_eq!((initials(&messages), messages.len()), ("g4o".to_owned(), 4));
+    assert_eq!(
+        (initials(&messages), messages.len()),
+        ("gY4o".to_owned(), 5)
+    );
+    assert_has(messages[1].content(), r#"add {"a":3,"b":0} succeeded: 3"#);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! The library's behaviour, through its public API. Tests named `p1_…` to `p16_…` hold the
+//! The library's behaviour, through its public API. Tests named `p1_…` to `p17_…` hold the
 //! promises.
 
 mod arguments;
@@ -13,6 +13,7 @@ mod errors;
 #[cfg(all(feature = "extensions", unix))]
 mod extensions;
 mod failover;
+mod growth;
 #[cfg(all(feature = "hook-file", unix))]
 mod hook_files;
 mod hooks;
@@ -23,6 +24,7 @@ mod listeners;
 mod mcp;
 mod media;
 mod memory;
+mod one_effect;
 mod output;
 mod panics;
 mod partial;

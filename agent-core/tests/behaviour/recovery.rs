@@ -181,8 +181,6 @@ async fn a_tool_times_out_after_its_limit_unless_it_has_none() {
         #[timeout(secs(2))]
         tool hasty() { sleep(3).await }
     };
-    assert_eq!(
-        agent.run("go").await.unwrap_err().to_string(),
-        "tool `hasty` timed out after 2s"
-    );
+    let error = agent.run("go").await.unwrap_err();
+    assert_has(error, "tool `hasty` timed out after 2s;");
 }

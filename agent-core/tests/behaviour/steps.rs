@@ -41,11 +41,11 @@ async fn each_step_has_a_kind_and_path_of_its_own_whatever_the_order_of_parallel
     other.dedup();
     assert_eq!(one, other);
     for step in [
-        "kind=ModelCall path=turn:1/attempt:2",
-        "kind=Recovery path=turn:1/call:0/attempt:1",
-        "kind=Hooks(ToolCall) path=turn:1/call:1/attempt:2",
-        "kind=ToolExecution path=turn:1/call:1/attempt:2",
-        "kind=Check path=turn:2/attempt:1",
+        "ModelCall at Turn(1), attempt 2",
+        "Recovery at Call(1, 0), attempt 1",
+        "Hooks(ToolCall) at Call(1, 1), attempt 2",
+        "ToolExecution at Call(1, 1), attempt 2",
+        "Check at Check(2), attempt 1",
     ] {
         assert!(
             one.iter().any(|taken| taken == step),

@@ -48,12 +48,14 @@ pub(crate) fn block(dollar_crate: TokenTree, block: &Block, errors: Errors) -> T
                 .as_ref()
                 .map_or(quote!("agent"), |header| header.name.to_token_stream());
             let types = expander.types();
+            let probe = expander.input_probe(&built);
             // The dead branch carries the type that the caller expects down to the closures.
             quote! {
                 let #built = #core::Agent::<#types>::builder(#name);
                 if false {
                     #core::__private::build(#built)
                 } else {
+                    #probe
                     #steps
                     #core::__private::build(#built)
                 }
@@ -84,6 +86,19 @@ impl Expander<'_> {
             .as_ref()
             .and_then(|header| header.types.as_ref());
         types.map_or(quote!(_, _), |(input, output)| quote!(#input, #output))
+    }
+
+    /// An input type that is still to be inferred would pass the probe for `Serialize`, and then
+    /// have to be so. An agent with a model needs no probe.
+    fn input_probe(&self, built: &Ident) -> Option<TokenStream> {
+        let (input, _) = self.block.header.as_ref()?.types.as_ref()?;
+        let mut clauses = self.block.clauses.iter();
+        let has_model = clauses.any(|clause| clause.keyword == "model");
+        if has_model || mentions(input.to_token_stream(), "_") {
+            return None;
+        }
+        let core = core_at(Span::call_site());
+        Some(quote!(let #built = #core::__private::input_probe(&#built).compare_in(#built);))
     }
 
     fn cloned(&self) -> impl Iterator<Item = (&Attributes, &Ident)> {

@@ -27,6 +27,7 @@ pub(crate) const OPTIONS: &[(&str, &str)] = &[
     ("sequential", "`#[sequential]`"),
     ("finishes", "`#[finishes]`"),
     ("repeatable", "`#[repeatable]`"),
+    ("idempotent", "`#[idempotent]`"),
     ("recorded", "`#[recorded]`"),
     ("max_output", "`#[max_output(20_000)]`, in bytes"),
 ];
@@ -115,6 +116,7 @@ pub(super) fn keep_fitting(attributes: &mut Attributes, keyword: &str, errors: &
             "finishes",
             "max_output",
             "repeatable",
+            "idempotent",
         ],
         "a Rust skill" => &["repeatable", "recorded"],
         "knowledge" => &["timeout", "max_output"],
@@ -135,7 +137,7 @@ pub(super) fn keep_fitting(attributes: &mut Attributes, keyword: &str, errors: &
         let place = match name.to_string().as_str() {
             word if allowed.contains(&word) => return true,
             "timeout" => "a hook, a listener, a tool, a validator or a prompt's closure",
-            "sequential" | "finishes" => "`tool` or `tools`",
+            "sequential" | "finishes" | "idempotent" => "`tool` or `tools`",
             "repeatable" => "`tool`, `tools` or a skill written in Rust",
             "recorded" => "a skill written in Rust; a tool's result is always recorded",
             "max_output" => "`tool`, `tools` or `knowledge`",
@@ -146,4 +148,13 @@ pub(super) fn keep_fitting(attributes: &mut Attributes, keyword: &str, errors: &
         errors.at(name.span(), format!("`#[{name}]` goes only before {place}"));
         false
     });
+    if attributes.option("repeatable").is_some()
+        && let Some(idempotent) = attributes.option("idempotent")
+    {
+        errors.at(
+            idempotent.name.span(),
+            "a tool is `#[repeatable]` or `#[idempotent]`, not both; keep `#[idempotent]` if it \
+             changes anything",
+        );
+    }
 }

@@ -5,7 +5,7 @@ mod workflows;
 
 use std::time::Duration;
 
-use agent_core::__private::store::Stored;
+use agent_core::__private::store::{Stored, lease_runtime};
 use agent_core::StoreError;
 use agent_core::StoreErrorKind::{Damaged, TooLarge, Unavailable, Unusable};
 use temporalio_client::Connection;
@@ -15,6 +15,7 @@ use temporalio_common::protos::temporal::api::common::v1::Payloads;
 use temporalio_common::protos::temporal::api::enums::v1::TaskQueueKind;
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::workflowservice::v1 as rpc;
+use tokio_util::task::AbortOnDropHandle;
 pub(crate) use workflows::{Starting, Updated, quoted};
 
 use crate::Options;
@@ -74,9 +75,11 @@ fn queue(name: &str) -> Option<TaskQueue> {
 
 impl Server {
     pub(crate) async fn connect(options: Options) -> Stored<Self> {
-        let connecting = Connection::connect(options.connection()?);
+        // A connection's tasks run where it was made, and a tool may block the caller's runtime.
+        let connecting = lease_runtime().spawn(Connection::connect(options.connection()?));
+        let connecting = AbortOnDropHandle::new(connecting);
         let why = match tokio::time::timeout(CALL_TIMEOUT, connecting).await {
-            Ok(Ok(connection)) => {
+            Ok(Ok(Ok(connection))) => {
                 return Self {
                     connection,
                     options,
@@ -84,7 +87,8 @@ impl Server {
                 .checked()
                 .await;
             }
-            Ok(Err(error)) => options.scrubbed(&with_causes(&error)),
+            Ok(Ok(Err(error))) => options.scrubbed(&with_causes(&error)),
+            Ok(Err(lost)) => options.scrubbed(&lost.to_string()),
             Err(_) => format!("no answer within {} s", CALL_TIMEOUT.as_secs()),
         };
         let address = options.shown_address();

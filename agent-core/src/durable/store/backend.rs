@@ -93,6 +93,11 @@ pub trait Backend: Send + Sync {
         Duration::from_secs(1)
     }
 
+    /// Whether the store's time is that of the runtime which uses it, and may be paused with it.
+    fn follows_runtime_clock(&self) -> bool {
+        false
+    }
+
     fn describe(&self) -> String;
 }
 

@@ -128,6 +128,10 @@ impl<F: Fn() -> Fate + Send + Sync> Backend for Faulty<F> {
         self.0.prune(age)
     }
 
+    fn follows_runtime_clock(&self) -> bool {
+        self.0.follows_runtime_clock()
+    }
+
     fn describe(&self) -> String {
         self.0.describe()
     }

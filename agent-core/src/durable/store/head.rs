@@ -1,7 +1,7 @@
 //! Where a run stands, and every change that it can undergo. It is a stored format, and knows no
 //! clock and no back end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use super::backend::RunKey;
 use super::error::StoreError;
 use super::error::StoreErrorKind::{Conflict, NotFound};
 use crate::durable::status::RunState;
-use crate::run::log::Tally;
+use crate::run::checkpoint::Tally;
 use crate::vocabulary::approval::{Answer, Approval, Millis, Verdict};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
@@ -44,12 +44,23 @@ pub struct Head {
     pub tally: Tally,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<Approval>,
-    letters_sent: u64,
-    /// Those that have not been read, by number.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub letters: BTreeMap<u64, Content>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub blocked_letters: Vec<Content>,
+    /// Counts the messages that were sent to its inbox.
+    #[serde(rename = "letters_sent")]
+    sent: u64,
+    /// The messages that have not been read, by number.
+    #[serde(
+        rename = "letters",
+        default,
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub unread: BTreeMap<u64, Content>,
+    /// The messages that a hook has blocked.
+    #[serde(
+        rename = "blocked_letters",
+        default,
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub blocked: Vec<Content>,
     /// JSON.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
@@ -66,13 +77,14 @@ pub struct Write {
     pub claim: u64,
     /// Counts the writes of a claim. One that is made again keeps its number.
     pub number: u64,
-    /// A JSON list of paths and records.
+    /// One commit of the log, in JSON.
     pub records: Option<String>,
     pub is_progress: bool,
     pub tally: Option<Tally>,
     pub approvals: Vec<Approval>,
-    /// By number, and whether a hook blocked each.
-    pub letters_read: Vec<(u64, bool)>,
+    /// The messages that have been read, by number, and whether a hook blocked each.
+    #[serde(rename = "letters_read")]
+    pub read: Vec<(u64, bool)>,
     /// The session's history as this run leaves it, in JSON.
     pub history: Option<String>,
     pub then: Then,
@@ -90,7 +102,9 @@ pub enum Then {
     Wait(Vec<Name>),
     Succeed {
         output: String,
-        yields_to_letters: bool,
+        /// An unread message reopens the run.
+        #[serde(rename = "yields_to_letters")]
+        yields_to_messages: bool,
     },
     Fail(Box<StoredError>),
 }
@@ -99,7 +113,8 @@ pub enum Then {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct News {
-    pub letters: BTreeMap<u64, Content>,
+    #[serde(rename = "letters")]
+    pub unread: BTreeMap<u64, Content>,
     pub is_to_cancel: bool,
     pub has_ended: bool,
     /// The store wants the run handed back once its tools have finished.
@@ -138,9 +153,9 @@ impl Head {
             has_news: false,
             tally: Tally::default(),
             approvals: Vec::new(),
-            letters_sent: 0,
-            letters: BTreeMap::new(),
-            blocked_letters: Vec::new(),
+            sent: 0,
+            unread: BTreeMap::new(),
+            blocked: Vec::new(),
             output: None,
             error: None,
         }
@@ -153,7 +168,7 @@ impl Head {
     pub fn into_news(self) -> News {
         News {
             has_ended: self.has_ended(),
-            letters: self.letters,
+            unread: self.unread,
             is_to_cancel: self.is_to_cancel,
             is_recalled: false,
         }
@@ -219,6 +234,21 @@ impl Head {
         }
     }
 
+    /// A new approval takes the place of any that is open for the same call.
+    fn add_approvals(&mut self, asked: &[Approval], now: Millis) {
+        if asked.is_empty() {
+            return;
+        }
+        let known = HashSet::<&Name>::from_iter(self.approvals.iter().map(|known| &known.id));
+        let new = Vec::from_iter(asked.iter().filter(|asked| !known.contains(&asked.id)));
+        let calls = HashSet::<&String>::from_iter(new.iter().map(|new| &new.call));
+        self.close_approvals(now, &Verdict::Withdrawn, |old| calls.contains(&old.call));
+        self.approvals.extend(new.into_iter().map(|new| Approval {
+            asked_at: now,
+            ..new.clone()
+        }));
+    }
+
     fn wake(&mut self, now: Millis) {
         self.has_news = true;
         if self.state == RunState::Waiting {
@@ -257,20 +287,10 @@ impl Head {
     pub fn write(&mut self, write: &Write, now: Millis) -> Result<(), StoreError> {
         self.check_holder(write)?;
         self.tally = write.tally.unwrap_or(self.tally);
-        for approval in &write.approvals {
-            if self.approvals.iter().all(|known| known.id != approval.id) {
-                self.close_approvals(now, &Verdict::Withdrawn, |earlier| {
-                    earlier.call == approval.call
-                });
-                self.approvals.push(Approval {
-                    asked_at: now,
-                    ..approval.clone()
-                });
-            }
-        }
-        for (number, was_blocked) in &write.letters_read {
-            let letter = self.letters.remove(number);
-            self.blocked_letters.extend(letter.filter(|_| *was_blocked));
+        self.add_approvals(&write.approvals, now);
+        for (number, was_blocked) in &write.read {
+            let message = self.unread.remove(number);
+            self.blocked.extend(message.filter(|_| *was_blocked));
         }
         match &write.then {
             Then::Hold => {}
@@ -278,15 +298,16 @@ impl Head {
             Then::HandBack => self.enter(RunState::Ready, now),
             Then::Wait(_) if self.has_news => self.enter(RunState::Ready, now),
             Then::Wait(awaited) => {
+                let awaited = HashSet::<&Name>::from_iter(awaited);
                 self.close_approvals(now, &Verdict::Withdrawn, |approval| {
                     !awaited.contains(&approval.id)
                 });
                 self.enter(RunState::Waiting, now);
             }
             Then::Succeed {
-                yields_to_letters: true,
+                yields_to_messages: true,
                 ..
-            } if !self.letters.is_empty() => self.enter(RunState::Ready, now),
+            } if !self.unread.is_empty() => self.enter(RunState::Ready, now),
             Then::Succeed { output, .. } => {
                 self.output = Some(output.clone());
                 self.enter(RunState::Done, now);
@@ -344,8 +365,8 @@ impl Head {
 
     fn send(&mut self, content: Content) -> Result<(), StoreError> {
         self.check_not_ended()?;
-        self.letters.insert(self.letters_sent, content);
-        self.letters_sent += 1;
+        self.unread.insert(self.sent, content);
+        self.sent += 1;
         Ok(())
     }
 
@@ -376,3 +397,7 @@ impl Head {
 pub(super) fn no_approval(id: &str) -> StoreError {
     NotFound.because(format_args!("there is no approval {id:?}"))
 }
+
+#[cfg(test)]
+#[path = "head_tests.rs"]
+mod tests;

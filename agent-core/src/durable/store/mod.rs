@@ -33,9 +33,9 @@ pub struct Store {
     pub(super) lease: Duration,
     /// Tells this process at once that a run has changed its state.
     changes: watch::Sender<()>,
-    /// Each run that this process works on shares it. One that may have killed its workers has it
-    /// alone.
-    pub(super) company: Arc<RwLock<()>>,
+    /// Each run that this process works on shares this lock. A run that may have killed its workers
+    /// has it alone.
+    pub(super) isolation: Arc<RwLock<()>>,
 }
 
 impl Store {
@@ -60,7 +60,7 @@ impl Store {
             backend: Arc::new(backend),
             lease: Duration::from_secs(15),
             changes: watch::Sender::new(()),
-            company: Arc::default(),
+            isolation: Arc::default(),
         }
     }
 

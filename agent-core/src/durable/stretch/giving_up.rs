@@ -1,35 +1,42 @@
 //! Ending a run from outside its loop, when no worker could finish it.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use super::Ended;
 use super::lease::Lease;
-use crate::durable::agent::{Durable, Storable, to_json};
+use crate::durable::agent::{Durable, Storable};
+use crate::durable::log::{self, Log};
+use crate::durable::outside::{OutsideFailure, Why};
 use crate::durable::setup::Setup;
 use crate::durable::store::StoreError;
 use crate::durable::store::head::{Head, Then, Write};
-use crate::durable::trouble::{Trouble, Why};
-use crate::run::log::{Log, Record};
 use crate::vocabulary::error::{ErrorRecord, Stage, StoredError};
 use crate::vocabulary::ids::new_id;
 use crate::vocabulary::run_info::{RunIds, RunInfo};
+use crate::vocabulary::tool::UnknownCall;
 
 const DEATHS_TO_FAIL: u32 = 3;
 
 impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// The error of a run that has been given up, or that keeps killing its workers (P15).
-    pub(super) fn hopeless(&self, head: &Head, log: &Log) -> Option<StoredError> {
-        if let Some(Record::Failed { error, .. }) = log.stored.records.get(&gave_up(head)) {
-            return Some((**error).clone());
-        }
-        (head.deaths >= DEATHS_TO_FAIL).then(|| {
-            let why = format!("its worker died {DEATHS_TO_FAIL} times in a row at one step");
-            self.final_error(head, Stage::ResumeFailed, why)
+    pub(super) fn reason_to_give_up(&self, head: &Head, log: &Log) -> Option<StoredError> {
+        let is_killer = head.deaths >= DEATHS_TO_FAIL;
+        log.given_up().or_else(|| {
+            let message = format!(
+                "the run cannot go on: its worker died {DEATHS_TO_FAIL} times in a row at one step"
+            );
+            is_killer.then(|| self.final_error(head, Some(log), Stage::ResumeFailed, message))
         })
     }
 
-    pub(super) fn final_error(&self, head: &Head, stage: Stage, why: impl Display) -> StoredError {
+    pub(super) fn final_error(
+        &self,
+        head: &Head,
+        log: Option<&Log>,
+        stage: Stage,
+        message: String,
+    ) -> StoredError {
+        let unknown_calls = log.map(Log::unknown_calls).unwrap_or_default();
         let agent = self.agent.config.name.clone();
         let ids = RunIds {
             agent: agent.clone(),
@@ -45,7 +52,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             record: ErrorRecord {
                 id: new_id(),
                 stage,
-                message: format!("the run cannot go on: {why}"),
+                message: message + &UnknownCall::describe_all(&unknown_calls),
+                unknown_calls,
                 path: vec![agent],
                 model_error: None,
                 causes: Vec::new(),
@@ -73,26 +81,17 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
                 .await
                 .map(|_| None);
         }
-        let record = Record::Failed {
-            retries: head.retries,
-            error: Box::new(error.clone()),
-            was_interrupted: false,
-        };
         lease
             .write(Write {
-                records: to_json(&[(gave_up(head), record)]).ok(),
+                records: log::give_up(head, error.clone()).ok(),
                 ..Write::default()
             })
             .await?;
-        let trouble = Trouble::of_run(head, Why::Stored(Box::new(error)), setup);
-        let error = self.show(&head.key, trouble).await;
+        let failure = OutsideFailure::of_run(head, Why::Stored(Box::new(error)), setup);
+        let error = self.show(&head.key, failure).await;
         lease
             .release(Then::Fail(Box::new(StoredError::of(&error))))
             .await?;
         Ok(Some(Err(error)))
     }
-}
-
-fn gave_up(head: &Head) -> String {
-    format!("gave_up:{}", head.retries)
 }

@@ -1,24 +1,27 @@
 //! A worker's hold on a run, and its writes (P14).
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
 
+use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::durable::agent::to_json;
+use crate::durable::log::Log;
 use crate::durable::store::backend::RunKey;
 use crate::durable::store::head::{Head, News, Then, Write};
 use crate::durable::store::{Store, StoreError, StoreErrorKind};
 use crate::run::history::SessionHistory;
-use crate::run::log::Log;
 use crate::vocabulary::approval::millis;
+use crate::vocabulary::json::stored;
 use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 
 /// For a store that renews a lease and yet takes no write.
 const LEASES_TO_GIVE_UP: u32 = 4;
 
-pub(super) struct Lease {
+pub(in crate::durable) struct Lease {
     store: Store,
     run: RunKey,
     run_id: Name,
@@ -75,64 +78,105 @@ impl Lease {
         .await
     }
 
-    /// Returns only when the lease is lost or the store has failed.
-    pub(super) async fn keep(&self, log: &Log) -> StoreError {
-        loop {
-            sleep((self.store.lease / 3).min(self.store.backend.longest_silence())).await;
-            let asked = Instant::now();
-            match self.release(Then::Renew(millis(self.store.lease))).await {
-                Ok(news) => take_news(log, news),
-                Err(error) => return error,
-            }
-            *unpoisoned(self.renewed.lock()) = asked;
-        }
-    }
-
-    /// Writes all that the log has, and `session` too if the run's history is final. Gives
-    /// whether the run has ended.
-    pub(super) async fn commit(
+    /// Writes all that the log has, and `session` too if the run's history is final. Gives whether
+    /// the run has ended.
+    pub(in crate::durable) async fn commit(
         &self,
         log: &Log,
         session: Option<&SessionHistory>,
         then: Then,
     ) -> Result<bool, StoreError> {
-        let unstorable = |why| StoreErrorKind::Damaged.because(why);
-        let (unwritten, tally, mark) = log.unwritten();
-        let approvals = {
-            let state = log.state();
-            state.approvals[state.approvals_written..].to_vec()
-        };
-        let is_final = unwritten.has_failed || matches!(then, Then::Succeed { .. });
-        let history = session
-            .filter(|_| is_final)
-            .map(|session| to_json(&session.saved()));
-        let records = Some(&unwritten.records).filter(|records| !records.is_empty());
-        let asked = approvals.len();
+        let unstorable =
+            |why| StoreErrorKind::TooLarge.because(format_args!("a step cannot be stored: {why}"));
+        let (write, batch) = log.unwritten().map_err(unstorable)?;
+        let is_final = batch.is_history_final || matches!(then, Then::Succeed { .. });
+        let history = session.filter(|_| is_final);
+        let history = history.map(|session| stored::write(&session.saved()));
         let write = Write {
-            records: records.map(to_json).transpose().map_err(unstorable)?,
-            is_progress: unwritten.is_progress,
-            tally,
-            approvals,
-            letters_read: unwritten.letters.clone(),
             history: history.transpose().map_err(unstorable)?,
             then,
-            ..Write::default()
+            ..write
         };
         let news = self.write(write).await?;
         let has_ended = news.has_ended;
-        log.state().approvals_written += asked;
-        take_news(log, news);
-        log.confirm(&unwritten, mark);
+        log.take_news(news);
+        log.confirm(batch);
         Ok(has_ended)
+    }
+
+    fn renewal_period(&self) -> Duration {
+        (self.store.lease / 3).min(self.store.backend.longest_silence())
+    }
+
+    /// Returns only when the lease is lost or the store has failed.
+    async fn renew(&self, log: &Log, last_seen: &Mutex<Instant>) -> StoreError {
+        loop {
+            sleep(self.renewal_period()).await;
+            let is_alive = unpoisoned(last_seen.lock()).elapsed() < self.store.lease;
+            if !is_alive && !log.may_hold_thread() {
+                continue;
+            }
+            let asked = Instant::now();
+            match self.release(Then::Renew(millis(self.store.lease))).await {
+                Ok(news) => log.take_news(news),
+                Err(error) => return error,
+            }
+            *unpoisoned(self.renewed.lock()) = asked;
+        }
     }
 }
 
-fn take_news(log: &Log, news: News) {
-    let mut state = log.state();
-    state.letters.extend(news.letters);
-    state.is_leaving |= news.is_recalled;
-    // One that was asked for before this stretch waits until the run has replayed what it can.
-    if news.is_to_cancel && !std::mem::replace(&mut state.is_to_cancel, true) {
-        log.cancelled.cancel();
+/// Renews a lease until it is dropped.
+///
+/// It does so on a thread of the library's own, since a tool may block the user's runtime. While
+/// that runtime gives no sign of life, it renews only for as long as a tool is within its time-out.
+pub(in crate::durable) struct Renewal {
+    renewing: AbortOnDropHandle<StoreError>,
+    _signs_of_life: AbortOnDropHandle<()>,
+}
+
+impl Renewal {
+    pub(super) fn start(lease: &Arc<Lease>, log: &Arc<Log>) -> Self {
+        let last_seen = Arc::new(Mutex::new(Instant::now()));
+        let (period, seen) = (lease.renewal_period(), last_seen.clone());
+        let signs_of_life = tokio::spawn(async move {
+            loop {
+                sleep(period).await;
+                *unpoisoned(seen.lock()) = Instant::now();
+            }
+        });
+        let runtime = match lease.store.backend.follows_runtime_clock() {
+            true => Handle::current(),
+            false => lease_runtime(),
+        };
+        let (lease, log) = (lease.clone(), log.clone());
+        let renewing = runtime.spawn(async move { lease.renew(&log, &last_seen).await });
+        Self {
+            renewing: AbortOnDropHandle::new(renewing),
+            _signs_of_life: AbortOnDropHandle::new(signs_of_life),
+        }
     }
+
+    pub(in crate::durable) async fn failure(&mut self) -> StoreError {
+        let ended = (&mut self.renewing).await;
+        ended.unwrap_or_else(|lost| StoreErrorKind::Unavailable.because(lost))
+    }
+}
+
+/// The runtime that renews the leases of this process. If the system gives it no thread, that is
+/// the caller's own.
+pub fn lease_runtime() -> Handle {
+    static RUNTIME: LazyLock<Option<Handle>> = LazyLock::new(|| {
+        let start = || {
+            let runtime = Builder::new_current_thread().enable_all().build()?;
+            let handle = runtime.handle().clone();
+            let thread = std::thread::Builder::new().name("agent-core leases".to_owned());
+            thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+            std::io::Result::Ok(handle)
+        };
+        start()
+            .inspect_err(|error| tracing::warn!("leases have no thread of their own: {error}"))
+            .ok()
+    });
+    RUNTIME.clone().unwrap_or_else(Handle::current)
 }

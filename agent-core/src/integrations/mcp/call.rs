@@ -15,12 +15,19 @@ pub(super) enum Answer {
     InputRequired,
 }
 
+pub(super) enum Unanswered {
+    /// The connection was closed already.
+    NotSent(ServiceError),
+    /// The request may have reached the server.
+    Sent(ServiceError),
+}
+
 /// If the future is dropped, the server is told to cancel.
 pub(super) async fn send(
     peer: &Peer<RoleClient>,
     params: CallToolRequestParams,
     progress: Option<ProgressSender>,
-) -> Result<Answer, ServiceError> {
+) -> Result<Answer, Unanswered> {
     let mut request = CallToolRequest::new(params);
     if let Some(progress) = progress {
         request.extensions.insert(progress);
@@ -28,7 +35,8 @@ pub(super) async fn send(
     let request = ClientRequest::CallToolRequest(request);
     let sent = peer
         .send_cancellable_request(request, PeerRequestOptions::no_options())
-        .await?;
+        .await
+        .map_err(Unanswered::NotSent)?;
     let mut guard = CancelOnDrop {
         peer,
         runtime: Handle::current(),
@@ -36,7 +44,8 @@ pub(super) async fn send(
     };
     let answer = sent.await_response().await;
     guard.unanswered = None;
-    read(answer?).ok_or(ServiceError::UnexpectedResponse)
+    let answer = answer.and_then(|answer| read(answer).ok_or(ServiceError::UnexpectedResponse));
+    answer.map_err(Unanswered::Sent)
 }
 
 fn read(answer: ServerResult) -> Option<Answer> {

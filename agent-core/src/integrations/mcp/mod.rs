@@ -13,7 +13,7 @@ mod tool;
 mod unreadable;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use error::Label;
@@ -178,7 +178,6 @@ impl McpServer {
             name,
             tells_model: self.tells_model,
             passes_media: self.passes_media,
-            validator: OnceLock::new(),
         };
         provider_names(&names)
             .into_iter()

@@ -3,16 +3,17 @@
 use std::sync::{Arc, OnceLock};
 
 use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, CallToolResult, ErrorCode};
+use rmcp::model::{CallToolRequestParams, ErrorCode};
 use serde_json::Value;
 
-use super::call::{Answer, progress_text, send};
+use super::call::{Answer, Unanswered, progress_text, send};
 use super::content::{text_of, with_media};
 use super::error::describe;
 use super::unreadable::is_from_server;
 use super::{Connection, McpError};
 use crate::integrations::progress::relay;
-use crate::vocabulary::validator::{Misfit, Validator};
+use crate::vocabulary::json::ArgumentCheck;
+use crate::vocabulary::validator::Validator;
 use crate::{Content, Tool, ToolAnnotations, ToolContext, ToolError, ToolFailureKind, ToolSpec};
 
 const INPUT_REQUIRED: &str = "the call did not finish, because the server asks for more input \
@@ -26,8 +27,6 @@ pub(super) struct McpTool {
     pub(super) name: String,
     pub(super) tells_model: bool,
     pub(super) passes_media: bool,
-    /// Made at the first `isError`. `None` if the schema cannot be used.
-    pub(super) validator: OnceLock<Option<Validator>>,
 }
 
 impl Tool for McpTool {
@@ -37,8 +36,9 @@ impl Tool for McpTool {
         parameters.insert("type".to_owned(), "object".into());
         let description = listed.description.as_deref().unwrap_or_default();
         let claims = listed.annotations.as_ref().map(annotations_of);
-        ToolSpec::new(&self.name, description, parameters.into())
+        ToolSpec::new(&self.name, description, parameters.clone().into())
             .with_annotations(claims.unwrap_or_default())
+            .bounded(self.check_against(parameters.into()))
     }
 
     async fn call(&self, arguments: &Value, cx: &ToolContext) -> Result<Content, ToolError> {
@@ -48,7 +48,8 @@ impl Tool for McpTool {
         let text_of_update = |update| label.secrets.scrub(&progress_text(update));
         match relay(cx, text_of_update, |updates| send(peer, call, updates)).await {
             Ok(Answer::Result(result)) if result.is_error == Some(true) => {
-                Err(self.failure(&result, arguments))
+                let structured = result.structured_content.as_ref();
+                Err(self.reported(label.error_with(text_of(&result), structured)))
             }
             Ok(Answer::Result(result)) => {
                 let content = if self.passes_media {
@@ -62,14 +63,15 @@ impl Tool for McpTool {
                 Ok(content)
             }
             Ok(Answer::InputRequired) => Err(self.reported(label.error(INPUT_REQUIRED))),
-            Err(error) => Err(match &error {
+            Err(Unanswered::NotSent(error)) => Err(label.error(describe(&error)).into()),
+            Err(Unanswered::Sent(error)) => Err(match &error {
                 ServiceError::McpError(sent) if sent.code == ErrorCode::INVALID_PARAMS => {
                     ToolError::bad_arguments(label.secrets.scrub(&sent.message))
                 }
                 ServiceError::McpError(sent) if is_from_server(sent) => {
                     self.reported(label.error(describe(&error)))
                 }
-                _ => label.error(describe(&error)).into(),
+                _ => ToolError::unanswered(label.error(describe(&error))),
             }),
         }
     }
@@ -80,30 +82,31 @@ impl McpTool {
         &self.connection.listed[self.place]
     }
 
-    /// `isError` has no code that tells wrong arguments from a crash, so the schema decides. It is
-    /// asked only now, since servers take more than they list, such as `"5"` for 5.
-    fn failure(&self, result: &CallToolResult, arguments: &Value) -> ToolError {
-        let (label, text) = (&self.connection.label, text_of(result));
-        match self.misfit(arguments) {
-            Some(misfit) => {
-                let reason = format!("{text}\n(The arguments do not fit the schema: {misfit})");
-                ToolError::bad_arguments(label.secrets.scrub(&reason))
-            }
-            None => self.reported(label.error_with(text, result.structured_content.as_ref())),
-        }
-    }
-
-    fn misfit(&self, arguments: &Value) -> Option<Misfit> {
-        let validator = self.validator.get_or_init(|| {
-            let tool = self.name.as_str();
-            Validator::new(self.spec().parameters())
-                .inspect_err(|why| {
-                    let why = self.connection.label.error(why);
-                    tracing::warn!(tool, "no `isError` is put down to the arguments: {why}");
-                })
-                .ok()
-        });
-        validator.as_ref()?.check(arguments).err()
+    /// `isError` does not tell wrong arguments from a failure after the work was done. So arguments
+    /// are checked before they are sent, and no `isError` is taken for the model's mistake.
+    fn check_against(&self, schema: Value) -> ArgumentCheck {
+        let (tool, validator) = (self.name.clone(), OnceLock::new());
+        // A spec that the user keeps must not keep the server alive.
+        let connection = Arc::downgrade(&self.connection);
+        ArgumentCheck::new(move |arguments| {
+            let Some(connection) = connection.upgrade() else {
+                return Ok(());
+            };
+            let label = &connection.label;
+            let validator = validator.get_or_init(|| {
+                let validator = Validator::new(&schema).map_err(|why| label.error(why));
+                validator
+                    .inspect_err(|why| tracing::warn!(tool, "arguments are not checked: {why}"))
+                    .ok()
+            });
+            let checked = validator
+                .as_ref()
+                .map_or(Ok(()), |one| one.check(arguments));
+            checked.map_err(|why| {
+                let reason = format!("the arguments do not fit the schema: {why}");
+                label.secrets.scrub(&reason)
+            })
+        })
     }
 
     /// For a failure that the server itself tells of, unlike a broken connection.

@@ -1,4 +1,8 @@
 //! By when a failed run's `on_error` listeners must all have started.
+//!
+//! An error may leave several agents, and a tool or skill between them may turn it into text. So a
+//! run that fails has the less time for its listeners, the more those of a nested run have taken
+//! since it last began new work.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -8,33 +12,25 @@ use tokio::time::Instant;
 use super::{Delivery, LONGEST_DELAY};
 use crate::vocabulary::sync::unpoisoned;
 
-/// A run that fails this soon after a nested one is taken to fail because of it. The error itself
-/// cannot tell, since a tool or skill may have turned it into text.
-const SOON: Duration = Duration::from_millis(250);
-
+/// The time that a nested run's listeners have taken.
 #[derive(Default)]
-pub(super) struct NestedFailure(Mutex<Option<Returned>>);
-
-#[derive(Clone, Copy)]
-struct Returned {
-    at: Instant,
-    deadline: Instant,
-}
+pub(super) struct NestedPages(Mutex<Duration>);
 
 impl Delivery {
-    /// For a run that fails now.
+    /// The deadline of a run that fails now.
     pub(crate) fn page_deadline(&self) -> Instant {
-        match *unpoisoned(self.nested_failure.0.lock()) {
-            Some(nested) if nested.at.elapsed() <= SOON => nested.deadline,
-            _ => Instant::now() + LONGEST_DELAY,
+        Instant::now() + LONGEST_DELAY.saturating_sub(*unpoisoned(self.nested_pages.0.lock()))
+    }
+
+    /// Tells the outer run how much of the time is gone, as this run returns its error.
+    pub(crate) fn pass_deadline_up(&self, deadline: Instant) {
+        if let Some(outer) = self.outer() {
+            let left = deadline.saturating_duration_since(Instant::now());
+            *unpoisoned(outer.nested_pages.0.lock()) = LONGEST_DELAY.saturating_sub(left);
         }
     }
 
-    /// For a run that is about to return its error.
-    pub(crate) fn pass_deadline_up(&self, deadline: Instant) {
-        if let Some(outer) = self.outer() {
-            let at = Instant::now();
-            *unpoisoned(outer.nested_failure.0.lock()) = Some(Returned { at, deadline });
-        }
+    pub(crate) fn forget_nested_pages(&self) {
+        *unpoisoned(self.nested_pages.0.lock()) = Duration::ZERO;
     }
 }

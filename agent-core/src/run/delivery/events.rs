@@ -3,10 +3,8 @@
 //! Emitting never waits, so that a destructor can end what was started. The calls of async
 //! listeners are queued, and the run waits for them before it starts anything new.
 
-use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::task::Poll;
 
 use tokio::time::{Instant, timeout_at};
 
@@ -17,14 +15,13 @@ use super::{Delivery, failure_of};
 use crate::slots::handler::{Call, Handler, Reach};
 use crate::vocabulary::event::{Event, EventKind, Payload};
 use crate::vocabulary::ids::Id;
-
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
 /// Emits an event. Its fields are evaluated only if somebody wants the kind.
 macro_rules! emit {
     ($delivery:expr, $kind:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
-        if $delivery.wants($crate::vocabulary::event::EventKind::$kind) {
+        if $delivery.wants($crate::vocabulary::event::EventKind::$kind) && !$delivery.is_silent() {
             $delivery.emit($crate::vocabulary::event::Payload::$kind { $($field $(: $value)?),* });
         }
     };
@@ -38,8 +35,8 @@ pub(super) struct EventQueues {
     queues: OnceLock<Arc<Queues>>,
     /// The calls for this run's events, and those of nested runs, that have not finished.
     undelivered: OnceLock<Arc<Undelivered>>,
-    /// The run will fail as soon as its parallel work is over.
-    is_failing: AtomicBool,
+    /// The run is going over a step whose events it has emitted before.
+    is_silent: AtomicBool,
 }
 
 /// Who is told that a listener failed.
@@ -172,7 +169,7 @@ impl Delivery {
     }
 
     /// The wait for async `on_event` listeners, if any has not had all of this run's events so far.
-    fn undelivered_events(&self) -> Option<BoxFuture<'_, ()>> {
+    pub(crate) fn undelivered_events(&self) -> Option<BoxFuture<'_, ()>> {
         let (undelivered, now) = (self.events.undelivered.get()?, Id::next());
         if !undelivered.has_any_before(now) {
             return None;
@@ -180,27 +177,12 @@ impl Delivery {
         Some(Box::pin(undelivered.wait_for_those_before(now)))
     }
 
-    /// That wait, for a run that has work to go on with. It is given up when it would hold up the
-    /// page of this run or of one around it. It needs no waker for that, since `join` polls all its
-    /// jobs again when one fails.
-    pub(crate) fn catch_up(&self) -> Option<impl Future<Output = ()> + Unpin + Send> {
-        let mut delivered = self.undelivered_events()?;
-        Some(poll_fn(move |cx| {
-            if self.expects_failure() {
-                return Poll::Ready(());
-            }
-            delivered.as_mut().poll(cx)
-        }))
+    pub(crate) fn set_silent(&self, is_silent: bool) {
+        self.events.is_silent.store(is_silent, Ordering::Relaxed);
     }
 
-    pub(crate) fn expect_failure(&self) {
-        self.events.is_failing.store(true, Ordering::Relaxed);
-    }
-
-    /// Whether this run or one around it will fail as soon as its parallel work is over.
-    pub(crate) fn expects_failure(&self) -> bool {
-        self.outward()
-            .any(|run| run.events.is_failing.load(Ordering::Relaxed))
+    pub(crate) fn is_silent(&self) -> bool {
+        self.events.is_silent.load(Ordering::Relaxed)
     }
 
     pub(crate) async fn deliver_events(&self, deadline: Option<Instant>) {

@@ -13,11 +13,13 @@ use crate::vocabulary::error::AgentError;
 use crate::vocabulary::ids::Id;
 
 impl Delivery {
-    /// Tells the listeners that match `key`, each after the one before has finished.
+    /// Tells the listeners that match `key`, each after the one before has finished. `then` is
+    /// called after the last, even if the run is gone by then.
     pub(crate) fn notify<S: Stored<Output = ()>>(
         self: &Arc<Self>,
         key: &str,
         notice: impl FnOnce() -> S,
+        then: impl FnOnce() + Send + 'static,
     ) -> Task {
         if !self.lineage.may_have::<S>() {
             return Task::FINISHED;
@@ -30,6 +32,7 @@ impl Delivery {
                 for listener in listeners {
                     delivery.call_listener(&listener, &notice, Id::next()).await;
                 }
+                then();
             }));
         }
         let _in_flight = self.in_flight(Occasion::Progress);
@@ -42,6 +45,7 @@ impl Delivery {
                 self.report_handler(&listener, fault);
             }
         }
+        then();
         Task::FINISHED
     }
 

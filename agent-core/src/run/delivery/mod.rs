@@ -8,6 +8,7 @@ pub(crate) mod background;
 mod deadline;
 mod drain;
 mod events;
+mod held;
 mod listeners;
 mod progress;
 mod queues;
@@ -19,15 +20,16 @@ mod undelivered;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use deadline::NestedFailure;
+use deadline::NestedPages;
 pub(crate) use drain::Drain;
 use events::EventQueues;
 pub(crate) use events::emit;
+use held::HeldFailure;
 use progress::Executions;
-
 use stream::Stream;
 pub(super) use stream::StreamHolds;
 use suppressed::SuppressedList;
+pub(super) use tasks::Task;
 use tasks::Tasks;
 
 use super::guard::Caller;
@@ -51,7 +53,8 @@ pub(crate) struct Delivery {
     executions: Executions,
     stream: Stream,
     tasks: Tasks,
-    nested_failure: NestedFailure,
+    nested_pages: NestedPages,
+    held: HeldFailure,
     suppressed: Mutex<SuppressedList>,
 }
 
@@ -78,7 +81,8 @@ impl Delivery {
             executions: Executions::default(),
             stream: stream.unwrap_or_default(),
             tasks: Tasks::new(trace),
-            nested_failure: NestedFailure::default(),
+            nested_pages: NestedPages::default(),
+            held: HeldFailure::default(),
             suppressed: Mutex::default(),
             lineage,
             caller,
@@ -114,8 +118,7 @@ impl Delivery {
         Caller {
             role: Role::Listener(listener.id),
             delivery: self.clone(),
-            meter: None,
-            site: None,
+            nest: None,
         }
     }
 }

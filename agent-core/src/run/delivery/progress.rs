@@ -3,8 +3,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use smallvec::SmallVec;
-
 use super::{Delivery, emit};
 use crate::slots::hook_inputs::PendingResult;
 use crate::vocabulary::event::EventKind;
@@ -13,9 +11,9 @@ use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::{Progress, ProgressSink, ToolContext};
 
-/// The executions whose progress is wanted. There is room for the default `parallel_tools`.
+/// The executions whose progress is wanted.
 #[derive(Default)]
-pub(super) struct Executions(Mutex<SmallVec<[Id; 8]>>);
+pub(super) struct Executions(Mutex<Vec<Id>>);
 
 /// An execution's progress makes events until this is dropped.
 pub(crate) struct Reporting<'a> {

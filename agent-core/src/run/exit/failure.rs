@@ -35,11 +35,15 @@ impl From<ErrorKind> for Failure {
 impl From<Stop> for Failure {
     fn from(stop: Stop) -> Self {
         let kind = match stop.reason() {
-            StopReason::Cancelled => ErrorKind::Cancelled,
+            StopReason::Cancelled | StopReason::GaveWay => ErrorKind::Cancelled,
             StopReason::Passed(limit) => ErrorKind::Budget(limit),
         };
+        let message = match stop.reason() {
+            StopReason::GaveWay => format!("{kind}, because a call or an agent beside it failed"),
+            _ => kind.to_string(),
+        };
         Self::Own(Box::new(OwnFailure {
-            message: kind.to_string(),
+            message,
             kind,
             redacted: false,
             id: Some(stop.id().clone()),
@@ -63,7 +67,7 @@ impl Failure {
         }))
     }
 
-    /// An error that an earlier worker stored, which keeps its id.
+    /// An error that was saved before, which keeps its id.
     pub(crate) fn stored(error: StoredError) -> Self {
         let mut incident = error.into_incident();
         // The exit adds its own agent again.
@@ -117,6 +121,17 @@ impl Failure {
         )
     }
 
+    pub(crate) fn is_same_stop(&self, other: &Self) -> bool {
+        self.is_stop() && other.is_stop() && self.id().is_some() && self.id() == other.id()
+    }
+
+    fn id(&self) -> Option<&str> {
+        match self {
+            Self::Own(failure) => failure.id.as_deref(),
+            Self::Nested(error) => Some(error.id()),
+        }
+    }
+
     /// This failure, beside another that ends the run.
     pub(crate) fn into_suppressed(self) -> Suppressed {
         let failure = match self {
@@ -159,6 +174,7 @@ impl OwnFailure {
             path: Vec::new(),
             kind: self.kind,
             message: self.message,
+            unknown_calls: Vec::new(),
             redacted: self.redacted,
             suppressed: Vec::new(),
         };
@@ -177,6 +193,7 @@ impl OwnFailure {
             // Quoting each level within the next would push the reason out of the line.
             let (depth, innermost) = innermost(nested);
             if depth > 1 && !incident.redacted {
+                let innermost = &innermost.0.message;
                 incident.message = format!("an agent nested {depth} deep failed: {innermost}");
             }
         }

@@ -2,7 +2,6 @@
 //! does so only after the listeners have been shown the error. So P1 holds by construction.
 
 mod failure;
-mod recorded;
 mod report;
 
 use std::future::poll_fn;
@@ -16,14 +15,15 @@ pub use report::Report;
 use tokio::time::Instant;
 
 use super::Work;
+use super::checkpoint::{End, Heard, Work as AtWork};
 use super::config::AgentKind;
-use super::delivery::emit;
+use super::delivery::{Task, emit};
 use super::guard::Caller;
 use super::history::{Conversation, Origin};
-use super::log::Scope;
 use super::meter::Spent;
 use super::state::RunState;
-use crate::vocabulary::error::{AgentError, ErrorKind, Suppressed};
+use super::step::Key;
+use crate::vocabulary::error::{AgentError, ErrorKind, StoredError, Suppressed};
 use crate::vocabulary::event::Outcome;
 use crate::vocabulary::panics::{Contained, catch};
 use crate::vocabulary::sync::boxed;
@@ -39,7 +39,14 @@ pub(super) async fn run<In, Out>(
     run.lineage.set_turn(conversation.turns());
     let mut exit = Exit::start(&run);
 
-    let performed = perform(&run, &**work, &mut conversation, input).await;
+    let performed = match exit.failed_before() {
+        Some(failure) => Err(failure),
+        None => perform(&run, &**work, &mut conversation, input).await,
+    };
+    // An interruption has overtaken this failure.
+    if let Some(failure) = run.delivery.take_failure().filter(|held| !held.is_stop()) {
+        run.delivery.suppress(failure.into_suppressed());
+    }
     let transcript = conversation.finish();
 
     let (result, suppressed) = match performed {
@@ -57,12 +64,6 @@ pub(super) async fn run<In, Out>(
     }
 }
 
-/// The error of a durable run that has ended. Its listeners saw it then.
-#[cfg(feature = "durable")]
-pub(crate) fn error_of_ended_run(error: crate::vocabulary::error::StoredError) -> AgentError {
-    AgentError(Arc::new(error.into_incident()))
-}
-
 /// Does the work, unless the run is stopped before it, during it or by something in it.
 async fn perform<In, Out>(
     run: &RunState,
@@ -71,9 +72,7 @@ async fn perform<In, Out>(
     input: Contained<In>,
 ) -> Result<Contained<Out>, Failure> {
     let agent = run.lineage.agent();
-    if let Some(scope) = &run.scope {
-        boxed(|| recorded::open(scope, agent)).await?;
-    }
+    run.checkpoint.begin(Key::Start).await;
     if let Err(too_deep) = run.lineage.check_depth() {
         return Err(run.meter.stop_for_depth(too_deep).into());
     }
@@ -90,6 +89,7 @@ async fn perform<In, Out>(
     usable.map_err(ErrorKind::History)?;
 
     let mut work = pin!(work.perform(input, run, conversation));
+    let _ending = EndWork(run);
     // Steps guard the user's code. This is for the rest, such as a `tracing` subscriber.
     let work = poll_fn(|cx| {
         catch(|| work.as_mut().poll(cx)).unwrap_or_else(|fault| {
@@ -98,22 +98,35 @@ async fn perform<In, Out>(
         })
     });
     // The members of a composed agent see an interruption themselves, and it passes their error up.
-    let output = if agent.kind.is_composed() || !run.meter.can_be_interrupted() {
+    let output = if agent.kind.is_composed() {
         work.await?
     } else {
-        run.meter.interruptible(work).await??
+        run.meter.interruptible(pin!(work)).await??
     };
     let output = Contained::new(output);
+    run.check_all_read(&*run.checkpoint).await?;
+    run.meter.apply_own_limits();
     run.meter.check_own_stop()?;
     Ok(output)
+}
+
+/// It is dropped just before the run's work.
+struct EndWork<'r>(&'r RunState);
+
+impl Drop for EndWork<'_> {
+    fn drop(&mut self) {
+        self.0.delivery.end_work();
+    }
 }
 
 /// Emits `agent_end` once, on a drop too.
 struct Exit<'r> {
     run: &'r RunState,
-    /// An earlier worker saw this run end, so it emits nothing and calls no listener.
-    is_replayed: bool,
-    /// What `agent_end` would say now. `None` once it is out.
+    /// How the run ended before it was resumed.
+    earlier: Option<End>,
+    /// That end has been reported, so this one emits nothing and calls no listener.
+    is_silent: bool,
+    /// What `agent_end` would say now. It is `None` once that is out.
     outcome: Option<Outcome>,
     /// What `agent_end` said.
     spent: Spent,
@@ -121,30 +134,44 @@ struct Exit<'r> {
 
 impl<'r> Exit<'r> {
     fn start(run: &'r RunState) -> Self {
-        let is_replayed = run.scope.as_deref().is_some_and(recorded::has_ended);
-        if !is_replayed {
-            emit!(
-                run.delivery,
-                AgentStart {
-                    resumed: run.scope.as_deref().is_some_and(Scope::is_resumed)
-                }
-            );
+        let earlier = run.load(Key::End);
+        let is_silent = match earlier {
+            Some(End::Failed(_)) => run.load::<Heard>(Key::Page).is_some(),
+            _ => earlier.is_some(),
+        };
+        if !is_silent {
+            let resumed = run.is_resumed;
+            emit!(run.delivery, AgentStart { resumed });
         }
         Self {
             run,
-            is_replayed,
+            earlier,
+            is_silent,
             outcome: Some(Outcome::Dropped),
             spent: Spent::default(),
         }
     }
 
+    fn failed_before(&self) -> Option<Failure> {
+        match self.earlier.as_ref()? {
+            End::Succeeded => None,
+            End::Failed(error) => Some(Failure::stored((**error).clone())),
+            End::Dropped => Some(ErrorKind::Cancelled.into()),
+        }
+    }
+
+    fn save_end(&mut self, end: End) {
+        if self.earlier.is_none() {
+            self.run.save(Key::End, || end.clone());
+            self.earlier = Some(end);
+        }
+    }
+
     async fn succeed(&mut self) -> Vec<Suppressed> {
+        self.save_end(End::Succeeded);
         let RunState {
             delivery, meter, ..
         } = self.run;
-        if let Some(scope) = self.run.scope.as_deref().filter(|_| !self.is_replayed) {
-            recorded::succeed(scope);
-        }
         let hand_over_at = self.outer_run_pages().then(Instant::now);
         delivery.finish_tasks(hand_over_at).await;
         self.run.trace.succeeded();
@@ -152,9 +179,9 @@ impl<'r> Exit<'r> {
         self.end();
         if self.run.lineage.outer().is_none() {
             delivery.deliver_events(None).await;
-        } else if let Some(delivered) = delivery.catch_up() {
+        } else if let Some(delivered) = self.run.catch_up() {
             // The outermost run waits for these too, once it has paged.
-            let _ = meter.interruptible(delivered).await;
+            let _ = meter.interruptible(pin!(delivered)).await;
         }
         delivery.pass_suppressed_up()
     }
@@ -163,29 +190,33 @@ impl<'r> Exit<'r> {
     /// waiting in two cases, and they finish by themselves: at the deadline, if a run around it has
     /// a pager to start, and at once, if a run around it is about to drop it.
     async fn fail(&mut self, failure: Failure) -> AgentError {
-        let delivery = &self.run.delivery;
-        let mut incident = failure.into_incident(self.run.lineage.info());
-        delivery.inherit_suppressed(std::mem::take(&mut incident.suppressed));
-        incident.suppressed = delivery.suppressed_so_far();
-        let error = AgentError(Arc::new(incident));
-
-        if self.is_replayed {
+        let RunState {
+            delivery,
+            checkpoint,
+            meter,
+            ..
+        } = self.run;
+        let error = self.error_of(failure);
+        // A run that gave way has no failure of its own, and goes on if the one around it does.
+        let is_kept = !meter.has_given_way();
+        // A run that succeeded before and fails now has a new error to report.
+        if matches!(self.earlier, Some(End::Succeeded)) {
+            (self.earlier, self.is_silent) = (None, false);
+        }
+        if !self.is_silent && !checkpoint.is_suspended() {
+            checkpoint.set_work(AtWork::LISTENERS);
+            if is_kept {
+                self.save_end(End::Failed(Box::new(StoredError::of(&error))));
+            }
+            // The error is kept before its listeners run (P15).
+            checkpoint.commit(Key::End).await;
+        }
+        if self.is_silent || checkpoint.is_suspended() {
             self.end();
             return error.released(delivery.close_suppressed());
         }
-        if let Some(scope) = &self.run.scope {
-            recorded::fail(scope, &error).await;
-        }
-        self.outcome = Some(Outcome::Error);
         let deadline = delivery.page_deadline();
-        self.run.trace.run_failed(&error);
-        emit!(
-            delivery,
-            Error {
-                error: error.record()
-            }
-        );
-        let paging = delivery.page(&error, deadline);
+        let paging = self.page(&error, deadline);
 
         let hand_over_at = self.outer_run_pages().then_some(deadline);
         self.unless_abandoned(paging).await;
@@ -195,18 +226,40 @@ impl<'r> Exit<'r> {
         self.unless_abandoned(delivery.deliver_events(hand_over_at))
             .await;
         delivery.pass_deadline_up(deadline);
-        // Otherwise some may have been left to finish by themselves.
-        let listeners_have_finished = hand_over_at.is_none_or(|at| Instant::now() < at)
-            && !self.run.meter.is_being_abandoned();
-        if let Some(scope) = self
-            .run
-            .scope
-            .as_deref()
-            .filter(|_| listeners_have_finished)
-        {
-            recorded::told(scope, &error);
+        let were_left_running =
+            hand_over_at.is_some_and(|at| at <= Instant::now()) || meter.is_being_abandoned();
+        if is_kept && !were_left_running {
+            self.run.save(Key::Page, || Heard);
         }
         error.released(delivery.close_suppressed())
+    }
+
+    fn error_of(&self, failure: Failure) -> AgentError {
+        let delivery = &self.run.delivery;
+        let mut incident = failure.into_incident(self.run.lineage.info());
+        delivery.inherit_suppressed(std::mem::take(&mut incident.suppressed));
+        incident.suppressed = delivery.suppressed_so_far();
+        for call in self.run.ledger.unknown_calls() {
+            if !incident.unknown_calls.contains(&call) {
+                incident.unknown_calls.push(call);
+            }
+        }
+        AgentError(Arc::new(incident))
+    }
+
+    /// Emits the error and starts its listeners.
+    fn page(&mut self, error: &AgentError, deadline: Instant) -> Task {
+        self.outcome = Some(Outcome::Error);
+        self.run.trace.run_failed(error);
+        emit!(
+            self.run.delivery,
+            Error {
+                error: error.record()
+            }
+        );
+        let paging = self.run.delivery.page(error, deadline);
+        self.run.delivery.release_drain();
+        paging
     }
 
     fn outer_run_pages(&self) -> bool {
@@ -233,12 +286,10 @@ impl<'r> Exit<'r> {
         };
         let spent = self.run.meter.spent();
         self.spent = spent;
-        if self.is_replayed {
+        if self.is_silent {
             return;
         }
-        if let Some(scope) = &self.run.scope {
-            scope.keep_tally();
-        }
+        self.run.meter.save();
         let outcome = self.run.outcome_of(outcome);
         self.run.trace.spent(spent.usage);
         self.run.trace.end_if_suspended(self.run);
@@ -255,7 +306,17 @@ impl<'r> Exit<'r> {
 
 impl Drop for Exit<'_> {
     fn drop(&mut self) {
+        if self.outcome == Some(Outcome::Dropped) && !self.run.checkpoint.is_suspended() {
+            self.save_end(End::Dropped);
+            // The run had already failed, and was only waiting for its parallel work.
+            if let Some(failure) = self.run.delivery.take_failure() {
+                let error = self.error_of(failure);
+                drop(self.page(&error, self.run.delivery.page_deadline()));
+                self.run.delivery.pass_failure_up(Failure::Nested(error));
+            }
+        }
         self.end();
+        self.run.delivery.release_drain();
         // The list is still open only if the run was dropped, and then only an outer run can get
         // it.
         if self.run.lineage.outer().is_some() {

@@ -6,12 +6,9 @@ use std::collections::HashSet;
 use crate::vocabulary::message::{Message, ToolCall};
 use crate::vocabulary::text::Name;
 
-/// Up to this many messages are searched, since making a set would be 7% of a short run.
-const SHORT_HISTORY: usize = 16;
-
 #[derive(Default)]
 pub(super) struct CallIds {
-    /// `None` for as long as the history is short and has every id.
+    /// It is filled from the history when it is first needed.
     taken: Option<HashSet<Name>>,
     last_number: usize,
 }
@@ -19,47 +16,24 @@ pub(super) struct CallIds {
 impl CallIds {
     /// Replaces each id in `calls` that is empty or taken. The calls must then join `history`.
     pub(super) fn make_unique(&mut self, calls: &mut [ToolCall], history: &[Message]) {
-        if history.len() + calls.len() > SHORT_HISTORY {
-            self.remember(history);
-        }
-        for place in 0..calls.len() {
-            let (earlier, rest) = calls.split_at_mut(place);
-            let earlier = ids(history).chain(earlier.iter().map(|call| &call.id));
-            self.claim(&mut rest[0].id, earlier);
-        }
-    }
-
-    fn claim<'a>(&mut self, id: &mut Name, earlier: impl Iterator<Item = &'a Name> + Clone) {
-        loop {
-            let is_free = !id.is_empty()
-                && match &mut self.taken {
-                    Some(taken) => taken.insert(id.clone()),
-                    None => earlier.clone().all(|earlier| earlier != id),
-                };
-            if is_free {
-                return;
+        let taken = self.taken.get_or_insert_with(|| ids(history));
+        for ToolCall { id, .. } in calls {
+            while id.is_empty() || !taken.insert(id.clone()) {
+                self.last_number = self.last_number.max(taken.len()) + 1;
+                *id = numbered(self.last_number);
             }
-            let taken = self
-                .taken
-                .as_ref()
-                .map_or_else(|| earlier.clone().count(), HashSet::len);
-            self.last_number = self.last_number.max(taken) + 1;
-            *id = numbered(self.last_number);
         }
     }
 
     /// Keeps the ids of `history` taken from now on, even if it loses messages.
     pub(super) fn remember(&mut self, history: &[Message]) {
-        self.taken
-            .get_or_insert_with(|| ids(history).cloned().collect());
+        self.taken.get_or_insert_with(|| ids(history));
     }
 }
 
-fn ids(history: &[Message]) -> impl Iterator<Item = &Name> + Clone {
-    history
-        .iter()
-        .flat_map(Message::tool_calls)
-        .map(|call| &call.id)
+fn ids(history: &[Message]) -> HashSet<Name> {
+    let calls = history.iter().flat_map(Message::tool_calls);
+    calls.map(|call| call.id.clone()).collect()
 }
 
 /// Nine letters and digits, which is the only form that Mistral accepts and one that all others do.

@@ -3,8 +3,6 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::inbox::Mailbox;
 use super::session::{Counted, SessionHistory, SessionLock, WorkingCopy};
 use crate::run::meter::{Meter, Stop};
@@ -19,7 +17,7 @@ pub(crate) struct Origin {
     pub(crate) session: Option<Arc<SessionHistory>>,
     /// From `Run::history`.
     pub(crate) given: Option<Arc<Vec<Message>>>,
-    pub(crate) mailbox: Option<Arc<Mailbox>>,
+    pub(crate) mailbox: Option<Arc<dyn Mailbox>>,
     /// The caller wants all the run's messages, even those that compaction takes.
     pub(crate) keeps_compacted: bool,
 }
@@ -70,8 +68,6 @@ pub(crate) struct Conversation {
     /// Where this run's input stands.
     input_at: usize,
     added: Added,
-    /// From the inbox of a durable run.
-    pub(crate) letters_read: u64,
     /// What the caller gave or edited, until a `turn_start` has told of it.
     unannounced: Option<Arc<Vec<Message>>>,
 }
@@ -89,7 +85,6 @@ impl Conversation {
             input_at: 0,
             added: Added::default(),
             unannounced: None,
-            letters_read: 0,
         }
     }
 
@@ -148,7 +143,7 @@ impl Conversation {
         self.added = transcript.added;
     }
 
-    pub(crate) fn mailbox(&self) -> Option<&Arc<Mailbox>> {
+    pub(crate) fn mailbox(&self) -> Option<&Arc<dyn Mailbox>> {
         self.origin.mailbox.as_ref()
     }
 
@@ -208,14 +203,6 @@ impl Conversation {
         self.added.from = Some(self.input_at);
     }
 
-    /// Adds the oldest message that waits in the inbox, as the hooks left it.
-    pub(crate) fn push_from_inbox(&mut self, content: Content) {
-        self.messages_mut().push(Message::user(content));
-        if let Some(mailbox) = self.mailbox() {
-            mailbox.keep_first();
-        }
-    }
-
     /// Adds the reply, and for each call a result that says it has not run. Returns the reply's
     /// place.
     pub(crate) fn push_reply(&mut self, mut reply: AssistantMessage) -> usize {
@@ -250,7 +237,7 @@ impl Conversation {
         }
     }
 
-    pub(crate) fn results(&mut self, reply_at: usize) -> SmallVec<[ToolResult; 1]> {
+    pub(crate) fn results(&mut self, reply_at: usize) -> Vec<ToolResult> {
         results_in(&self.messages()[reply_at..])
     }
 
@@ -314,21 +301,19 @@ impl Conversation {
     }
 }
 
-fn results_in(messages: &[Message]) -> SmallVec<[ToolResult; 1]> {
-    let mut results = SmallVec::new();
-    for message in messages {
-        if let Message::Tool(result) = message {
-            results.push(result.clone());
-        }
-    }
-    results
+fn results_in(messages: &[Message]) -> Vec<ToolResult> {
+    let result = |message: &Message| match message {
+        Message::Tool(result) => Some(result.clone()),
+        _ => None,
+    };
+    messages.iter().filter_map(result).collect()
 }
 
 /// The latest reply's results, apart from the history so that its tools can share that. They go
 /// back on a drop.
 pub(crate) struct OpenResults<'a> {
     pub(crate) history: &'a mut Arc<Vec<Message>>,
-    pub(crate) results: SmallVec<[ToolResult; 1]>,
+    pub(crate) results: Vec<ToolResult>,
 }
 
 impl Drop for OpenResults<'_> {

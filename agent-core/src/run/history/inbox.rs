@@ -25,7 +25,7 @@ use crate::vocabulary::sync::unpoisoned;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Inbox(Arc<Mailbox>);
+pub struct Inbox(Arc<InMemory>);
 
 impl Inbox {
     /// Adds a message. It passes the `input` hooks and joins the history before the next request,
@@ -42,7 +42,7 @@ impl Inbox {
         }
         lists.sent += 1;
         let number = lists.sent;
-        lists.waiting.push_back(Letter { number, content });
+        lists.waiting.push_back(Sent { number, content });
         Ok(())
     }
 
@@ -52,8 +52,8 @@ impl Inbox {
     /// A run keeps none if the model never replied, or if it is dropped and has no session.
     pub fn unread(&self) -> Vec<Content> {
         let mut unread = std::mem::take(&mut unpoisoned(self.0.0.lock()).given_back);
-        unread.sort_by_key(|letter| letter.number);
-        unread.into_iter().map(|letter| letter.content).collect()
+        unread.sort_by_key(|message| message.number);
+        unread.into_iter().map(|message| message.content).collect()
     }
 }
 
@@ -67,57 +67,72 @@ impl fmt::Debug for Inbox {
     }
 }
 
-/// The run's side of an inbox.
+/// The run's side of an inbox. Each `turn` is the one that the messages come before.
+pub(crate) trait Mailbox: Send + Sync {
+    /// The messages that wait, oldest first.
+    fn waiting(&self, turn: u32) -> Vec<Incoming>;
+
+    /// The oldest waiting message has joined the history as `admitted`, or a hook has blocked it.
+    fn take_first(&self, turn: u32, admitted: Option<&Content>);
+
+    /// Gives false if a message waits.
+    fn close_if_empty(&self) -> bool;
+
+    fn close(&self, history_is_kept: bool);
+}
+
+#[cfg_attr(
+    not(feature = "durable"),
+    allow(dead_code, reason = "only a store has judged messages")
+)]
+pub(crate) enum Incoming {
+    New(Content),
+    /// The hooks have seen it already, and let this through.
+    Judged(Option<Content>),
+}
+
 #[derive(Default)]
-pub(crate) struct Mailbox(Mutex<Lists>);
+pub(crate) struct InMemory(Mutex<Lists>);
 
 #[derive(Default)]
 struct Lists {
     is_closed: bool,
     sent: u64,
     /// The first may be with the hooks.
-    waiting: VecDeque<Letter>,
+    waiting: VecDeque<Sent>,
     /// In the history, which may yet be thrown away.
-    joined: Vec<Letter>,
-    given_back: Vec<Letter>,
+    joined: Vec<Sent>,
+    given_back: Vec<Sent>,
 }
 
-struct Letter {
+struct Sent {
     number: u64,
     content: Content,
 }
 
-impl Mailbox {
-    pub(crate) fn waiting(&self) -> Vec<Content> {
+impl Mailbox for InMemory {
+    fn waiting(&self, _: u32) -> Vec<Incoming> {
         let lists = unpoisoned(self.0.lock());
-        lists
-            .waiting
-            .iter()
-            .map(|letter| letter.content.clone())
-            .collect()
+        let waiting = lists.waiting.iter();
+        Vec::from_iter(waiting.map(|message| Incoming::New(message.content.clone())))
     }
 
-    /// The oldest waiting message has joined the history.
-    pub(super) fn keep_first(&self) {
+    fn take_first(&self, _: u32, admitted: Option<&Content>) {
         let mut lists = unpoisoned(self.0.lock());
         let first = lists.waiting.pop_front();
-        lists.joined.extend(first);
+        match admitted {
+            Some(_) => lists.joined.extend(first),
+            None => lists.given_back.extend(first),
+        }
     }
 
-    pub(crate) fn give_first_back(&self) {
-        let mut lists = unpoisoned(self.0.lock());
-        let first = lists.waiting.pop_front();
-        lists.given_back.extend(first);
-    }
-
-    /// False if a message waits.
-    pub(crate) fn close_if_empty(&self) -> bool {
+    fn close_if_empty(&self) -> bool {
         let mut lists = unpoisoned(self.0.lock());
         lists.is_closed = lists.waiting.is_empty();
         lists.is_closed
     }
 
-    pub(super) fn close(&self, history_is_kept: bool) {
+    fn close(&self, history_is_kept: bool) {
         let lists = &mut *unpoisoned(self.0.lock());
         lists.is_closed = true;
         lists.given_back.extend(lists.waiting.drain(..));
@@ -129,7 +144,7 @@ impl Mailbox {
 
 /// Held by the `Run`, so that the inbox closes even if that is never polled.
 pub(crate) struct InboxOwner {
-    pub(crate) mailbox: Arc<Mailbox>,
+    pub(crate) mailbox: Arc<InMemory>,
     /// A session has the history, or the caller has had the run's result.
     pub(crate) history_outlives_run: bool,
 }

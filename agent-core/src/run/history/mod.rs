@@ -7,5 +7,5 @@ mod session;
 
 pub(crate) use conversation::{Conversation, Origin, Transcript};
 pub use inbox::Inbox;
-pub(crate) use inbox::InboxOwner;
+pub(crate) use inbox::{InboxOwner, Incoming, Mailbox};
 pub(crate) use session::{Counted, History, SessionHistory};

@@ -87,9 +87,8 @@ impl<'a> Attempt<'a> {
 
     /// This attempt must be the request's host.
     pub(super) async fn make(&self, request: &Request<'_>) -> Result<Reply, AttemptError> {
-        let mut billing = Billing::new(self.model, request);
-        let step = Step::begin(self.run, self.path, &mut billing).await;
-        let step = step.map_err(AttemptError::Stopped)?;
+        let step = Step::begin(self.run, self.path, Billing::new(self.model, request)).await;
+        let mut step = step.map_err(AttemptError::Stopped)?;
         if media_in(request.messages).next().is_some() {
             let checked = step.call_sync(|| check_media(self.model, request.messages));
             checked
@@ -205,7 +204,7 @@ fn model_error(fault: Fault) -> ModelError {
 impl ModelHost for Attempt<'_> {
     fn stream(&self, kind: Streamed, delta: &str) -> Option<BoxFuture<'_, ()>> {
         self.text.push(kind, delta);
-        Some(Box::pin(self.run.delivery.catch_up()?))
+        self.run.catch_up()
     }
 
     fn fail_over<'a>(

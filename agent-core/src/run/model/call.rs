@@ -25,6 +25,10 @@ use crate::vocabulary::tool::{ToolSpec, Tools};
 /// Retries that do not count against the policy's, for a call that others crowd out at a limiter.
 const MAX_FREE_RETRIES: u32 = 8;
 
+const UNKNOWN_COST: &str = "the run has a budget for cost, and has already spent tokens of a \
+    model that had no price, so what is left of the budget is unknown; let this run finish with \
+    `Budget::tokens` in its place";
+
 #[derive(Clone, Copy)]
 pub(crate) struct ModelCall<'a> {
     pub(crate) run: &'a RunState,
@@ -134,6 +138,10 @@ impl<'a> ModelCall<'a> {
             && let Some(model) = model.unpriced().cloned()
         {
             return Err(ErrorKind::Unpriced { model }.into());
+        }
+        if run.meter.has_unknown_cost() {
+            let model = model.name().into();
+            return Err(Failure::worded(ErrorKind::Unpriced { model }, UNKNOWN_COST.into()).into());
         }
         let (tools, offers_tools) = match patched.tools.as_deref().map(Tools::specs) {
             None => (template.tools().specs(), self.offers_tools),

@@ -4,12 +4,13 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::call::{Answered, ModelCall, SendError, Unanswered};
+use super::dropped_calls::DroppedCalls;
 use super::trim::{Loss, next_loss, size, tokens_in};
 use super::{ModelSettings, RequestTemplate};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
 use crate::run::history::Conversation;
-use crate::run::step::{Path, Step, StepKind};
+use crate::run::step::{Key, Path, Step, StepKind};
 use crate::vocabulary::compaction::{Compaction, Overflow, Shrink, Strategy};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
@@ -165,12 +166,18 @@ impl ModelCall<'_> {
         if draft.rounds == MAX_ROUNDS {
             return Ok(false);
         }
-        let path = Path::current_turn(self.run).compaction(draft.rounds + 1);
-        let Some(Smaller { history, summary }) =
-            self.shrink(&draft.messages, draft.input_at, path).await?
+        let path = Key::Compaction(self.run.lineage.turn(), draft.rounds + 1).into();
+        let (mut dropped, whole) = DroppedCalls::take_from(&draft.messages, draft.input_at);
+        let smaller = self.shrink(&whole.messages, whole.input_at, path).await?;
+        let Some(Smaller {
+            mut history,
+            summary,
+        }) = smaller
         else {
             return Ok(false);
         };
+        dropped.add_missing(&whole, &history.messages, self.template.tools());
+        dropped.put_into(&mut history);
         emit!(
             self.run.delivery,
             Compaction {

@@ -4,6 +4,7 @@ mod attempt;
 mod billing;
 mod call;
 mod compaction;
+mod dropped_calls;
 mod failover;
 mod limiting;
 mod partial;

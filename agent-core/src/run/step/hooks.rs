@@ -49,6 +49,9 @@ pub(crate) async fn run_hooks<S: Pending + Stored>(
     path: Path,
     pending: &mut S,
 ) -> Result<(), Refusal> {
+    if !run.lineage.may_have::<S>() {
+        return Ok(());
+    }
     let at = S::KIND;
     let step = Step::begin(run, path, StepKind::Hooks(at)).await;
     let step = step.map_err(Refusal::Stopped)?;

@@ -5,28 +5,25 @@
 //! the next is in its [`Effect`].
 
 mod hooks;
-mod path;
+mod key;
 
-use std::future::poll_fn;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
 pub(crate) use hooks::{Refusal, run_hooks};
-pub(crate) use path::Path;
+pub(crate) use key::{Key, Path};
 
+use super::abort::Level;
+use super::checkpoint::{Entered, Nesting, Progress};
 use super::exit::Failure;
-use super::guard::{Caller, Guarded};
+use super::guard::{Caller, Guarded, Nest};
 use super::lineage::Role;
-use super::log::{Scope, Site};
 use super::meter::{Meter, Stop};
 use super::spans::Trace;
 use super::state::RunState;
 use crate::slots::handler::{Handler, Slot};
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
 use crate::vocabulary::hook_kind::HookKind;
-use crate::vocabulary::sync::{BoxFuture, boxed};
+use crate::vocabulary::sync::BoxFuture;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum StepKind {
@@ -48,12 +45,10 @@ pub(crate) enum StepKind {
     ToolExecution,
     /// Deciding what to do about a failure, and the wait before the next attempt.
     Recovery,
-    /// Parsing the answer.
+    /// Parsing an answer, or a call's arguments.
     Check,
     /// One validator.
     Validation,
-    /// Waiting for parallel tool calls or agents.
-    Join,
     /// The closure that chooses what a composed agent runs next.
     Choice,
     /// A member of a composed agent.
@@ -61,11 +56,20 @@ pub(crate) enum StepKind {
 }
 
 impl StepKind {
-    /// In a durable run, such a step begins only once all before it is on disk.
-    fn acts_on_the_world(self) -> bool {
+    /// How the runs that such a step starts are found again, where all of its kind agree on that.
+    fn nesting(self) -> Option<Nesting> {
+        match self {
+            Self::Routing | Self::Prompt | Self::Validation => Some(Nesting::Callback),
+            Self::Member => Some(Nesting::ByPlace),
+            _ => None,
+        }
+    }
+
+    /// A tool call and a skill have checkpoints of their own, and wait at those before they begin.
+    fn has_own_checkpoint(self) -> bool {
         matches!(
             self,
-            Self::ModelCall | Self::Compaction | Self::ToolExecution | Self::Skill
+            Self::Hooks(HookKind::ToolCall) | Self::ToolExecution | Self::Skill
         )
     }
 
@@ -90,7 +94,6 @@ impl StepKind {
             | Self::Queue
             | Self::Recovery
             | Self::Check
-            | Self::Join
             | Self::Choice
             | Self::Member => false,
         }
@@ -106,10 +109,7 @@ pub(crate) trait Effect {
         Ok(())
     }
 
-    fn start(&mut self, _: &RunState, _: Path) {}
-
-    /// For a step that must not be made twice unawares (P13).
-    fn record_start(&mut self, _: &Scope, _: Path) {}
+    fn start(&mut self, _: &RunState) {}
 
     /// For a step that starts new work.
     fn span(&self, _: &RunState) -> Trace {
@@ -127,63 +127,46 @@ impl Effect for StepKind {
     }
 }
 
-/// A large effect stays where it is. Moving them would be 5% of a short run.
-impl<E: Effect> Effect for &mut E {
-    fn kind(&self) -> StepKind {
-        E::kind(self)
-    }
-
-    fn charge(&self, meter: &Meter) -> Result<(), Stop> {
-        E::charge(self, meter)
-    }
-
-    fn start(&mut self, run: &RunState, path: Path) {
-        E::start(self, run, path);
-    }
-
-    fn record_start(&mut self, scope: &Scope, path: Path) {
-        E::record_start(self, scope, path);
-    }
-
-    fn span(&self, run: &RunState) -> Trace {
-        E::span(self, run)
-    }
-
-    fn end(&mut self, run: &RunState) {
-        E::end(self, run);
-    }
-}
-
 pub(crate) struct Step<'r, E: Effect> {
     run: &'r RunState,
     pub(super) trace: Trace,
     pub(super) effect: E,
-    /// In place of the run's, if runs that the step's code starts are durable.
-    durable_caller: Option<Box<Caller>>,
+    /// It takes the place of the run's, for a step that has a nest of its own.
+    caller: Option<Caller>,
+    entered: Option<Entered>,
+    is_silent: bool,
 }
 
 impl<'r, E: Effect> Step<'r, E> {
     pub(crate) async fn begin(run: &'r RunState, path: Path, effect: E) -> Result<Self, Stop> {
-        if !effect.kind().starts_new_work() {
-            return Ok(Self::open(run, path, effect));
+        let kind = effect.kind();
+        let progress = match kind {
+            StepKind::Turn => run.checkpoint.progress(path.key),
+            _ => Progress::New,
+        };
+        // A turn that was finished before has been reported, and one that was begun has been paid.
+        run.delivery.set_silent(progress == Progress::Finished);
+        if !kind.starts_new_work() || progress != Progress::New {
+            let mut step = Self::open(run, path, effect);
+            step.is_silent = progress == Progress::Finished;
+            return Ok(step);
         }
-        if let Some(scope) = &run.scope
-            && !matches!(effect.kind(), StepKind::Turn | StepKind::Prompt)
-        {
-            boxed(|| scope.log.go_on()).await;
+        if !kind.has_own_checkpoint() {
+            run.checkpoint.begin(path.key).await;
+        }
+        // A prompt is made before the turns that a resumed run has still to catch up on.
+        if !matches!(kind, StepKind::Prompt) {
+            run.meter.apply_limits();
         }
         run.meter.check()?;
         effect.charge(&run.meter)?;
-        let mut step = Self::start(run, path, effect);
-        if let Some(delivered) = run.delivery.catch_up() {
+        run.delivery.forget_nested_pages();
+        let mut step = Self::open(run, path, effect);
+        if let Some(delivered) = run.catch_up() {
             delivered.await;
         }
-        if let Some(scope) = &run.scope
-            && step.effect.kind().acts_on_the_world()
-        {
-            run.meter.check()?;
-            step.effect.record_start(scope, path);
-            boxed(|| scope.log.flush()).await;
+        if matches!(kind, StepKind::ModelCall | StepKind::Compaction) {
+            run.checkpoint.commit(path.key).await;
         }
         // A listener may have stopped the run on hearing of this very step.
         run.meter.check()?;
@@ -191,44 +174,46 @@ impl<'r, E: Effect> Step<'r, E> {
         Ok(step)
     }
 
-    /// `begin`, for a kind that starts no new work and so is never refused.
-    pub(crate) fn open(run: &'r RunState, path: Path, effect: E) -> Self {
-        debug_assert!(!effect.kind().starts_new_work());
-        Self::start(run, path, effect)
-    }
-
-    fn start(run: &'r RunState, path: Path, mut effect: E) -> Self {
-        log(effect.kind(), path);
-        effect.start(run, path);
-        Self {
+    /// `begin`, for a step that starts no new work and so is never refused.
+    pub(crate) fn open(run: &'r RunState, path: Path, mut effect: E) -> Self {
+        let kind = effect.kind();
+        tracing::trace!(target: "agent_core::step", "{kind:?} at {path}");
+        effect.start(run);
+        let mut step = Self {
             run,
             trace: Trace::default(),
             effect,
-            durable_caller: None,
+            caller: None,
+            entered: None,
+            is_silent: false,
+        };
+        if let Some(nesting) = kind.nesting() {
+            step.enter(path.key, nesting);
         }
+        step
     }
 
-    /// Makes the runs that this step's code starts durable.
-    pub(crate) fn record_nested_at(&mut self, site: Arc<Site>) {
-        let site = Some(site);
-        self.durable_caller = Some(Box::new(Caller {
-            site,
-            ..self.run.caller.clone()
-        }));
+    /// Gives the step a checkpoint of its own, for the runs that its code starts.
+    pub(super) fn enter(&mut self, key: Key, nesting: Nesting) {
+        let entered = self.run.enter(key, nesting);
+        self.nest_in(self.run.nest_at(&entered));
+        self.entered = Some(entered);
     }
 
-    pub(crate) async fn check_nested(&self) {
-        if let Some(site) = self
-            .durable_caller
-            .as_ref()
-            .and_then(|caller| caller.site.as_ref())
-        {
-            site.check_all_visited().await;
-        }
+    pub(super) fn nest_in(&mut self, nest: Nest) {
+        self.caller = Some(Caller {
+            role: Role::Work,
+            delivery: self.run.delivery.clone(),
+            nest: Some(nest),
+        });
+    }
+
+    fn caller(&self) -> &Caller {
+        self.caller.as_ref().unwrap_or(&self.run.caller)
     }
 
     pub(crate) fn call_sync<T>(&self, call: impl FnOnce() -> T) -> Result<T, Fault> {
-        self.run.caller.call_sync(call)
+        self.caller().call_sync(call)
     }
 
     pub(crate) fn call<'a, T>(
@@ -236,8 +221,7 @@ impl<'r, E: Effect> Step<'r, E> {
         timeout: Option<Duration>,
         start: impl FnOnce() -> BoxFuture<'a, T>,
     ) -> Guarded<'a, T> {
-        let caller = self.durable_caller.as_deref().unwrap_or(&self.run.caller);
-        caller.call(Some(&self.trace), timeout, start)
+        self.caller().call(Some(&self.trace), timeout, start)
     }
 
     pub(super) async fn call_handler<S: Slot>(
@@ -250,33 +234,23 @@ impl<'r, E: Effect> Step<'r, E> {
             in_hook = Caller {
                 role: Role::Hook,
                 delivery: self.run.delivery.clone(),
-                meter: None,
-                site: None,
+                nest: None,
             };
             &in_hook
         } else {
-            &self.run.caller
+            self.caller()
         };
         caller.call_handler(handler, input).await
     }
 
-    /// Gives up the wait for leave to start new work, once a parallel run has passed a budget. It
-    /// needs no waker, since `join` polls all its jobs again when one fails.
-    pub(super) fn unless_stopped<T>(
-        &self,
-        mut wait: impl Future<Output = T> + Unpin,
-    ) -> impl Future<Output = Result<T, Stop>> {
-        let (meter, kind) = (&self.run.meter, self.effect.kind());
-        let is_optional = kind.starts_new_work() || matches!(kind, StepKind::Queue);
-        poll_fn(move |cx| {
-            if let Poll::Ready(output) = Pin::new(&mut wait).poll(cx) {
-                return Poll::Ready(Ok(output));
-            }
-            match meter.check_budgets() {
-                Err(stop) if is_optional => Poll::Ready(Err(stop)),
-                _ => Poll::Pending,
-            }
-        })
+    /// Gives up a wait that comes before new work, once the run is stopped.
+    pub(super) async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T, Stop> {
+        let kind = self.effect.kind();
+        if !kind.starts_new_work() && !matches!(kind, StepKind::Queue) {
+            return Ok(wait.await);
+        }
+        let waited = self.run.abort.unless(Level::Stopped, wait).await;
+        waited.ok_or_else(|| self.run.meter.cancel())
     }
 
     /// The run's failure, now that the step's code has failed with `fault`.
@@ -298,15 +272,17 @@ impl<'r, E: Effect> Step<'r, E> {
     }
 }
 
-fn log(kind: StepKind, path: Path) {
-    tracing::trace!(target: "agent_core::step", ?kind, %path);
-}
-
 impl<E: Effect> Drop for Step<'_, E> {
     fn drop(&mut self) {
         self.trace.end_if_suspended(self.run);
         self.trace = Trace::default();
-        self.effect.end(self.run);
+        if self.is_silent {
+            self.run.delivery.set_silent(true);
+            self.effect.end(self.run);
+            self.run.delivery.set_silent(false);
+        } else {
+            self.effect.end(self.run);
+        }
     }
 }
 

@@ -1,416 +1,282 @@
-//! One tool call: pass the gate, execute, recover, and put the result in the history.
+//! One tool call, which does whatever its state says until it has ended.
 
-use std::pin::pin;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tokio::time::sleep;
 
 use super::Calls;
 use super::attempt::Attempt;
-use super::cut::cut_middle;
-use super::recorded::Recording;
-use super::recovery::{Plan, decide};
-use super::unjudged::{FailedAttempt, Judged, Output, Unjudged};
-use crate::run::delivery::emit;
+use super::state::{Action, CallState, Event, Restart, next};
+use super::unjudged::{FailedAttempt, Judged};
+use super::unsettled::UnsettledCall;
+use crate::run::abort::Level;
+use crate::run::checkpoint::{CallProgress, Ending, Entered, Nesting};
 use crate::run::exit::Failure;
-use crate::run::join::Siblings;
-
-use crate::run::step::{Path, Recovering, Refusal, Step};
-use crate::slots::hook_inputs::PendingCall;
-use crate::slots::notices::{KnowledgeUse, ToolUse};
+use crate::run::ledger::Ledger;
+use crate::run::step::{Key, Path};
 use crate::vocabulary::approval::Ask;
-use crate::vocabulary::content::Content;
 use crate::vocabulary::json;
-use crate::vocabulary::message::{ABANDONED, HOOK_BROKE, ToolCall, ToolResult};
+use crate::vocabulary::message::ToolResult;
 use crate::vocabulary::sync::boxed;
-use crate::vocabulary::text::quoted_list;
-use crate::vocabulary::tool::{DynTool, ToolError, ToolFailureKind, ToolSpec, Tools};
+use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall, Repetition, ToolSpec};
 
 pub(super) struct Call<'a> {
-    pub(super) siblings: &'a Siblings,
-    offered: &'a Tools,
+    pub(super) calls: &'a Calls<'a>,
+    pub(super) place: usize,
+    /// It is `None` if no such tool was offered.
+    pub(super) spec: Option<&'a ToolSpec>,
     /// What the history will have.
     pub(super) result: &'a mut ToolResult,
     /// The arguments as the model gave them. Text that is not JSON is a JSON string here.
     pub(super) asked: Arc<Value>,
-    not_json: Option<serde_json::Error>,
+    pub(super) not_json: Option<serde_json::Error>,
     pub(super) attempt: Attempt<'a>,
-    /// Only in a durable run.
-    pub(super) recording: Option<Box<Recording<'a>>>,
-}
-
-pub(super) enum Attempted {
-    /// The history has the result, or the gate's refusal.
-    Done,
-    Failed(FailedAttempt),
-    /// A sibling failed for good while this attempt waited to start.
-    Skipped,
-}
-
-enum Next {
-    Done,
-    Retry,
-    WithArguments(Value),
-    Fail { note: String },
+    pub(super) progress: CallProgress,
+    pub(super) checkpoint: Entered,
+    /// The calls that agents inside the tool have made.
+    pub(super) inside: Arc<Ledger>,
+    /// The earlier call that this one asks for again.
+    pub(super) earlier: Option<UnsettledCall>,
+    /// The gates' reasons for asking a person.
+    pub(super) asks: Vec<Ask>,
+    /// How the latest attempt failed.
+    pub(super) failure: Option<FailedAttempt>,
+    /// A result that the listeners are yet to hear of.
+    pub(super) unheard: Option<Judged>,
+    /// What `progress.made` was before this attempt. It is `Some` until the body starts.
+    pub(super) before_start: Option<Option<MadeCall>>,
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn new(
-        calls: &'a Calls<'a>,
-        call: &'a ToolCall,
-        path: Path,
-        result: &'a mut ToolResult,
-    ) -> Self {
-        let Calls {
-            run,
-            offered,
-            ref siblings,
-            history,
-            reply_at,
-        } = *calls;
+    pub(super) fn new(calls: &'a Calls<'a>, place: usize, result: &'a mut ToolResult) -> Self {
+        let (run, call) = (calls.run, &calls.calls()[place]);
+        let (spec, key) = (calls.spec(call), Key::Call(calls.turn, place));
         let (asked, not_json) = match json::parse(call.arguments()) {
             Ok(mut arguments) => {
-                // Before the gate, so that it judges what the tool will get (P7).
-                if json::may_need_coercion(&arguments)
-                    && let Some((spec, _)) = offered.find(call.tool())
-                {
+                // This comes before the gate, so that the gate judges what the tool will get (P7).
+                if let Some(spec) = spec.filter(|_| json::may_need_coercion(&arguments)) {
                     json::coerce(&mut arguments, spec.parameters());
                 }
                 (Arc::new(arguments), None)
             }
             Err(error) => (Arc::new(Value::from(call.arguments())), Some(error)),
         };
+        let earlier = calls.unsettled.find(calls.turn, call.tool(), &asked);
+        let progress = run.load(key).unwrap_or(CallProgress {
+            state: earlier
+                .as_ref()
+                .map_or(CallState::New, |_| CallState::Unknown),
+            ..CallProgress::NEW
+        });
+        let own_key = || CallKey {
+            run_id: run.lineage.ids().run_id.clone(),
+            call_id: call.id.clone(),
+        };
         let attempt = Attempt {
             run,
             call,
-            path,
-            history,
-            reply_at,
-            arguments: asked.clone(),
+            key: earlier
+                .as_ref()
+                .map_or_else(own_key, |call| call.key.clone()),
+            path: Path {
+                key,
+                attempt: progress.attempt,
+            },
+            arguments: progress.changed.as_ref().unwrap_or(&asked).clone(),
         };
+        let nesting = match spec {
+            Some(spec) if spec.is_agent => Nesting::ByPlace,
+            Some(spec) if spec.repetition != Repetition::Harmful => Nesting::ByInput,
+            _ => Nesting::Once,
+        };
+        let checkpoint = run.enter(key, nesting);
         Self {
-            siblings,
-            offered,
+            inside: Ledger::under(Some(&run.ledger), checkpoint.calls_made()),
+            not_json: not_json.filter(|_| progress.repaired.is_none()),
+            calls,
+            place,
+            spec,
             result,
             asked,
-            not_json,
             attempt,
-            recording: None,
+            progress,
+            checkpoint,
+            earlier,
+            asks: Vec::new(),
+            failure: None,
+            unheard: None,
+            before_start: None,
         }
     }
 
-    pub(super) async fn run(&mut self) -> Result<(), Failure> {
-        if let Some(scope) = &self.attempt.run.scope {
-            boxed(|| self.run_recorded(scope)).await?;
-        } else if let Attempted::Failed(failure) = self.try_once().await? {
-            boxed(|| self.recover(failure, self.asked.clone(), 0)).await?;
+    /// `is_answered` says that an earlier finishing call of the reply has given the answer.
+    pub(super) async fn run(mut self, is_answered: bool) -> Result<(), Failure> {
+        if self.progress.ending.is_some() {
+            self.restore_ending()?;
+        } else {
+            let first = self.first_event(is_answered);
+            self.follow_state(first).await?;
+        }
+        self.update_unsettled();
+        if let Some(judged) = self.unheard.take() {
+            boxed(|| self.announce(judged)).await;
         }
         // A run that was nested in the tool may have passed a budget, whatever the tool says.
         Ok(self.attempt.run.meter.check_budgets()?)
     }
 
-    pub(super) async fn try_once(&mut self) -> Result<Attempted, Failure> {
-        let (spec, tool) = match self.find_tool() {
-            Ok(found) => found,
-            Err(invalid) => return Ok(Attempted::Failed(self.attempt.failure(invalid))),
-        };
-        let settled = if self.recording.is_some() {
-            boxed(|| self.pass_recorded_gate(spec)).await?
-        } else if self.attempt.run.lineage.may_have::<PendingCall>() {
-            self.pass_gate(spec).await?.err()
-        } else {
-            None
-        };
-        if let Some(settled) = settled {
-            return Ok(settled);
-        }
-
-        let mut execution = self.attempt.execution();
-        execution.recording = self.recording.as_ref().map(|recording| {
-            (
-                recording.activity.clone(),
-                self.attempt.arguments != self.asked,
-            )
-        });
-        let begin = Step::begin(self.attempt.run, self.attempt.path, &mut execution);
-        let Some(step) = self.siblings.unless_one_fails(pin!(begin)).await else {
-            return Ok(Attempted::Skipped);
-        };
-        let mut step = step?;
-        if let Some(recording) = self.recording.as_ref().filter(|_| spec.is_repeatable) {
-            step.record_nested_at(recording.site(self.attempt.path));
-        }
-        self.record(ABANDONED, true);
-        let judged = match step.execute(spec, tool, &self.asked).await {
-            Ok(content) => self.deliver(content, false).await?,
-            Err(failure) => return Ok(Attempted::Failed(failure)),
-        };
-        step.finish(&judged.content);
-        self.announce(judged).await;
-        Ok(Attempted::Done)
-    }
-
-    /// Gives the hooks' wishes to ask a person, or how the attempt ends without running.
-    pub(super) async fn pass_gate(
-        &mut self,
-        spec: &ToolSpec,
-    ) -> Result<Result<Vec<Ask>, Attempted>, Failure> {
-        // Calls that start together all run, even if the first fails without waiting. One that had
-        // to wait for its gate does not.
-        let failed_before = self.siblings.has_failed();
-        let passed = self
-            .siblings
-            .unless_one_fails(pin!(self.attempt.pass_gate(spec)))
-            .await;
-        match passed {
-            Some(Ok(asks)) if failed_before || !self.siblings.has_failed() => Ok(Ok(asks)),
-            Some(Ok(_)) | None => Ok(Err(Attempted::Skipped)),
-            Some(Err(Refusal::Blocked { reason, .. })) => Ok(Err(self.refuse(&reason))),
-            Some(Err(refusal)) => Err(refusal.into()),
-        }
-    }
-
-    pub(super) fn refuse(&mut self, reason: &str) -> Attempted {
-        self.record(format!("The call was refused: {reason}").into(), true);
-        self.log_result(false);
-        Attempted::Done
-    }
-
-    /// The tool, if it was offered and the arguments are an object.
-    fn find_tool(&mut self) -> Result<(&'a ToolSpec, &'a dyn DynTool), ToolError> {
-        let Some(found) = self.offered.find(self.attempt.call.tool()) else {
-            return Err(unknown_tool(self.offered));
-        };
-        if let Some(error) = self.not_json.take() {
-            if error.is_data() {
-                let reason = "the arguments have too many values; split them over several calls";
-                return Err(ToolError::bad_arguments(reason));
+    fn first_event(&mut self, is_answered: bool) -> Event {
+        let is_slip = self
+            .progress
+            .failure
+            .is_some_and(|kind| kind.is_model_slip());
+        match self.progress.state {
+            CallState::New if is_answered => {
+                self.refuse("an earlier call of this reply has given the answer")
             }
-            let reason = format!("the arguments are not JSON ({error})");
-            return Err(ToolError::invalid_call(
-                ToolFailureKind::MalformedJson,
-                reason,
-            ));
+            // The words of a mistake are not saved, and finding it again runs no tool.
+            CallState::Failed if is_slip => Event::Retry,
+            _ => Event::Reached,
         }
-        if !self.attempt.arguments.is_object() {
-            return Err(ToolError::bad_arguments(
-                "the arguments must be a JSON object",
-            ));
-        }
-        Ok(found)
     }
 
-    /// Does as the `on_tool_error` handlers say, until the call has a result or fails for good.
-    ///
-    /// Each attempt starts from the `unpatched` arguments, so that a gate's patch is not applied on
-    /// top of itself.
-    pub(super) async fn recover(
-        &mut self,
-        mut failure: FailedAttempt,
-        mut unpatched: Arc<Value>,
-        mut retries: u32,
-    ) -> Result<(), Failure> {
+    async fn follow_state(&mut self, mut event: Event) -> Result<(), Failure> {
         loop {
-            match self.carry_out_plan(&failure, retries).await? {
-                Next::Done => break,
-                Next::Fail { note } => return boxed(|| self.give_up(failure, &note)).await,
-                Next::Retry => retries += 1,
-                Next::WithArguments(repaired) => unpatched = Arc::new(repaired),
-            }
-            let failed_attempt = self.attempt.clone();
-            self.attempt.path = self.attempt.path.next_attempt();
-            self.attempt.arguments = unpatched.clone();
-            match boxed(|| self.try_once()).await? {
-                Attempted::Done => break,
-                Attempted::Failed(again) => {
-                    std::mem::replace(&mut failure, again).dispose(&self.attempt);
-                }
-                Attempted::Skipped => {
-                    self.attempt = failed_attempt;
-                    return boxed(|| self.give_up(failure, "")).await;
-                }
-            }
-        }
-        failure.dispose(&self.attempt);
-        Ok(())
-    }
-
-    async fn carry_out_plan(
-        &mut self,
-        failure: &FailedAttempt,
-        retries: u32,
-    ) -> Result<Next, Failure> {
-        let run = self.attempt.run;
-        let mut step = self.open_recovery(failure);
-        // A tool that fails because the run was stopped is not the run's reason for ending.
-        if let Some(stop) = run.meter.stop_to_blame() {
-            let Some(nested) = failure.as_nested_stop(&stop) else {
-                return Err(stop.into());
+            event = match self.apply(event) {
+                Action::PassGates => boxed(|| self.pass_gates()).await?,
+                Action::Ask => boxed(|| self.ask_person()).await,
+                Action::Start => boxed(|| self.execute()).await?,
+                Action::Recover => boxed(|| self.recover()).await?,
+                Action::Stop if self.progress.ending.is_some() => return Ok(()),
+                Action::Stop => return boxed(|| self.give_way()).await,
             };
-            step.effect.settle();
-            return Err(nested);
         }
-
-        let plan = decide(&step, &self.attempt, failure, retries, self.siblings).await;
-        // Apart, so that a run which is nested in a handler does not have this on its stack.
-        boxed(|| self.follow(plan, &mut step)).await
     }
 
-    async fn follow(
-        &mut self,
-        plan: Plan,
-        step: &mut Step<'a, Recovering>,
-    ) -> Result<Next, Failure> {
+    pub(super) fn apply(&mut self, event: Event) -> Action {
+        if event == Event::Withheld
+            && let Some(made) = self.before_start.take()
+        {
+            self.restore_made(made);
+        }
+        let (state, action) = next(self.progress.state, event, self.restart(event));
+        let is_news = match event {
+            Event::Reached => false,
+            Event::Withheld => state != self.progress.state,
+            _ => true,
+        };
+        self.progress.state = state;
+        // A start is saved at the last moment, since a crash from then on leaves a doubt.
+        if is_news && action != Action::Start {
+            self.save();
+        }
+        action
+    }
+
+    /// What it would do to start the body again, on this event.
+    pub(super) fn restart(&self, event: Event) -> Restart {
+        let inside = self.inside.calls();
+        // Another attempt would only come to the same unknown call. But a run that is resumed must
+        // come to it, since the handlers there may be able to settle it now.
+        let is_futile = matches!(
+            event,
+            Event::Reported | Event::CutOff | Event::Retry | Event::Repeat | Event::GivenUp
+        ) && inside.iter().any(MadeCall::is_unknown);
+        let goes_on = self.checkpoint.resumes_runs() && !is_futile;
+        let is_repeated = self
+            .earlier
+            .as_ref()
+            .is_some_and(|call| call.has_calls_inside);
+        match self.spec.map(|spec| spec.repetition) {
+            _ if is_repeated || (!inside.is_empty() && !goes_on) => Restart::Barred,
+            Some(Repetition::Harmless | Repetition::Idempotent) => Restart::Safe,
+            Some(Repetition::Harmful) | None => Restart::Unsafe,
+        }
+    }
+
+    pub(super) fn save(&mut self) {
+        let Attempt { run, arguments, .. } = &self.attempt;
+        self.progress.changed = (*arguments != self.asked).then(|| arguments.clone());
+        if self.earlier.is_some() && self.progress.made.is_none() {
+            self.progress.made = self.as_made();
+        }
+        let is_harmless = self.spec.is_some() && self.as_made().is_none();
+        if let Some(made) = &mut self.progress.made {
+            made.outcome = match (self.progress.state, &self.progress.ending) {
+                // A deploy has marked the tool `#[repeatable]` since.
+                _ if is_harmless => CallOutcome::NotRun,
+                (CallState::Started | CallState::Restarted | CallState::Unknown, _) => {
+                    CallOutcome::Unknown
+                }
+                _ if made.outcome == CallOutcome::NotRun => CallOutcome::NotRun,
+                (_, Some(Ending::Result { .. })) => CallOutcome::Succeeded,
+                _ if made.outcome == CallOutcome::Succeeded => CallOutcome::Succeeded,
+                _ => CallOutcome::Failed,
+            };
+            self.attempt.run.ledger.note(made);
+        }
+        run.save(self.attempt.path.key, || self.progress.clone());
+    }
+
+    /// This call as one that is being made. It is `None` if repeating the tool does no harm.
+    pub(super) fn as_made(&self) -> Option<MadeCall> {
+        let spec = self.spec?;
+        (spec.repetition != Repetition::Harmless).then(|| MadeCall {
+            name: spec.name.clone(),
+            key: self.attempt.key.clone(),
+            outcome: CallOutcome::Unknown,
+        })
+    }
+
+    /// Takes back an attempt that turned out to do no work.
+    pub(super) fn restore_made(&mut self, before: Option<MadeCall>) {
+        let not_run = self.as_made().map(|made| MadeCall {
+            outcome: CallOutcome::NotRun,
+            ..made
+        });
+        self.progress.made = before.or(not_run);
+    }
+
+    fn update_unsettled(&self) {
+        let Calls {
+            unsettled, turn, ..
+        } = self.calls;
+        let has_calls_inside = !self.inside.calls().is_empty();
+        let may_have_acted = has_calls_inside
+            || (self.progress.state == CallState::Unknown && self.progress.made.is_some());
+        match (self.progress.state, self.progress.failure) {
+            (CallState::Done, _) => unsettled.remove(&self.attempt.key),
+            (_, Some(kind)) if may_have_acted => unsettled.add(UnsettledCall {
+                turn: *turn,
+                tool: self.attempt.call.tool.clone(),
+                arguments: [self.asked.clone(), self.attempt.arguments.clone()],
+                key: self.attempt.key.clone(),
+                kind,
+                has_calls_inside,
+            }),
+            _ => {}
+        }
+    }
+
+    /// Ends a call that cannot go on, because the run is stopped or something beside it has failed.
+    async fn give_way(&mut self) -> Result<(), Failure> {
         let run = self.attempt.run;
-        self.log_plan(&plan);
-        let next = match plan {
-            Plan::Value(value) => {
-                step.effect.settle();
-                let judged = self.deliver(value.into(), false).await?;
-                self.announce(judged).await;
-                Next::Done
-            }
-            Plan::TellModel(text) => {
-                step.effect.settle();
-                self.deliver(text.into(), true).await?;
-                self.log_result(false);
-                Next::Done
-            }
-            Plan::Fail { note } => Next::Fail { note },
-            Plan::WithArguments(repaired) => {
-                run.meter.check()?;
-                Next::WithArguments(repaired)
-            }
-            Plan::Retry { wait } => {
-                if !wait.is_zero() {
-                    self.siblings.unless_one_fails(pin!(sleep(wait))).await;
-                }
-                run.meter.check()?;
-                if self.siblings.has_failed() {
-                    Next::Fail {
-                        note: String::new(),
-                    }
-                } else {
-                    Next::Retry
-                }
-            }
-        };
-        step.effect.settle();
-        Ok(next)
-    }
-
-    async fn give_up(&mut self, failure: FailedAttempt, note: &str) -> Result<(), Failure> {
-        self.siblings.fail();
-        let mut step = self.open_recovery(&failure);
-        let kind = failure.kind();
-        let fatal = failure.into_fatal(&self.attempt, note).await;
-        step.effect.settle();
-        match fatal.text {
-            Some(text) => self.record_result(text, true),
-            None => self.record(HOOK_BROKE, true),
+        run.meter.check()?;
+        if let Some(failure) = self.failure.take() {
+            return Err(self.give_up(failure, "").await);
         }
-        self.log_failure(kind, &fatal.failure);
-        Err(fatal.failure)
-    }
-
-    fn open_recovery(&self, failure: &FailedAttempt) -> Step<'a, Recovering> {
-        let recovering = Recovering::from(failure.to_suppressed(&self.attempt));
-        Step::open(self.attempt.run, self.attempt.path, recovering)
-    }
-
-    /// Passes a result through the hooks and into the history. Returns what the hooks made of it.
-    pub(super) async fn deliver(
-        &mut self,
-        content: Unjudged<Output>,
-        is_error: bool,
-    ) -> Result<Judged, Failure> {
-        match content.judge(&self.attempt, is_error).await {
-            Ok(mut judged) => {
-                let spec = self
-                    .offered
-                    .find(self.attempt.call.tool())
-                    .map(|(spec, _)| spec);
-                if spec.is_some_and(|spec| spec.finishes) && !judged.is_error {
-                    // It is the answer, which a cut or a note would spoil.
-                    self.record(judged.content.clone(), false);
-                    return Ok(judged);
-                }
-                if let Some(limit) = spec.and_then(|spec| spec.max_output) {
-                    judged.content = cut_middle(judged.content, limit);
-                }
-                self.record_result(judged.content.clone(), judged.is_error);
-                Ok(judged)
-            }
-            Err(broken) => {
-                self.record(HOOK_BROKE, true);
-                Err(broken)
-            }
+        // The join has the failure of the sibling that raised this.
+        if run.abort.is_raised_here(Level::NoCalls) {
+            return Ok(());
         }
-    }
-
-    /// The history keeps the call as the model made it, so the result has to say what really ran.
-    fn record_result(&mut self, mut content: Content, is_error: bool) {
-        let arguments = &self.attempt.arguments;
-        if *arguments != self.asked {
-            let note = format!("(The arguments were changed. The call was made with {arguments})");
-            content = content.patched(format!("{content}\n\n{note}").into());
-        }
-        self.record(content, is_error);
-    }
-
-    pub(super) fn record(&mut self, content: Content, is_error: bool) {
-        self.result.content = content;
-        self.result.is_error = is_error;
-    }
-
-    /// Tells the listeners of a result. A run that is about to fail pages first, and waits for
-    /// them after.
-    pub(super) async fn announce(&self, judged: Judged) {
-        let Attempt { run, call, .. } = self.attempt;
-        if self.recording.is_some() {
-            boxed(|| self.log_result_for_listeners()).await;
-        }
-        let found = self.offered.find(call.tool());
-        let mut listeners = if found.is_some_and(|(spec, _)| spec.is_knowledge) {
-            emit!(
-                run.delivery,
-                KnowledgeUsed {
-                    knowledge: call.tool.clone()
-                }
-            );
-            run.delivery.notify("", || KnowledgeUse {
-                run: run.lineage.info(),
-                knowledge: call.tool.clone(),
-                content: judged.content,
-            })
-        } else {
-            run.delivery.notify(call.tool(), || ToolUse {
-                run: run.lineage.info(),
-                tool: call.tool.clone(),
-                call_id: call.id.clone(),
-                arguments: self.attempt.arguments.clone(),
-                content: judged.content,
-                structured: judged.structured,
-            })
-        };
-        if !listeners.is_finished() && run.meter.check_budgets().is_ok() {
-            self.siblings.unless_one_fails(&mut listeners).await;
-        }
-        if listeners.is_finished() {
-            self.log_told();
-        }
-        run.delivery.wait_at_exit(listeners);
+        Err(run.meter.give_way().into())
     }
 }
 
-fn unknown_tool(offered: &Tools) -> ToolError {
-    let reason = match offered.specs() {
-        [] => "there are no tools".to_owned(),
-        specs => {
-            let names = quoted_list(specs.iter().map(ToolSpec::name));
-            format!("there is no such tool; the tools are {names}")
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        if self.before_start.is_some() {
+            self.apply(Event::Withheld);
         }
-    };
-    ToolError::invalid_call(ToolFailureKind::UnknownTool, reason)
+    }
 }

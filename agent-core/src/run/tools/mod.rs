@@ -1,24 +1,35 @@
 //! Running the tool calls of one reply.
+//!
+//! [`state`] has the rules, and [`call`] follows them: through the [`gate`], the [`execution`] of
+//! the tool and the [`recovery`] from its failure, to its [`result`].
 
-mod approval;
 mod attempt;
 mod call;
 mod cut;
-mod recorded;
+mod execution;
+mod gate;
 mod recovery;
+mod result;
+pub(crate) mod state;
 mod unjudged;
+mod unsettled;
 
 use std::sync::Arc;
 
 use call::Call;
+pub(crate) use state::CallState;
+use tokio::sync::Mutex;
+use tokio::task::unconstrained;
+pub(super) use unsettled::Unsettled;
 
+use super::abort::Level;
+use super::checkpoint::{CallProgress, Ending};
 use super::exit::Failure;
-use super::join::{Siblings, join};
+use super::join::{Job, join};
 use super::state::RunState;
-use super::step::Path;
-use crate::vocabulary::message::{Message, ToolCall, ToolResult};
-use crate::vocabulary::sync::boxed;
-use crate::vocabulary::tool::Tools;
+use super::step::Key;
+use crate::vocabulary::message::{ABANDONED, Message, ToolCall, ToolResult};
+use crate::vocabulary::tool::{ToolSpec, Tools};
 
 /// The context value by which `Run::replace_tools` reaches every nested run.
 pub(super) struct StandIns(pub(super) Tools);
@@ -26,11 +37,15 @@ pub(super) struct StandIns(pub(super) Tools);
 /// What the calls of one reply share.
 pub(super) struct Calls<'a> {
     run: &'a RunState,
+    turn: u32,
     /// Only these can run (P7).
     offered: &'a Tools,
     history: &'a Arc<Vec<Message>>,
     reply_at: usize,
-    siblings: Siblings,
+    unsettled: &'a Unsettled,
+    /// Finishing calls take turns at this lock. It has whether one has given the answer, once one
+    /// has had its turn.
+    is_answered: Mutex<Option<bool>>,
 }
 
 impl<'a> Calls<'a> {
@@ -39,46 +54,94 @@ impl<'a> Calls<'a> {
         offered: &'a Tools,
         history: &'a Arc<Vec<Message>>,
         reply_at: usize,
+        unsettled: &'a Unsettled,
     ) -> Self {
         Self {
             run,
+            turn: run.lineage.turn(),
             offered,
             history,
             reply_at,
-            siblings: Siblings::default(),
+            unsettled,
+            is_answered: Mutex::new(None),
         }
     }
 
     /// Runs the calls and fills in `results`, which has one for each.
     pub(super) async fn run(&self, results: &mut [ToolResult]) -> Result<(), Failure> {
-        let calls = self.history[self.reply_at].tool_calls();
-        let turn = Path::current_turn(self.run);
-        if let Some(scope) = &self.run.scope {
-            boxed(|| recorded::check_tools_remain(scope, self.offered, calls, turn)).await;
+        if let Some(gone) = self.restore(results) {
+            let why = format!("its tool `{}` is gone", gone.tool());
+            return Err(self.run.mismatch(why).await.into());
         }
-        // Most replies have one call, and a join would be a seventh of a short run.
-        if let ([call], [result]) = (calls, &mut *results) {
-            return Call::new(self, call, turn.call(0), result).run().await;
-        }
-        let jobs = calls.iter().zip(results).enumerate();
-        let mut jobs = jobs.map(|(place, (call, result))| {
-            let mut call = Call::new(self, call, turn.call(place), result);
-            Box::pin(async move { call.run().await })
-        });
         let at_once = self.run.meter.parallel_tools();
-        let may_overlap =
-            |one: &ToolCall, next: &ToolCall| !self.is_sequential(one) && !self.is_sequential(next);
-        let batches: Vec<usize> = calls.chunk_by(may_overlap).map(<[_]>::len).collect();
-        for batch in batches {
-            join(self.run, &self.siblings, at_once, jobs.by_ref().take(batch)).await?;
+        for batch in self.batches(results) {
+            join(self.run, Level::NoCalls, at_once, batch).await?;
         }
         Ok(())
     }
 
-    fn is_sequential(&self, call: &ToolCall) -> bool {
-        self.offered
-            .find(call.tool())
-            .is_some_and(|(spec, _)| spec.is_sequential)
+    /// The calls in the groups that may run together.
+    fn batches<'j>(&'j self, results: &'j mut [ToolResult]) -> Vec<Vec<Job<'j>>> {
+        let jobs = results.iter_mut().enumerate();
+        let mut jobs = jobs.map(|(place, result)| -> Job { Box::pin(self.run_one(place, result)) });
+        let may_overlap = |one: &_, next: &_| !self.runs_alone(one) && !self.runs_alone(next);
+        let batches = self.calls().chunk_by(may_overlap);
+        Vec::from_iter(batches.map(|batch| jobs.by_ref().take(batch.len()).collect()))
+    }
+
+    async fn run_one(&self, place: usize, result: &mut ToolResult) -> Result<(), Failure> {
+        if !self
+            .spec(&self.calls()[place])
+            .is_some_and(|spec| spec.finishes)
+        {
+            return Call::new(self, place, result).run(false).await;
+        }
+        // A task that has used up its share of the thread would lose its place in the queue.
+        let mut is_answered = unconstrained(self.is_answered.lock()).await;
+        if is_answered.is_some() && self.run.abort.is_raised_here(Level::NoCalls) {
+            return Ok(self.run.meter.check()?);
+        }
+        let is_answered = is_answered.get_or_insert(false);
+        Call::new(self, place, result).run(*is_answered).await?;
+        *is_answered |= !result.is_error;
+        Ok(())
+    }
+
+    /// Gives the history what the calls had come to before the run was resumed, since the run may
+    /// end before it reaches them. Gives a call that has begun and whose tool is gone, if any.
+    fn restore(&self, results: &mut [ToolResult]) -> Option<&ToolCall> {
+        let mut gone = None;
+        for (place, (call, result)) in self.calls().iter().zip(results).enumerate() {
+            let Some(progress) = self.run.load::<CallProgress>(Key::Call(self.turn, place)) else {
+                continue;
+            };
+            let is_slip = progress.failure.is_some_and(|kind| kind.is_model_slip());
+            if progress.ending.is_none() && !is_slip && self.spec(call).is_none() {
+                gone = gone.or(Some(call));
+            }
+            (result.content, result.is_error) = match (progress.ending, progress.state) {
+                (Some(Ending::Result { content, .. }), _) => (content, false),
+                (Some(Ending::Error { content } | Ending::Fatal { content, .. }), _) => {
+                    (content, true)
+                }
+                (None, CallState::New | CallState::Asked) => continue,
+                (None, _) => (ABANDONED, true),
+            };
+        }
+        gone
+    }
+
+    fn calls(&self) -> &'a [ToolCall] {
+        self.history[self.reply_at].tool_calls()
+    }
+
+    fn spec(&self, call: &ToolCall) -> Option<&'a ToolSpec> {
+        self.offered.find(call.tool()).map(|(spec, _)| spec)
+    }
+
+    /// Two calls that both stand for one unsettled call must not be repeated side by side.
+    fn runs_alone(&self, call: &ToolCall) -> bool {
+        self.spec(call).is_some_and(|spec| spec.is_sequential) || self.unsettled.has(call.tool())
     }
 }
 

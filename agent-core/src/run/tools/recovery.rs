@@ -1,25 +1,39 @@
 //! Deciding what to do about a failed attempt at a tool call.
 
-use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::time::sleep;
 
 use super::attempt::Attempt;
+use super::call::Call;
+use super::state::{self, CallState, Event, Restart, next};
 use super::unjudged::{FailedAttempt, Unjudged};
+use crate::run::abort::Level;
+use crate::run::checkpoint::{Nesting, Work};
 use crate::run::delivery::emit;
-use crate::run::join::Siblings;
-use crate::run::step::{Recovering, Step};
+use crate::run::exit::Failure;
+use crate::run::ledger::describe;
+use crate::run::step::{Key, Recovering, Step};
 use crate::slots::recovery::Action;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::event::RecoveryAction;
 use crate::vocabulary::sync::boxed;
-use crate::vocabulary::tool::{ToolFailure, ToolFailureKind};
+use crate::vocabulary::tool::{ToolError, ToolFailure, ToolFailureKind};
 
-pub(super) enum Plan {
-    Retry {
-        wait: Duration,
-    },
+const NEVER_RETURNED: &str = "the call began and never returned, so its outcome is unknown; only \
+    an `on_tool_error` handler can settle it";
+const ASKED_AGAIN: &str = "the same call was made before and may have had its effect, so it was \
+    not made again";
+const ERROR_LOST: &str = "the process ended before the error was handled, and its words are lost";
+const MAY_HAVE_ACTED: &str = "; it was not tried again, since it may have had its effect. Mark the \
+    tool `#[idempotent]` if it passes its idempotency key on, or `#[repeatable]` if it changes \
+    nothing";
+
+enum Plan {
+    /// Start another attempt, on this event and after this wait.
+    Again(Event, Duration),
     WithArguments(Value),
     Value(Unjudged<Content>),
     TellModel(Unjudged<Content>),
@@ -29,64 +43,14 @@ pub(super) enum Plan {
     },
 }
 
-/// Asks the handlers, and holds their answer to the limits. `retries` is how many the call has had.
-pub(super) async fn decide(
-    step: &Step<'_, Recovering>,
-    attempt: &Attempt<'_>,
-    failure: &FailedAttempt,
-    retries: u32,
-    siblings: &Siblings,
-) -> Plan {
-    let run = attempt.run;
-    let (number, limit) = (attempt.path.attempt, run.meter.tool_attempts());
-    let asked = siblings
-        .unless_one_fails(pin!(ask_handlers(step, attempt, failure)))
-        .await;
-    let plan = match asked.unwrap_or(Some(Action::Fail)) {
-        None if failure.kind().is_model_slip() => Plan::TellModel(failure.text(attempt)),
-        None if failure.kind() == ToolFailureKind::Reported => {
-            Plan::TellModel(failure.text(attempt))
-        }
-        None | Some(Action::Fail) => Plan::Fail {
-            note: String::new(),
-        },
-        Some(Action::Value(value)) => Plan::Value(Unjudged::new(value)),
-        Some(Action::TellModel(text)) => Plan::TellModel(Unjudged::new(text)),
-        Some(Action::Retry { times, .. }) if retries >= times => Plan::Fail {
-            note: format!(" (attempt {number})"),
-        },
-        Some(_) if siblings.has_failed() => Plan::Fail {
-            note: String::new(),
-        },
-        Some(_) if number >= limit => Plan::Fail {
-            note: format!("; `Budget::tool_attempts` allows no more than {limit} attempts"),
-        },
-        Some(Action::Repeat) => Plan::Retry {
-            wait: Duration::ZERO,
-        },
-        Some(Action::WithArguments(repaired)) => Plan::WithArguments(repaired),
-        Some(Action::Retry { backoff, .. }) => Plan::Retry {
-            wait: backoff.saturating_mul(2u32.saturating_pow(retries)),
-        },
-    };
-    emit!(
-        run.delivery,
-        ToolRecovery {
-            tool: attempt.call.tool.clone(),
-            call_id: attempt.call.id.clone(),
-            attempt: number,
-            failure: failure.kind(),
-            message: failure.text_unless_covered(attempt),
-            action: plan.action(),
-        }
-    );
-    plan
-}
-
 impl Plan {
+    const FAIL: Self = Self::Fail {
+        note: String::new(),
+    };
+
     fn action(&self) -> RecoveryAction {
         match self {
-            Self::Retry { .. } => RecoveryAction::Retry,
+            Self::Again(..) => RecoveryAction::Retry,
             Self::WithArguments(_) => RecoveryAction::WithArguments,
             Self::Value(_) => RecoveryAction::Value,
             Self::TellModel(_) => RecoveryAction::TellModel,
@@ -95,31 +59,220 @@ impl Plan {
     }
 }
 
-/// Those for this tool first, and within each group the newest first. `None` if all decline.
-async fn ask_handlers(
-    step: &Step<'_, Recovering>,
-    attempt: &Attempt<'_>,
-    failure: &FailedAttempt,
-) -> Option<Action> {
-    let run = attempt.run;
-    let mut handlers = run.lineage.handlers::<ToolFailure>(attempt.call.tool());
-    handlers.reverse();
-    handlers.sort_by_key(|handler| handler.filter.is_none());
-    let is_interrupted = failure.kind() == ToolFailureKind::Interrupted;
-    for handler in handlers {
-        match failure.show_to(&handler, step).await {
-            Ok(None) => {}
-            Ok(Some(Action::Retry { .. })) if failure.kind().is_model_slip() => {}
-            Ok(Some(Action::WithArguments(_)))
-                if failure.kind() == ToolFailureKind::UnknownTool => {}
-            Ok(Some(Action::Retry { .. } | Action::WithArguments(_))) if is_interrupted => {}
-            Ok(Some(Action::Repeat)) if !is_interrupted => {}
-            Ok(Some(action)) => return Some(action),
-            Err(fault) => {
-                let fault = boxed(|| fault.judge(attempt)).await;
-                run.delivery.report_handler(&handler, fault);
+/// What the handlers have said.
+enum Answer {
+    Action(Action),
+    /// Each declined, or asked for what cannot be done.
+    Declined {
+        wanted_retry: bool,
+    },
+}
+
+impl<'a> Call<'a> {
+    /// Keeps an attempt's error for the handlers.
+    pub(super) fn fail_as(&mut self, event: Event, error: ToolError) -> Event {
+        self.progress.failure = Some(error.kind);
+        if let Some(earlier) = self.failure.replace(self.attempt.failure(error)) {
+            earlier.dispose(&self.attempt);
+        }
+        event
+    }
+
+    /// Does as the `on_tool_error` handlers say.
+    pub(super) async fn recover(&mut self) -> Result<Event, Failure> {
+        let run = self.attempt.run;
+        let mut failure = match self.failure.take() {
+            Some(failure) => failure,
+            None => boxed(|| self.earlier_failure()).await?,
+        };
+        if self.is_outcome_unknown() {
+            failure.mark_unknown();
+        }
+        self.progress.failure = Some(failure.kind());
+        let recovering = Recovering::from(failure.to_suppressed(&self.attempt));
+        let mut step = Step::open(run, self.attempt.path, recovering);
+        // A tool that fails because the run was stopped is not the run's reason for ending.
+        if let Some(stop) = run.meter.stop_to_blame() {
+            let Some(nested) = failure.as_nested_stop(&stop) else {
+                return Err(stop.into());
+            };
+            step.effect.settle();
+            return Err(nested);
+        }
+        step.enter(self.recovery_key(), Nesting::Callback);
+        let plan = self.decide(&step, &failure).await;
+        // This is boxed so that a run which is nested in a handler does not have it on its stack.
+        boxed(|| self.follow(plan, failure, step)).await
+    }
+
+    fn recovery_key(&self) -> Key {
+        Key::Recovery(self.calls.turn, self.place, self.progress.attempt)
+    }
+
+    /// The failure of an attempt that was made before this call was reached.
+    async fn earlier_failure(&mut self) -> Result<FailedAttempt, Failure> {
+        self.checkpoint.begin(self.recovery_key()).await;
+        self.attempt.run.meter.check()?;
+        let (kind, reason) = match (self.progress.state, self.progress.failure, &self.earlier) {
+            (CallState::Failed, Some(kind), _) => (kind, ERROR_LOST),
+            (_, _, Some(earlier)) => (earlier.kind, ASKED_AGAIN),
+            _ => (ToolFailureKind::Interrupted, NEVER_RETURNED),
+        };
+        let error = ToolError::invalid_call(kind, reason.to_owned());
+        Ok(self.attempt.failure(error))
+    }
+
+    /// Asks the handlers, and holds their answer to the limits.
+    async fn decide(&self, step: &Step<'_, Recovering>, failure: &FailedAttempt) -> Plan {
+        let Attempt { run, call, .. } = self.attempt;
+        let (number, retries) = (self.progress.attempt, self.progress.retries);
+        let limit = run.meter.tool_attempts();
+        let asking = self.ask_handlers(step, failure);
+        let answer = run.abort.unless(Level::NoCalls, asking).await;
+        let is_for_model =
+            failure.kind().is_model_slip() || failure.kind() == ToolFailureKind::Reported;
+        let plan = match answer.unwrap_or(Answer::Action(Action::Fail)) {
+            Answer::Declined { .. } if is_for_model => Plan::TellModel(failure.text(&self.attempt)),
+            Answer::Declined { wanted_retry: true } => Plan::Fail {
+                note: self.why_not_again(),
+            },
+            Answer::Declined { .. } => Plan::FAIL,
+            Answer::Action(action) => match action {
+                Action::Fail => Plan::FAIL,
+                Action::Value(value) => Plan::Value(Unjudged::new(value)),
+                Action::TellModel(text) => Plan::TellModel(Unjudged::new(text)),
+                Action::Retry { times, .. } if retries >= times => Plan::Fail {
+                    note: format!(" (attempt {number})"),
+                },
+                _ if run.abort.is_raised(Level::NoCalls) => Plan::FAIL,
+                _ if number >= limit => Plan::Fail {
+                    note: format!("; `Budget::tool_attempts` allows no more than {limit} attempts"),
+                },
+                Action::Repeat => Plan::Again(Event::Repeat, Duration::ZERO),
+                Action::WithArguments(repaired) => Plan::WithArguments(repaired),
+                Action::Retry { backoff, .. } => {
+                    let wait = backoff.saturating_mul(2u32.saturating_pow(retries));
+                    Plan::Again(Event::Retry, wait)
+                }
+            },
+        };
+        emit!(
+            run.delivery,
+            ToolRecovery {
+                tool: call.tool.clone(),
+                call_id: call.id.clone(),
+                attempt: number,
+                failure: failure.kind(),
+                message: failure.text_unless_covered(&self.attempt),
+                action: plan.action(),
+            }
+        );
+        plan
+    }
+
+    /// Asks those for this tool first, and within each group the newest first.
+    async fn ask_handlers(&self, step: &Step<'_, Recovering>, failure: &FailedAttempt) -> Answer {
+        let Attempt { run, call, .. } = self.attempt;
+        let mut handlers = run.lineage.handlers::<ToolFailure>(call.tool());
+        handlers.reverse();
+        handlers.sort_by_key(|handler| handler.filter.is_none());
+        let mut wanted_retry = false;
+        for handler in handlers {
+            match failure.show_to(&handler, step).await {
+                Ok(None) => {}
+                Ok(Some(action)) if self.allows(&action, failure.kind()) => {
+                    return Answer::Action(action);
+                }
+                Ok(Some(action)) => {
+                    wanted_retry |=
+                        self.is_outcome_unknown() || matches!(action, Action::WithArguments(_));
+                }
+                Err(fault) => {
+                    let fault = boxed(|| fault.judge(&self.attempt)).await;
+                    run.delivery.report_handler(&handler, fault);
+                }
             }
         }
+        Answer::Declined { wanted_retry }
     }
-    None
+
+    fn allows(&self, action: &Action, kind: ToolFailureKind) -> bool {
+        let restart = self.restart(Event::Retry);
+        let (event, restart) = match action {
+            Action::Value(_) | Action::TellModel(_) | Action::Fail => return true,
+            Action::Retry { .. } if kind.is_model_slip() => return false,
+            Action::WithArguments(_) if kind == ToolFailureKind::UnknownTool => return false,
+            // With other arguments the agents inside would get other inputs, and so start anew.
+            Action::WithArguments(_) if !self.inside.calls().is_empty() => {
+                (Event::Retry, Restart::Barred)
+            }
+            Action::Retry { .. } | Action::WithArguments(_) => (Event::Retry, restart),
+            Action::Repeat => (Event::Repeat, restart),
+        };
+        next(self.progress.state, event, restart).1 != state::Action::Stop
+    }
+
+    fn why_not_again(&self) -> String {
+        match &*self.inside.calls() {
+            [] if self.earlier.is_some() => String::new(),
+            [] => MAY_HAVE_ACTED.to_owned(),
+            made => format!(
+                "; it was not tried again, since an agent inside it has made calls that are not \
+                 `#[repeatable]`: {}",
+                describe(made)
+            ),
+        }
+    }
+
+    async fn follow(
+        &mut self,
+        plan: Plan,
+        failure: FailedAttempt,
+        mut step: Step<'a, Recovering>,
+    ) -> Result<Event, Failure> {
+        let run = self.attempt.run;
+        let (event, wait) = match plan {
+            Plan::Value(value) => {
+                step.effect.settle();
+                self.failure = Some(failure);
+                self.deliver_result(value.into()).await?;
+                return Ok(Event::Settled);
+            }
+            Plan::TellModel(text) => {
+                step.effect.settle();
+                self.failure = Some(failure);
+                self.deliver(text.into(), true).await?;
+                return Ok(Event::GivenUp);
+            }
+            Plan::Fail { note } => {
+                if let Some(stop) = run.meter.stop_to_blame() {
+                    return Err(stop.into());
+                }
+                step.effect.settle();
+                return Err(self.give_up(failure, &note).await);
+            }
+            Plan::WithArguments(repaired) => {
+                self.progress.repaired = Some(Arc::new(repaired));
+                (Event::Retry, Duration::ZERO)
+            }
+            Plan::Again(event, wait) => {
+                self.progress.retries += 1;
+                (event, wait)
+            }
+        };
+        if !wait.is_zero() {
+            self.checkpoint.set_work(Work::Idle);
+            run.abort.unless(Level::NoCalls, sleep(wait)).await;
+        }
+        run.meter.check()?;
+        step.effect.settle();
+        if run.abort.is_raised(Level::NoCalls) {
+            return Err(self.give_up(failure, "").await);
+        }
+        self.checkpoint.reopen(failure.nested_error_id());
+        self.failure = Some(failure);
+        self.attempt.path = self.attempt.path.next_attempt();
+        self.progress.attempt = self.attempt.path.attempt;
+        Ok(event)
+    }
 }

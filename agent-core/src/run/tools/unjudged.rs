@@ -15,9 +15,9 @@ use crate::slots::handler::Handler;
 use crate::slots::hook_inputs::PendingResult;
 use crate::slots::recovery::Action;
 use crate::vocabulary::content::Content;
-use crate::vocabulary::error::{AgentError, ErrorKind, Fault, Suppressed, describe};
+use crate::vocabulary::error::{AgentError, ErrorKind, Fault, Stage, Suppressed, chain, describe};
 use crate::vocabulary::text::one_line;
-use crate::vocabulary::tool::{ToolFailure, ToolFailureKind};
+use crate::vocabulary::tool::{ToolError, ToolFailure, ToolFailureKind};
 
 pub(super) struct Unjudged<T>(T);
 
@@ -150,6 +150,44 @@ pub(super) type FailedAttempt = Unjudged<Box<ToolFailure>>;
 impl FailedAttempt {
     pub(super) fn kind(&self) -> ToolFailureKind {
         self.0.kind()
+    }
+
+    pub(super) fn mark_unknown(&mut self) {
+        self.0.is_outcome_unknown = true;
+        if !self.kind().is_cut_off() {
+            self.0.error.kind = ToolFailureKind::Interrupted;
+        }
+    }
+
+    /// The error of the nested run that the tool failed with, if it did.
+    fn nested_error(&self) -> Option<&AgentError> {
+        chain(self.0.error()).find_map(|source| source.downcast_ref())
+    }
+
+    pub(super) fn nested_error_id(&self) -> Option<&str> {
+        self.nested_error().map(AgentError::id)
+    }
+
+    pub(super) fn is_nested_cancellation(&self) -> bool {
+        self.nested_error()
+            .is_some_and(|error| error.stage() == Stage::Cancelled)
+    }
+
+    /// For a run that ends while the hooks are being asked. It says only what kind of failure this
+    /// was.
+    pub(super) fn to_unjudged_failure(&self, attempt: &Attempt<'_>) -> Failure {
+        let what = self.kind().description();
+        let error = ToolError::invalid_call(self.kind(), what.to_owned());
+        let message = format!("tool `{}` failed: {what}", self.0.tool);
+        let mut failure = attempt.failure(error).0;
+        failure.run = failure.run.without_context();
+        Failure::worded(ErrorKind::Tool(*failure), message)
+    }
+
+    /// For a failure whose `message` has passed the hooks before.
+    pub(super) fn into_failure_worded(mut self, message: &str) -> Failure {
+        self.0.run = self.0.run.without_context();
+        Failure::redacted(ErrorKind::Tool(*self.0), message)
     }
 
     /// For the model. Hooks get it uncut, since they would not know a secret by its half.

@@ -1,14 +1,14 @@
 //! The one loop: read the inbox, ask the model, run its tools, and check its answer.
 
 mod one;
-mod recorded;
+mod reply;
 
 use one::{Answer, Said, Turn};
 
 use super::answer::{AnswerRules, Unusable};
 use super::exit::Failure;
 use super::history::Conversation;
-use super::input::{close_inbox, has_inbox, read_inbox};
+use super::input::{close_inbox, read_inbox};
 use super::model::{ModelCall, ModelSettings, RequestTemplate};
 use super::state::RunState;
 use super::step::Step;
@@ -29,7 +29,7 @@ pub(super) async fn converse<Out: 'static>(
     let mut call = ModelCall::new(run, settings, template, Purpose::Turn);
     call.is_first_turn = true;
     conversation.push_input(input.clone());
-    let has_inbox = has_inbox(run, conversation);
+    let has_inbox = conversation.mailbox().is_some();
     let mut turn = Turn::new(call, conversation, Said::from(input));
     let (mut repairs, mut is_mid_reply) = (0, false);
     loop {
@@ -37,14 +37,13 @@ pub(super) async fn converse<Out: 'static>(
             let read = boxed(|| read_inbox(run, turn.conversation)).await?;
             turn.answer_also(read);
         }
-        let step = Step::begin(run, turn.prepare(), &mut turn).await?;
-        let reply = step.effect.ask_model().await?;
-        let has_calls = !reply.0.message.calls.is_empty();
-        is_mid_reply = reply.0.message.unfinished && !has_calls;
-        let answer = if has_calls {
-            step.effect.run_tools(reply).await?
+        let step = Step::begin(run, turn.next_path(), &mut turn).await?;
+        let reply = boxed(|| step.effect.get_reply()).await?;
+        is_mid_reply = reply.unfinished && reply.calls.is_empty();
+        let answer = if reply.calls.is_empty() {
+            (!is_mid_reply).then(|| Answer::from(reply.content))
         } else {
-            step.effect.admit_answer(reply).await?
+            step.effect.run_tools().await?
         };
         let Some(answer) = answer else {
             continue;
@@ -94,10 +93,6 @@ pub(super) async fn ask_for_skill(
     let mut conversation = conversation.for_routing();
     conversation.push_input(input.clone());
     let mut turn = Turn::new(call, &mut conversation, input.into());
-    let step = Step::begin(run, turn.prepare(), &mut turn).await?;
-    let reply = step.effect.ask_model().await?;
-    let answer = reply.0.message.content.clone();
-    step.effect.keep(reply);
-    run.meter.check_budgets()?;
-    Ok(answer)
+    let step = Step::begin(run, turn.next_path(), &mut turn).await?;
+    Ok(step.effect.get_reply().await?.content)
 }

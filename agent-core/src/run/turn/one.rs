@@ -1,20 +1,19 @@
 //! One turn: a model call, with the tool calls that it asks for.
 
-use super::recorded::{Recording, Replay};
 use crate::run::answer::{Unusable, pass_output_hooks};
+use crate::run::checkpoint::Patched;
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
 use crate::run::history::Conversation;
 use crate::run::meter::{Meter, Stop};
-use crate::run::model::{Answered, ModelCall, RequestTemplate};
+use crate::run::model::{ModelCall, RequestTemplate};
 use crate::run::state::RunState;
-use crate::run::step::{Effect, Path, StepKind};
-use crate::run::tools::{Calls, finishes};
-use crate::slots::hook_inputs::PendingOutput;
+use crate::run::step::{Effect, Key, Path, StepKind};
+use crate::run::tools::{Calls, Unsettled, finishes};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::event::ToolResults;
 use crate::vocabulary::message::{Message, WITHHELD};
-use crate::vocabulary::model::{Model, Purpose, Reply};
+use crate::vocabulary::model::Purpose;
 use crate::vocabulary::sync::boxed;
 use crate::vocabulary::tool::Tools;
 
@@ -44,45 +43,46 @@ pub(super) struct Answer {
     pub(super) result_at: Option<usize>,
 }
 
+impl From<Content> for Answer {
+    fn from(text: Content) -> Self {
+        Self {
+            text,
+            result_at: None,
+        }
+    }
+}
+
 /// It serves for each turn of a conversation, one after another.
 pub(super) struct Turn<'a> {
     pub(super) call: ModelCall<'a>,
     pub(super) conversation: &'a mut Conversation,
     said: Said,
-    reply_at: Option<usize>,
+    /// The place of this turn's reply in the history.
+    pub(super) reply_at: Option<usize>,
     /// The tools that were offered, if the hooks narrowed them.
     pub(super) narrowed: Option<Box<Tools>>,
-    /// Only in a durable run.
-    pub(super) recording: Option<Box<Recording<'a>>>,
+    unsettled: Unsettled,
 }
 
-impl Effect for Turn<'_> {
+impl Effect for &mut Turn<'_> {
     fn kind(&self) -> StepKind {
         StepKind::Turn
     }
 
     fn charge(&self, meter: &Meter) -> Result<(), Stop> {
-        match self.replay() {
-            Replay::Nothing => meter.charge_turn(),
-            Replay::Reply | Replay::All => Ok(()),
-        }
+        meter.charge_turn()
     }
 
-    fn start(&mut self, run: &RunState, path: Path) {
-        self.conversation.set_turns(path.turn);
-        run.lineage.set_turn(path.turn);
-        if let Some(recording) = &mut self.recording {
-            recording.start();
-        }
+    fn start(&mut self, run: &RunState) {
+        let turn = self.next_number();
+        self.conversation.set_turns(turn);
+        run.lineage.set_turn(turn);
         let is_new = self.call.is_first_turn || self.call.purpose == Purpose::Routing;
         let new_template = is_new.then_some(self.call.template);
         let (history, said) = (
             self.conversation.take_unannounced(),
             std::mem::take(&mut self.said),
         );
-        if self.replay() == Replay::All {
-            return;
-        }
         emit!(
             run.delivery,
             TurnStart {
@@ -98,16 +98,18 @@ impl Effect for Turn<'_> {
     }
 
     fn end(&mut self, run: &RunState) {
-        if self.replay() != Replay::All {
-            emit!(
-                run.delivery,
-                TurnEnd {
-                    results: self.results()
-                }
-            );
+        // A suspended run takes its turn again, and is charged for it then.
+        if !run.checkpoint.is_suspended() {
+            run.meter.close_turn();
         }
+        emit!(
+            run.delivery,
+            TurnEnd {
+                results: self.results()
+            }
+        );
         self.call.is_first_turn = false;
-        (self.reply_at, self.recording) = (None, None);
+        self.reply_at = None;
     }
 }
 
@@ -119,23 +121,19 @@ impl<'a> Turn<'a> {
             said,
             reply_at: None,
             narrowed: None,
-            recording: None,
+            unsettled: Unsettled::default(),
         }
     }
 
-    /// Gets ready for the next turn, and gives its path.
-    pub(super) fn prepare(&mut self) -> Path {
-        let path = Path::turn(self.conversation.turns().saturating_add(1));
-        if let Some(scope) = &self.call.run.scope {
-            self.recording = Some(Box::new(Recording::new(scope, path)));
-        }
-        path
+    fn next_number(&self) -> u32 {
+        self.conversation.turns().saturating_add(1)
     }
 
-    fn replay(&self) -> Replay {
-        self.recording
-            .as_ref()
-            .map_or(Replay::Nothing, |recording| recording.replay)
+    pub(super) fn next_path(&self) -> Path {
+        match self.call.purpose {
+            Purpose::Routing => Key::Route.into(),
+            _ => Key::Turn(self.next_number()).into(),
+        }
     }
 
     /// Makes the next turn an ordinary one that answers these messages, if there are any.
@@ -148,17 +146,6 @@ impl<'a> Turn<'a> {
         has_any
     }
 
-    pub(super) async fn ask_model(&mut self) -> Result<Reply, Failure> {
-        if self.recording.is_some() {
-            return boxed(|| self.ask_model_or_log()).await;
-        }
-        let Answered {
-            reply, narrowed, ..
-        } = self.call.send_or_compact(self.conversation).await?;
-        self.narrowed = narrowed;
-        Ok(reply)
-    }
-
     pub(super) fn offered<'t>(call: &ModelCall<'t>, narrowed: &'t Option<Box<Tools>>) -> &'t Tools {
         match narrowed {
             _ if !call.offers_tools => &NO_TOOLS,
@@ -167,20 +154,22 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Gives the first result that finishes the run, if there is one.
-    pub(super) async fn run_tools(&mut self, reply: Reply) -> Result<Option<Answer>, Failure> {
-        let (run, calls) = (self.call.run, reply.0.message.calls.len());
-        let reply_at = self.keep(reply);
-        run.meter.check_budgets()?;
-        if self.replay() == Replay::Nothing {
-            run.meter.charge_tool_calls(calls)?;
-        }
-
+    /// Runs the calls of this turn's reply. Gives the result that finishes the run, if one does.
+    pub(super) async fn run_tools(&mut self) -> Result<Option<Answer>, Failure> {
+        let Some(reply_at) = self.reply_at else {
+            return Ok(None);
+        };
         let offered = Self::offered(&self.call, &self.narrowed);
         let mut open = self.conversation.open_results(reply_at);
-        Calls::new(run, offered, open.history, reply_at)
-            .run(&mut open.results)
-            .await?;
+        Calls::new(
+            self.call.run,
+            offered,
+            open.history,
+            reply_at,
+            &self.unsettled,
+        )
+        .run(&mut open.results)
+        .await?;
         let finishing = open
             .results
             .iter()
@@ -197,42 +186,19 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// A reply that the model has paused is no answer.
-    pub(super) async fn admit_answer(
-        &mut self,
-        mut reply: Reply,
-    ) -> Result<Option<Answer>, Failure> {
-        let (run, is_answer) = (self.call.run, !reply.0.message.unfinished);
-        if is_answer && run.lineage.may_have::<PendingOutput>() && self.replay() == Replay::Nothing
-        {
-            let (text, verdict) = pass_output_hooks(run, reply.0.message.content.clone()).await;
-            reply.0.message.set_content(text);
-            if let Err(refusal) = verdict {
-                // It is not recorded, so a retry asks the model again.
-                self.push(reply);
-                return Err(refusal.into());
-            }
-        }
-        let text = reply.0.message.content.clone();
-        self.keep(reply);
-        run.meter.check_budgets()?;
-        Ok(is_answer.then_some(Answer {
-            text,
-            result_at: None,
-        }))
-    }
-
     async fn admit_result(&mut self, place: usize) -> Result<Answer, Failure> {
         let result = &mut self.conversation.messages_mut()[place];
         let given = result.content().clone();
         // A run that ends during the hooks must not keep what they would have taken out.
         result.replace_content(WITHHELD);
-        let (text, verdict) = match &self.recording {
-            Some(recording) => recording.pass_output_hooks(self.call.run, given).await,
-            None => pass_output_hooks(self.call.run, given).await,
+        let run = self.call.run;
+        let judging = async {
+            let (text, verdict) = pass_output_hooks(run, given.clone()).await;
+            verdict.map(|()| Patched::between(&given, text))
         };
+        let patched = run.once(Key::Answer(run.lineage.turn()), judging).await?;
+        let text = patched.applied_to(given);
         result.replace_content(&text);
-        verdict?;
         Ok(Answer {
             text,
             result_at: Some(place),
@@ -257,46 +223,15 @@ impl<'a> Turn<'a> {
                 &*self.said.text.insert(complaint.into()),
             ));
         }
-        if self.replay() != Replay::All {
-            emit!(
-                self.call.run.delivery,
-                Retry {
-                    attempt,
-                    delay_ms: 0,
-                    error: None,
-                    parse_error: Some(reason)
-                }
-            );
-        }
-    }
-
-    /// Adds the reply to the history and to any log, and returns its place.
-    pub(super) fn keep(&mut self, reply: Reply) -> usize {
-        let reply_at = self.push(reply);
-        if self.recording.is_some() && self.replay() == Replay::Nothing {
-            self.record_reply(reply_at);
-        }
-        reply_at
-    }
-
-    fn push(&mut self, reply: Reply) -> usize {
-        let reply_at = self.conversation.push_reply(reply.0.message);
-        self.reply_at = Some(reply_at);
-        if self.replay() == Replay::Nothing
-            && let Message::Assistant(message) = &self.conversation.messages()[reply_at]
-        {
-            let asked = &self.call.settings.model;
-            emit!(
-                self.call.run.delivery,
-                MessageEnd {
-                    message: message.clone(),
-                    model: reply.0.model.unwrap_or_else(|| asked.name().into()),
-                    usage: reply.0.usage,
-                    stop_reason: reply.0.stop_reason
-                }
-            );
-        }
-        reply_at
+        emit!(
+            self.call.run.delivery,
+            Retry {
+                attempt,
+                delay_ms: 0,
+                error: None,
+                parse_error: Some(reason)
+            }
+        );
     }
 
     fn results(&mut self) -> ToolResults {

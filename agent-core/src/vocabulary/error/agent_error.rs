@@ -10,6 +10,7 @@ use super::{ErrorKind, ErrorRecord, Stage, StoredError, Suppressed, SuppressedRe
 use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::run_info::{Context, RunInfo};
 use crate::vocabulary::text::{Name, one_line};
+use crate::vocabulary::tool::UnknownCall;
 
 /// The bytes that the causes may take in a page, before JSON's escapes.
 const CAUSE_BYTES: usize = 8 * 1024;
@@ -27,7 +28,9 @@ pub(crate) struct Incident {
     pub(crate) run: RunInfo,
     pub(crate) path: Vec<Name>,
     pub(crate) kind: ErrorKind,
+    /// The message without its words about the unknown calls, which grow as the error passes up.
     pub(crate) message: String,
+    pub(crate) unknown_calls: Vec<UnknownCall>,
     /// A `tool_result` hook changed the tool's error text, so printing the causes would undo its
     /// work.
     pub(crate) redacted: bool,
@@ -84,6 +87,13 @@ impl AgentError {
         &self.0.suppressed
     }
 
+    /// The calls that may or may not have had their effect, in this run and those nested in it,
+    /// whatever ended it. Calls of `#[repeatable]` tools are left out, and so are those that a
+    /// handler settled with a value.
+    pub fn unknown_calls(&self) -> &[UnknownCall] {
+        &self.0.unknown_calls
+    }
+
     /// The nearest cause. A tool's own error can be downcast from it.
     pub fn source(&self) -> Option<&(dyn Error + 'static)> {
         self.0.kind.source()
@@ -134,7 +144,8 @@ impl AgentError {
         ErrorRecord {
             id: self.0.id.clone(),
             stage: self.stage(),
-            message: self.0.message.clone(),
+            message: self.to_string(),
+            unknown_calls: self.0.unknown_calls.clone(),
             path: self.0.path.clone(),
             model_error: if let ErrorKind::Model { error, .. } = self.kind() {
                 Some(ModelErrorRecord::of(error))
@@ -159,6 +170,7 @@ impl AgentError {
 impl fmt::Display for AgentError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
+        f.write_str(&UnknownCall::describe_all(self.unknown_calls()))?;
         if f.alternate() {
             for cause in self
                 .causes()

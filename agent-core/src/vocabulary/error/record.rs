@@ -8,6 +8,7 @@ use super::suppressed::write_count;
 use super::{Stage, Suppressed};
 use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::text::{Name, one_line};
+use crate::vocabulary::tool::UnknownCall;
 
 /// An [`AgentError`](crate::AgentError) as it stands in an `error` event, where the run's ids are
 /// beside it.
@@ -34,6 +35,9 @@ pub struct ErrorRecord {
     /// counts those that are left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub suppressed: Vec<SuppressedRecord>,
+    /// The calls that may or may not have had their effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_calls: Vec<UnknownCall>,
 }
 
 /// A [`Suppressed`](crate::Suppressed) failure as plain data.

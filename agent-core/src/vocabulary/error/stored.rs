@@ -6,6 +6,7 @@ use super::{
     AgentError, Cause, ErrorKind, ErrorRecord, Fault, Incident, Suppressed, SuppressedRecord,
 };
 use crate::vocabulary::run_info::RunInfo;
+use crate::vocabulary::tool::UnknownCall;
 
 /// It has the JSON of the error that it was made from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +33,12 @@ impl StoredError {
         }
     }
 
+    /// The error of a run that has ended, whose listeners saw it then.
+    #[cfg(feature = "durable")]
+    pub(crate) fn into_error(self) -> AgentError {
+        AgentError(std::sync::Arc::new(self.into_incident()))
+    }
+
     pub(crate) fn into_incident(self) -> Incident {
         let ErrorRecord {
             id,
@@ -40,8 +47,11 @@ impl StoredError {
             path,
             causes,
             suppressed,
+            unknown_calls,
             ..
         } = self.record;
+        let own_words = message.strip_suffix(&UnknownCall::describe_all(&unknown_calls));
+        let message = own_words.unwrap_or(&message).to_owned();
         let cause = causes.into_iter().rfold(None, |source, text| {
             Some(Box::new(StoredCause { text, source }))
         });
@@ -65,6 +75,7 @@ impl StoredError {
                 cause: cause.map(|cause| Cause::new(*cause)),
             },
             message,
+            unknown_calls,
             redacted: false,
             suppressed: suppressed.into_iter().map(restore).collect(),
         }

@@ -3,7 +3,6 @@
 use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use crate::vocabulary::message::ToolResult;
 use crate::vocabulary::model::{ModelError, ModelErrorKind};
@@ -44,7 +43,7 @@ name_table! {
 // Most turns have one call, and then the event allocates nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct ToolResults(pub(crate) SmallVec<[ToolResult; 1]>);
+pub struct ToolResults(pub(crate) Vec<ToolResult>);
 
 impl Deref for ToolResults {
     type Target = [ToolResult];

@@ -1,55 +1,25 @@
 //! Keys that nothing reads. Beside an optional argument left unset, such a key is likely that
 //! argument misspelt, and the tool would run with a default that the model did not mean.
 
-use std::fmt;
-use std::panic::RefUnwindSafe;
-use std::sync::Arc;
-
 use serde_json::{Map, Value, json};
 
+use super::ArgumentCheck;
 use super::shape::{Shape, list, properties};
 use crate::vocabulary::text::{quoted_list, shortened};
 
 /// Each costs a parse of all the arguments.
 const MAX_SUSPECTS: usize = 16;
 
-type Accepts = dyn Fn(&Value) -> bool + Send + Sync + RefUnwindSafe;
-
-/// Tells whether arguments parse as the Rust type behind a tool's schema.
-#[derive(Clone)]
-pub(crate) struct ArgumentType(Arc<Accepts>);
-
-impl ArgumentType {
-    pub(crate) fn new(
-        accepts: impl Fn(&Value) -> bool + Send + Sync + RefUnwindSafe + 'static,
-    ) -> Self {
-        Self(Arc::new(accepts))
-    }
-
-    /// A schema lists no alias. But a key that the type reads refuses a value of the wrong kind.
-    fn ignores(&self, arguments: &Value, pointer: &str) -> bool {
-        let mut probe = arguments.clone();
-        [json!(true), json!({"": []})].into_iter().all(|wrong| {
-            probe
-                .pointer_mut(pointer)
-                .map(|place| *place = wrong)
-                .is_some()
-                && (self.0)(&probe)
-        })
-    }
-}
-
-/// Specs are compared by what a model sees of them.
-impl PartialEq for ArgumentType {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl fmt::Debug for ArgumentType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ArgumentType")
-    }
+/// A schema lists no alias. But a key that the type reads refuses a value of the wrong kind.
+fn is_ignored_by(typed: &ArgumentCheck, arguments: &Value, pointer: &str) -> bool {
+    let mut probe = arguments.clone();
+    [json!(true), json!({"": []})].into_iter().all(|wrong| {
+        probe
+            .pointer_mut(pointer)
+            .map(|place| *place = wrong)
+            .is_some()
+            && typed.run(&probe).is_ok()
+    })
 }
 
 pub(crate) fn has_optional_property(schema: &Value) -> bool {
@@ -71,7 +41,7 @@ pub(crate) fn find_stray_key(
     arguments: &Value,
     asked: &Value,
     schema: &Value,
-    typed: Option<&ArgumentType>,
+    typed: Option<&ArgumentCheck>,
 ) -> Option<String> {
     let mut search = Search {
         is_typed: typed.is_some(),
@@ -79,12 +49,12 @@ pub(crate) fn find_stray_key(
         suspects: Vec::new(),
     };
     search.visit(arguments, asked, &Shape::of(schema));
-    if search.suspects.is_empty() || typed.is_some_and(|typed| !(typed.0)(arguments)) {
+    if search.suspects.is_empty() || typed.is_some_and(|typed| typed.run(arguments).is_err()) {
         return None;
     }
     let mut suspects = search.suspects.into_iter();
-    let stray =
-        suspects.find(|key| typed.is_none_or(|typed| typed.ignores(arguments, &key.pointer)));
+    let stray = suspects
+        .find(|key| typed.is_none_or(|typed| is_ignored_by(typed, arguments, &key.pointer)));
     stray.map(|stray| stray.reason)
 }
 

@@ -9,27 +9,48 @@ pub(crate) const MAX_WEIGHT: usize = 16 << 20;
 /// No byte of JSON weighs more than this.
 const MAX_BYTE_WEIGHT: usize = 700;
 
-/// About the bytes that `text` takes as a `Value`, beside those of its strings.
-pub(crate) fn weight(text: &str) -> usize {
-    let (mut weight, mut in_string, mut is_escaped) = (0_usize, false, false);
-    let mut previous = b' ';
-    for byte in text.bytes() {
+/// The bytes of `text` that are neither white space nor inside a string.
+fn structure(text: &str) -> impl Iterator<Item = u8> {
+    let (mut in_string, mut is_escaped) = (false, false);
+    text.bytes().filter(move |&byte| {
         if in_string {
             in_string = is_escaped || byte != b'"';
             is_escaped = !is_escaped && byte == b'\\';
-        } else if !byte.is_ascii_whitespace() {
-            in_string = byte == b'"';
-            weight = weight.saturating_add(match (previous, byte) {
-                (b'{', b'}') | (b'[', b']') => 0,
-                (b'{', _) => MAX_BYTE_WEIGHT,
-                (b'[', _) => 300,
-                (b',', _) => 100,
-                _ => 0,
-            });
-            previous = byte;
+            return false;
         }
+        in_string = byte == b'"';
+        !byte.is_ascii_whitespace()
+    })
+}
+
+/// About the bytes that `text` takes as a `Value`, beside those of its strings.
+pub(crate) fn weight(text: &str) -> usize {
+    let (mut weight, mut previous) = (0_usize, b' ');
+    for byte in structure(text) {
+        weight = weight.saturating_add(match (previous, byte) {
+            (b'{', b'}') | (b'[', b']') => 0,
+            (b'{', _) => MAX_BYTE_WEIGHT,
+            (b'[', _) => 300,
+            (b',', _) => 100,
+            _ => 0,
+        });
+        previous = byte;
     }
     weight
+}
+
+/// How deeply the lists and objects of `text` are nested.
+pub(crate) fn depth(text: &str) -> usize {
+    let (mut open, mut deepest) = (0_usize, 0);
+    for byte in structure(text) {
+        match byte {
+            b'{' | b'[' => open += 1,
+            b'}' | b']' => open = open.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(open);
+    }
+    deepest
 }
 
 pub(crate) fn is_too_heavy(text: &str) -> bool {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::{CallKey, OutcomeUnknown};
 use crate::vocabulary::error::{BoxError, Cause, Fault};
 use crate::vocabulary::name_table::name_table;
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
@@ -29,7 +30,7 @@ name_table! {
         TimedOut = "timed_out",
         /// The tool reported an error that is meant for the model.
         Reported = "reported",
-        /// In a durable run, the call began and never returned, so its outcome is unknown.
+        /// The call may have had its effect, and nothing says whether it did.
         Interrupted = "interrupted",
     }
 }
@@ -41,6 +42,11 @@ impl ToolFailureKind {
             self,
             Self::UnknownTool | Self::MalformedJson | Self::InvalidArguments
         )
+    }
+
+    /// Whether the tool never said how the call ended.
+    pub(crate) fn is_cut_off(self) -> bool {
+        matches!(self, Self::Panicked | Self::TimedOut | Self::Interrupted)
     }
 }
 
@@ -65,8 +71,18 @@ impl ToolError {
         }
     }
 
+    /// For a request that may have reached another process, whose answer never came.
+    #[cfg(any(feature = "mcp", feature = "extensions"))]
+    pub(crate) fn unanswered(error: impl Into<BoxError>) -> Self {
+        Self {
+            kind: ToolFailureKind::Interrupted,
+            fault: Fault::error(error),
+        }
+    }
+
     pub(crate) fn from_fault(fault: Fault) -> Self {
-        let kind = match fault {
+        let kind = match &fault {
+            Fault::Error(cause) if OutcomeUnknown::is_in(&**cause) => ToolFailureKind::Interrupted,
             Fault::Error(_) => ToolFailureKind::Error,
             Fault::Panic(_) => ToolFailureKind::Panicked,
             Fault::Timeout(_) => ToolFailureKind::TimedOut,
@@ -87,9 +103,11 @@ pub struct ToolFailure {
     pub(crate) run: RunInfo,
     pub(crate) tool: Name,
     pub(crate) call_id: Name,
+    pub(crate) key: CallKey,
     pub(crate) arguments: Arc<Value>,
     pub(crate) attempt: u32,
     pub(crate) error: ToolError,
+    pub(crate) is_outcome_unknown: bool,
 }
 
 impl ToolFailure {
@@ -105,7 +123,7 @@ impl ToolFailure {
 
     /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) gave the tool.
     pub fn idempotency_key(&self) -> String {
-        self.run.idempotency_key(&self.call_id)
+        self.key.to_string()
     }
 
     /// The arguments of this attempt. Text that is not JSON is given as a JSON string.
@@ -121,6 +139,16 @@ impl ToolFailure {
     /// How it failed.
     pub fn kind(&self) -> ToolFailureKind {
         self.error.kind
+    }
+
+    /// Whether the call may have had its effect, so that running it again could have it twice.
+    /// [`Recovery::retry`](crate::Recovery::retry) and `with_arguments` then decline.
+    ///
+    /// That is so after a time-out, a panic or an [interruption](ToolFailureKind::Interrupted),
+    /// unless the tool is `#[idempotent]` or `#[repeatable]`. It is so for any tool if an agent
+    /// inside it has made calls that would be made again.
+    pub fn is_outcome_unknown(&self) -> bool {
+        self.is_outcome_unknown
     }
 
     /// The error that the tool returned, which can be downcast; for a mistake of the model's, what

@@ -8,14 +8,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use smallvec::SmallVec;
 
 use super::{DynTool, ToolContext, ToolError, ToolSpec, Tools};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
-use crate::vocabulary::json::ArgumentType;
+use crate::vocabulary::json::ArgumentCheck;
 use crate::vocabulary::media::{Media, without_stray_base64};
-use crate::vocabulary::schema::{accepts, read_value, schema_of};
+use crate::vocabulary::schema::{parses_as, read_value, schema_of};
 use crate::vocabulary::sync::BoxFuture;
 
 /// Strings pass as plain text, and everything else as JSON, with any media in it beside that.
@@ -34,12 +33,8 @@ pub(crate) fn content_of<T: Serialize + 'static>(value: &T) -> Result<Content, s
     {
         Some(text) => Ok(text.into()),
         None => {
-            // A short result then needs no allocation.
-            let mut json = SmallVec::<[u8; 128]>::new();
-            let (written, media) = Media::collect(|| serde_json::to_writer(&mut json, value));
-            written?;
-            let json = str::from_utf8(&json).map_err(serde::ser::Error::custom)?;
-            Ok(Content::from(&*without_stray_base64(json)).with_all(media))
+            let (json, media) = Media::collect(|| serde_json::to_string(value));
+            Ok(Content::from(&*without_stray_base64(&json?)).with_all(media))
         }
     }
 }
@@ -105,9 +100,9 @@ impl FnTool {
             })
         });
         let spec = ToolSpec::new(name, description, schema_of::<Args>());
-        let accepts: fn(&Value) -> bool = accepts::<Args>;
+        let parses: fn(&Value) -> Result<(), String> = parses_as::<Args>;
         Self(Tools::single(
-            spec.typed(ArgumentType::new(accepts)),
+            spec.typed(ArgumentCheck::new(parses)),
             Arc::new(body),
         ))
     }
@@ -135,6 +130,11 @@ impl FnTool {
     /// Says that running it twice does no harm, as [`ToolSpec::repeatable`] says.
     pub fn repeatable(self) -> Self {
         Self(self.0.repeatable())
+    }
+
+    /// Says that it passes its idempotency key on, as [`ToolSpec::idempotent`] says.
+    pub fn idempotent(self) -> Self {
+        Self(self.0.idempotent())
     }
 }
 

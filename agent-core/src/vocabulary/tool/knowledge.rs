@@ -57,8 +57,7 @@ impl Knowledge {
         Self(Tools::single(
             ToolSpec {
                 is_knowledge: true,
-                is_repeatable: true,
-                ..spec
+                ..spec.repeatable()
             },
             Arc::new(ToolBody(load, call)),
         ))

@@ -4,8 +4,10 @@ mod annotations;
 mod failure;
 mod function;
 mod knowledge;
+mod made;
 mod progress;
 mod set;
+mod unknown;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -16,13 +18,15 @@ pub use failure::{ToolError, ToolFailure, ToolFailureKind};
 pub use function::FnTool;
 pub(crate) use function::{Call, ToolBody, content_of};
 pub use knowledge::Knowledge;
+pub(crate) use made::{CallKey, CallOutcome, MadeCall};
 pub(crate) use progress::{Progress, ProgressSink};
 use serde_json::Value;
 pub(crate) use set::DynTool;
 pub use set::Tools;
+pub use unknown::{OutcomeUnknown, UnknownCall};
 
 use super::content::Content;
-use super::json::{ArgumentType, find_stray_key, has_optional_property};
+use super::json::{ArgumentCheck, find_stray_key, has_optional_property};
 use super::message::Message;
 use super::run_info::{RunInfo, run_accessors};
 use super::text::Name;
@@ -42,6 +46,15 @@ pub trait Tool: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Content, ToolError>> + Send;
 }
 
+/// What a tool's author has said about running it a second time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Repetition {
+    Harmful,
+    /// A second run does no harm if it has the first one's idempotency key.
+    Idempotent,
+    Harmless,
+}
+
 /// How a tool is described to the model, and how the run treats it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
@@ -53,28 +66,36 @@ pub struct ToolSpec {
     pub(crate) is_knowledge: bool,
     pub(crate) is_sequential: bool,
     pub(crate) finishes: bool,
-    pub(crate) is_repeatable: bool,
+    pub(crate) repetition: Repetition,
+    /// The tool does nothing but run one agent.
+    pub(crate) is_agent: bool,
     pub(crate) max_output: Option<usize>,
-    argument_type: Option<ArgumentType>,
+    /// Whether arguments parse as the Rust types behind the schema. The tool's body checks this too.
+    argument_type: Option<ArgumentCheck>,
+    /// Whether arguments meet all that the schema states. The tool's body does not check this.
+    argument_bounds: Option<ArgumentCheck>,
     has_optional_argument: bool,
 }
 
 impl ToolSpec {
+    pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
     /// `parameters` is the JSON schema of an object. The name must match `[A-Za-z0-9_-]{1,64}`.
     pub fn new(name: impl Into<Name>, description: impl Into<Content>, parameters: Value) -> Self {
-        let timeout = Some(Duration::from_secs(600));
         Self {
             name: name.into(),
             description: description.into(),
             argument_type: None,
+            argument_bounds: None,
             has_optional_argument: has_optional_property(&parameters),
             parameters: Arc::new(parameters),
             annotations: ToolAnnotations::default(),
-            timeout,
+            timeout: Some(Self::DEFAULT_TIMEOUT),
             is_knowledge: false,
             is_sequential: false,
             finishes: false,
-            is_repeatable: false,
+            repetition: Repetition::Harmful,
+            is_agent: false,
             max_output: None,
         }
     }
@@ -102,7 +123,10 @@ impl ToolSpec {
     ///
     /// The result passes the `tool_result` and `output` hooks, and is parsed and validated as an
     /// answer is. If it cannot be used, the model gets that as the call's error, and it counts as a
-    /// repair. The reply's other calls finish first. A blocked or failed call finishes nothing.
+    /// repair. A blocked or failed call finishes nothing.
+    ///
+    /// The finishing calls of one reply run one at a time, and none starts once one has given the
+    /// answer. The reply's other calls all run.
     #[must_use]
     pub fn finishes(self) -> Self {
         Self {
@@ -111,13 +135,25 @@ impl ToolSpec {
         }
     }
 
-    /// Says that running the tool twice does no harm. If a durable run is cut off during the call,
-    /// it then runs again, where any other tool fails as
-    /// [`Interrupted`](ToolFailureKind::Interrupted). Agents that it runs are durable too.
+    /// Says that the tool does no harm however it is repeated, as a look-up does. It may then start
+    /// again after a time-out, a panic or a crash. In a durable run, the agents that it runs can
+    /// wait for a person.
     #[must_use]
     pub fn repeatable(self) -> Self {
         Self {
-            is_repeatable: true,
+            repetition: Repetition::Harmless,
+            ..self
+        }
+    }
+
+    /// Says that the tool hands its [idempotency key](ToolContext::idempotency_key) to whatever it
+    /// changes. A call may then start again under the same key, even if its outcome is unknown.
+    ///
+    /// A new key would be a new effect, so nothing makes such a call again under another key.
+    #[must_use]
+    pub fn idempotent(self) -> Self {
+        Self {
+            repetition: Repetition::Idempotent,
             ..self
         }
     }
@@ -162,16 +198,41 @@ impl ToolSpec {
     }
 
     /// For a schema that is made from Rust types, with whether arguments parse as those.
-    pub(crate) fn typed(self, accepts: ArgumentType) -> Self {
+    pub(crate) fn typed(self, parses: ArgumentCheck) -> Self {
         Self {
-            argument_type: Some(accepts),
+            argument_type: Some(parses),
             ..self
         }
     }
 
-    /// Refuses a key that the model `asked` with and that nothing reads. It runs the user's
+    /// Holds arguments to `check` before the tool's body starts.
+    pub(crate) fn bounded(self, check: ArgumentCheck) -> Self {
+        Self {
+            argument_bounds: Some(check),
+            ..self
+        }
+    }
+
+    /// Refuses arguments that the tool's body would refuse. It runs the user's `Deserialize`.
+    pub(crate) fn check_type(&self, arguments: &Value) -> Result<(), ToolError> {
+        let check = self.argument_type.as_ref();
+        check
+            .map_or(Ok(()), |check| check.run(arguments))
+            .map_err(ToolError::bad_arguments)
+    }
+
+    /// Refuses wrong arguments that the tool's body would take: those outside the schema's bounds,
+    /// and those with a key that the model `asked` with and nothing reads. It runs the user's
     /// `Deserialize`.
-    pub(crate) fn check_keys(&self, arguments: &Value, asked: &Value) -> Result<(), ToolError> {
+    pub(crate) fn check_schema(&self, arguments: &Value, asked: &Value) -> Result<(), ToolError> {
+        self.check_keys(arguments, asked)?;
+        let check = self.argument_bounds.as_ref();
+        check
+            .map_or(Ok(()), |check| check.run(arguments))
+            .map_err(ToolError::bad_arguments)
+    }
+
+    fn check_keys(&self, arguments: &Value, asked: &Value) -> Result<(), ToolError> {
         if !self.has_optional_argument {
             return Ok(());
         }
@@ -192,6 +253,7 @@ impl ToolSpec {
 pub struct ToolContext {
     pub(crate) run: RunInfo,
     pub(crate) call_id: Name,
+    pub(crate) key: CallKey,
     pub(crate) attempt: u32,
     /// `None` if nobody wants it.
     pub(crate) progress: Option<Progress>,
@@ -224,7 +286,7 @@ impl ToolContext {
     /// A key for a service that must not do the same thing twice. It is unique to this call, and
     /// the same in every attempt, after a crash too.
     pub fn idempotency_key(&self) -> String {
-        self.run.idempotency_key(&self.call_id)
+        self.key.to_string()
     }
 
     /// Which attempt at the call this is, from 1.

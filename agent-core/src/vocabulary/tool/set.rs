@@ -103,7 +103,12 @@ impl Tools {
         self.map_specs(ToolSpec::repeatable)
     }
 
-    fn map_specs(self, change: impl FnMut(ToolSpec) -> ToolSpec) -> Self {
+    /// Says that these tools pass their idempotency keys on, as [`ToolSpec::idempotent`] says.
+    pub fn idempotent(self) -> Self {
+        self.map_specs(ToolSpec::idempotent)
+    }
+
+    pub(crate) fn map_specs(self, change: impl FnMut(ToolSpec) -> ToolSpec) -> Self {
         Self {
             specs: self.specs.into_iter().map(change).collect(),
             ..self

@@ -20,12 +20,20 @@ macro_rules! on_every_store {
     };
 }
 
+mod approved;
 mod crashes;
+mod deploys;
 mod files;
+mod growth;
+mod histories;
+mod identity;
+mod nesting;
 #[cfg(all(feature = "cli", unix))]
 mod operators;
 mod outbox;
 mod released;
+mod repeats;
+mod restarts;
 mod sessions;
 mod simulation;
 mod stretches;

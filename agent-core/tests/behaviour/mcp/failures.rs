@@ -81,15 +81,6 @@ async fn an_error_is_a_slip_only_if_the_arguments_do_not_fit_the_schema() {
 }
 
 #[tokio::test]
-async fn a_server_may_take_arguments_that_do_not_fit() {
-    let sample = Scripted::new().with_schema(json!({"required": ["city"]}));
-    assert_eq!(
-        act(&sample.spawn().await, doing("say hi")).await.unwrap(),
-        "hi"
-    );
-}
-
-#[tokio::test]
 async fn a_schema_that_cannot_be_used_blames_no_arguments_and_nothing_is_fetched() {
     let strings = json!({"type": "string"});
     let server = server::Server::start([server::Canned::json(200, strings.clone())]).await;

@@ -5,6 +5,7 @@ mod busy;
 mod connecting;
 mod failures;
 mod http;
+mod one_effect;
 mod progress;
 mod real_servers;
 mod results;

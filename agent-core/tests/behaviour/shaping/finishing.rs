@@ -35,7 +35,14 @@ async fn the_first_finishing_call_is_the_answer_once_the_other_calls_have_finish
     let mut events = agent.events();
     let report = agent.run("go").report().await;
     assert_eq!((report.result.unwrap(), model.request_count()), (100, 1));
-    assert_eq!(result_texts(&report.messages), ["100", "null", "200"]);
+    assert_eq!(
+        result_texts(&report.messages),
+        [
+            "100",
+            "null",
+            "The call was refused: an earlier call of this reply has given the answer"
+        ]
+    );
     assert_eq!(log.lines(), ["noted"]);
     assert_balanced(&waiting(&mut events));
 }
@@ -117,9 +124,10 @@ async fn a_handlers_value_finishes_the_run_and_a_failed_sibling_does_not_let_it(
     );
 
     let agent = desk(
-        &script().reply(settle(1).and_call("settle", json!({"cents": 0}))),
+        &script().reply(settle(1).and_call("missing", json!({}))),
         &Log::default(),
     );
+    agent.on_tool_error(|_| Recovery::fail());
     assert_eq!(
         agent.run("go").await.unwrap_err().stage(),
         Stage::ToolFailed

@@ -148,6 +148,7 @@ async fn compaction_keeps_what_came_through_the_inbox() {
             model model();
             compaction compaction;
             /// Wait.
+            #[repeatable]
             tool nap(seconds: u64) -> u64 { seconds }
         };
         let run = agent.run("go");

@@ -193,6 +193,10 @@ impl<D: Database> Backend for OnTables<D> {
         })
     }
 
+    fn follows_runtime_clock(&self) -> bool {
+        D::FOLLOWS_RUNTIME_CLOCK
+    }
+
     fn describe(&self) -> String {
         self.0.describe()
     }

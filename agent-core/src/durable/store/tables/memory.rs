@@ -46,6 +46,8 @@ impl Memory {
 }
 
 impl Database for Memory {
+    const FOLLOWS_RUNTIME_CLOCK: bool = true;
+
     /// Nothing needs undoing: the rules refuse before they write, and no write here can fail.
     fn transact(&self, _: bool, work: Work) -> Call<'_, ()> {
         Box::pin(async move {

@@ -68,6 +68,8 @@ pub(crate) trait Tables {
 pub(crate) type Work = Box<dyn FnOnce(&mut dyn Tables, Millis) -> bool + Send>;
 
 pub(crate) trait Database: Send + Sync {
+    const FOLLOWS_RUNTIME_CLOCK: bool = false;
+
     /// Ends once the work's writes are on disk. The work may be done even if this is dropped.
     fn transact(&self, writes: bool, work: Work) -> Call<'_, ()>;
 

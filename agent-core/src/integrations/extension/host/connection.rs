@@ -280,6 +280,11 @@ impl Connection {
         self.closed.cancelled().await;
     }
 
+    /// Gives `None` while the connection is open.
+    pub(super) fn why_closed(&self) -> Option<String> {
+        unpoisoned(self.state.lock()).closed_because.clone()
+    }
+
     pub(super) fn closed_because(&self) -> String {
         unpoisoned(self.state.lock())
             .closed_because

@@ -66,6 +66,9 @@ impl Tool for ExtensionTool {
         // An agent may have the tools without the listeners.
         self.extension.0.supervisor.announce_if_down();
         let connection = self.extension.connection();
+        if let Some(why) = connection.why_closed() {
+            return Err(self.extension.error(CallError::Down(why)).into());
+        }
         // Runs share the extension, and a model's ids are unique only within one.
         let call = ToolExecute {
             call_id: format!("{}/{}", cx.run_id(), cx.call_id()),
@@ -90,7 +93,10 @@ impl Tool for ExtensionTool {
                 code: RpcError::INVALID_PARAMS,
                 message,
             })) => Err(ToolError::bad_arguments(message)),
-            Err(error) => Err(self.extension.error(error).into()),
+            Err(error @ (CallError::Refused(_) | CallError::Unsendable(_))) => {
+                Err(self.extension.error(error).into())
+            }
+            Err(error) => Err(ToolError::unanswered(self.extension.error(error))),
         }
     }
 }

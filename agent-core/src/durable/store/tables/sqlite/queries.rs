@@ -13,6 +13,7 @@ use crate::durable::store::head::Head;
 use crate::durable::store::page::PageRow;
 use crate::durable::store::tables::{Number, SessionRow, Tables};
 use crate::vocabulary::approval::Millis;
+use crate::vocabulary::json::stored;
 use crate::vocabulary::text::Name;
 
 pub(super) struct Queries<'a>(pub(super) &'a Connection);
@@ -22,8 +23,9 @@ fn to_json(value: &impl Serialize) -> Stored<String> {
 }
 
 fn from_json<T: DeserializeOwned>(json: &[u8]) -> Stored<T> {
-    serde_json::from_slice(json)
-        .map_err(|error| Damaged.because(format_args!("a stored row is damaged: {error}")))
+    let json = str::from_utf8(json).map_err(|error| error.to_string());
+    json.and_then(stored::read)
+        .map_err(|why| Damaged.because(format_args!("a stored row is damaged: {why}")))
 }
 
 /// One damaged row must not hide the others.

@@ -8,30 +8,32 @@ use crate::run::delivery::Drain;
 
 /// Tells stretches to finish their tools and hand their runs back. Each holds a clone.
 #[derive(Clone)]
-pub(super) struct Leave {
+pub(super) struct Shutdown {
     pub(super) token: CancellationToken,
     /// Makes `drain` wait, from when the owner has gone until the last stretch has.
     hold: Arc<OnceLock<Box<dyn Send + Sync>>>,
 }
 
-pub(super) struct LeaveOnDrop<'a> {
-    pub(super) leave: Leave,
+pub(super) struct ShutdownOnDrop<'a> {
+    pub(super) shutdown: Shutdown,
     drain: &'a Drain,
 }
 
-impl<'a> LeaveOnDrop<'a> {
+impl<'a> ShutdownOnDrop<'a> {
     pub(super) fn new(token: CancellationToken, drain: &'a Drain) -> Self {
         let hold = Arc::default();
         Self {
-            leave: Leave { token, hold },
+            shutdown: Shutdown { token, hold },
             drain,
         }
     }
 }
 
-impl Drop for LeaveOnDrop<'_> {
+impl Drop for ShutdownOnDrop<'_> {
     fn drop(&mut self) {
-        self.leave.hold.get_or_init(|| Box::new(self.drain.hold()));
-        self.leave.token.cancel();
+        self.shutdown
+            .hold
+            .get_or_init(|| Box::new(self.drain.hold()));
+        self.shutdown.token.cancel();
     }
 }

@@ -8,6 +8,7 @@ use super::store::{StoreError, StoreErrorKind};
 use crate::agent::Agent;
 use crate::agent::compose::Wrapper;
 use crate::run::Work;
+use crate::run::checkpoint::plain;
 use crate::run::config::AgentConfig;
 use crate::run::exit::Failure;
 use crate::run::history::Conversation;
@@ -18,7 +19,7 @@ use crate::vocabulary::ids::new_id;
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::text::Name;
 
-pub(super) struct Trouble {
+pub(super) struct OutsideFailure {
     pub(super) why: Why,
     /// As far as they are known.
     pub(super) run_id: Option<Name>,
@@ -29,7 +30,7 @@ pub(super) struct Trouble {
 #[derive(Clone)]
 pub(super) enum Why {
     /// The code and the store do not fit, and will not until one of them changes.
-    Misfit(Cause),
+    Mismatch(Cause),
     /// `prepare` failed, which may pass.
     Unprepared(Cause),
     Store(StoreError),
@@ -38,8 +39,8 @@ pub(super) enum Why {
 }
 
 impl Why {
-    pub(super) fn misfit(why: impl Into<BoxError>) -> Self {
-        Self::Misfit(Cause::new(why))
+    pub(super) fn mismatch(why: impl Into<BoxError>) -> Self {
+        Self::Mismatch(Cause::new(why))
     }
 }
 
@@ -47,14 +48,14 @@ impl From<StoreError> for Why {
     fn from(error: StoreError) -> Self {
         match error.kind() {
             StoreErrorKind::Unavailable | StoreErrorKind::Unusable => Self::Store(error),
-            _ => Self::misfit(error),
+            _ => Self::mismatch(error),
         }
     }
 }
 
-impl<W: Into<Why>> From<W> for Box<Trouble> {
+impl<W: Into<Why>> From<W> for Box<OutsideFailure> {
     fn from(why: W) -> Self {
-        Box::new(Trouble {
+        Box::new(OutsideFailure {
             why: why.into(),
             run_id: None,
             session_id: None,
@@ -63,7 +64,7 @@ impl<W: Into<Why>> From<W> for Box<Trouble> {
     }
 }
 
-impl Trouble {
+impl OutsideFailure {
     pub(super) fn of_run(head: &Head, why: Why, setup: Option<Setup>) -> Box<Self> {
         Box::new(Self {
             why,
@@ -77,7 +78,7 @@ impl Trouble {
     pub(super) async fn show(self, agent: &AgentConfig, key: Option<&Name>) -> AgentError {
         let mut run = failing(agent, &self.why)
             .run(())
-            .durable(self.run_id.unwrap_or_else(new_id), None);
+            .rooted(self.run_id.unwrap_or_else(new_id), plain());
         if let Some(session_id) = self.session_id.as_ref().or(key) {
             run = run.session_id(session_id);
         }
@@ -116,7 +117,7 @@ impl<Out> Work<(), Out> for Why {
         _: &mut Conversation,
     ) -> Result<Out, Failure> {
         Err(match self.clone() {
-            Self::Misfit(cause) | Self::Unprepared(cause) => ErrorKind::Resume { cause }.into(),
+            Self::Mismatch(cause) | Self::Unprepared(cause) => ErrorKind::Resume { cause }.into(),
             Self::Store(error) => ErrorKind::Store {
                 cause: Cause::new(error),
             }

@@ -1,0 +1,100 @@
+//! Driving a run for one stretch: polling it, committing what it saves, and keeping its lease.
+
+use std::future::pending;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::log::{Log, Review};
+use super::store::StoreError;
+use super::store::head::Then;
+use super::stretch::lease::{Lease, Renewal};
+use crate::run::future::Run;
+use crate::run::history::SessionHistory;
+use crate::vocabulary::error::AgentError;
+
+/// Why the run is no longer polled.
+pub(super) enum Halt<Out> {
+    Ended(Result<Out, AgentError>),
+    Suspend(Then),
+    Mismatch(String),
+    Store(StoreError),
+}
+
+pub(super) struct Driver<'a> {
+    pub(super) lease: &'a Lease,
+    pub(super) log: &'a Arc<Log>,
+    pub(super) renewal: &'a mut Renewal,
+    /// When it fires, the run's tools get `grace` to finish, and the run is handed back.
+    pub(super) shutdown: &'a CancellationToken,
+    pub(super) grace: Option<Duration>,
+}
+
+impl Driver<'_> {
+    /// The run is polled before its commits, so all that it saves in one poll shares a commit.
+    pub(super) async fn drive<Out>(
+        &mut self,
+        run: Run<Out>,
+        session: Option<&SessionHistory>,
+    ) -> Halt<Out> {
+        let Self {
+            lease,
+            log,
+            shutdown,
+            grace,
+            ..
+        } = *self;
+        let run = pin!(run);
+        // This is dropped before the run, even if the runtime ends.
+        let _suspend = Suspend(log);
+        tokio::select! {
+            biased;
+            () = out_of_grace(log, shutdown, grace) => Halt::Suspend(Then::HandBack),
+            result = run => Halt::Ended(result),
+            error = self.renewal.failure() => Halt::Store(error),
+            error = commit_all(lease, log, session) => Halt::Store(error),
+            halt = review(log) => halt,
+        }
+    }
+}
+
+async fn out_of_grace(log: &Log, shutdown: &CancellationToken, grace: Option<Duration>) {
+    shutdown.cancelled().await;
+    log.leave();
+    match grace {
+        Some(grace) => sleep(grace).await,
+        None => pending().await,
+    }
+}
+
+async fn commit_all(lease: &Lease, log: &Log, session: Option<&SessionHistory>) -> StoreError {
+    loop {
+        log.wait_for_urgent().await;
+        if let Err(error) = lease.commit(log, session, Then::Hold).await {
+            return error;
+        }
+    }
+}
+
+async fn review<Out>(log: &Log) -> Halt<Out> {
+    loop {
+        match log.review().await {
+            Review::EndReplay => log.end_replay(),
+            Review::Cancel => log.cancel(),
+            Review::Mismatch(why) => return Halt::Mismatch(why),
+            Review::Wait(approvals) => return Halt::Suspend(Then::Wait(approvals)),
+            Review::HandBack => return Halt::Suspend(Then::HandBack),
+        }
+    }
+}
+
+struct Suspend<'a>(&'a Log);
+
+impl Drop for Suspend<'_> {
+    fn drop(&mut self) {
+        self.0.suspend();
+    }
+}

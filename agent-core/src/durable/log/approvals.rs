@@ -1,0 +1,217 @@
+//! Asking a person about a tool call. What was approved is what runs (P16).
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::activity::Phase;
+use super::branch::Branch;
+use super::record::Record;
+use crate::run::abort::Abort;
+use crate::run::checkpoint::{self, Approvals, Checkpoint, Question, Wait, Work};
+use crate::run::delivery::emit;
+use crate::run::state::RunState;
+use crate::run::step::Key;
+use crate::vocabulary::approval::{Approval, Verdict, millis};
+use crate::vocabulary::error::Fault;
+use crate::vocabulary::ids::Id;
+use crate::vocabulary::text::Name;
+
+const CHANGED: &str = "the arguments have changed since a person was asked";
+const ASKED_BEFORE: &str = "a gate has asked about this call";
+const KEEPS_CHANGING: &str = "the arguments have changed again since they were approved; a patch \
+    must be the same each time";
+
+/// All of a run's approvals.
+#[derive(Default)]
+pub(super) struct Asked {
+    /// They are in the order asked.
+    all: Vec<Approval>,
+    /// The places in `all` of each call's approvals.
+    of_call: HashMap<String, Vec<usize>>,
+    /// How many the store knows of.
+    pub(super) written: usize,
+    /// The approvals that calls are waiting for, each with what would end its wait.
+    pub(super) waiting: BTreeMap<Id, (Name, Arc<Abort>)>,
+}
+
+impl Asked {
+    pub(super) fn new(stored: Vec<Approval>) -> Self {
+        let mut asked = Self {
+            written: stored.len(),
+            ..Self::default()
+        };
+        for approval in stored {
+            asked.add(approval);
+        }
+        asked
+    }
+
+    fn add(&mut self, approval: Approval) {
+        let of_call = self.of_call.entry(approval.call.clone()).or_default();
+        of_call.push(self.all.len());
+        self.all.push(approval);
+    }
+
+    pub(super) fn unwritten(&self) -> &[Approval] {
+        &self.all[self.written..]
+    }
+
+    fn about(&self, call: &str) -> Vec<&Approval> {
+        let places = self.of_call.get(call).into_iter().flatten();
+        places.map(|place| &self.all[*place]).collect()
+    }
+}
+
+impl Approvals for Branch {
+    /// Once a call has been asked about, it needs an answer whether or not a gate still asks.
+    fn verdict(&self, question: &Question<'_>) -> Result<checkpoint::Verdict, Fault> {
+        let state = self.log.state();
+        let earlier = state.asked.about(&self.call_name(question));
+        Ok(
+            match earlier.last().map(|latest| (latest, latest.verdict())) {
+                None if question.asks.is_empty() => checkpoint::Verdict::NotNeeded,
+                Some((latest, Some(Verdict::Denied(reason)))) => checkpoint::Verdict::Denied {
+                    approval: latest.id.clone(),
+                    reason: reason.clone(),
+                },
+                Some((_, Some(Verdict::Answered(content)))) => {
+                    checkpoint::Verdict::Answered(content.clone())
+                }
+                Some((latest, Some(Verdict::Approved))) if covers(latest, question) => {
+                    checkpoint::Verdict::Approved
+                }
+                _ if keeps_changing(&earlier, question) => {
+                    return Err(Fault::error(KEEPS_CHANGING));
+                }
+                _ => checkpoint::Verdict::Missing,
+            },
+        )
+    }
+
+    fn ask<'a>(&'a self, run: &'a RunState, question: Question<'a>) -> Wait<'a> {
+        Box::pin(async move {
+            // The run may be on its way to records that do not fit, and then nobody is asked.
+            self.begin(Key::End).await;
+            if run.meter.check().is_err() {
+                return;
+            }
+            self.set_work(Work::LISTENERS);
+            let approval = self.open_approval(&question);
+            self.log.flush().await;
+            let id = approval.id.clone();
+            if !self.log.state().tree.announced.contains(&id) && run.meter.check().is_ok() {
+                emit!(
+                    run.delivery,
+                    ApprovalRequested {
+                        id: approval.id,
+                        key: approval.key,
+                        tool: approval.tool,
+                        call_id: question.call.id.clone(),
+                        arguments: approval.arguments,
+                        reasons: approval.reasons
+                    }
+                );
+                run.delivery.deliver_events(None).await;
+                let record = Record::Announced(id.clone());
+                self.log.add(&mut self.log.state(), record);
+            }
+            self.set_work(Work::Idle);
+            let _listed = Listed::add(self, id, run);
+            self.wait(Phase::WaitingForPerson, |_| false).await;
+        })
+    }
+}
+
+impl Branch {
+    /// The name by which approvals refer to a call. Stored approvals have it, so it must not change.
+    fn call_name(&self, question: &Question<'_>) -> String {
+        match question.path.key {
+            Key::Call(turn, place) => format!("{}turn:{turn}/call:{place}", self.run.scope),
+            other => format!("{}{other:?}", self.run.scope),
+        }
+    }
+
+    /// Gives the approval that is open for this very question, which is made if there is none.
+    fn open_approval(&self, question: &Question<'_>) -> Approval {
+        let (head, state) = (&self.log.head, &mut *self.log.state());
+        let call = self.call_name(question);
+        let latest = state.asked.about(&call).pop();
+        if let Some(open) = latest.filter(|it| it.is_open() && covers(it, question)) {
+            return open.clone();
+        }
+        let mut reasons = Vec::from_iter(question.asks.iter().map(|ask| ask.reason.clone()));
+        let mut expires_after = question
+            .asks
+            .iter()
+            .filter_map(|ask| ask.within)
+            .min()
+            .map(millis);
+        match latest {
+            _ if !reasons.is_empty() => {}
+            Some(latest) => {
+                (reasons, expires_after) = (latest.reasons.clone(), latest.expires_after);
+                if latest.arguments != *question.arguments
+                    && !reasons.iter().any(|it| it == CHANGED)
+                {
+                    reasons.push(CHANGED.to_owned());
+                }
+            }
+            None => reasons.push(ASKED_BEFORE.to_owned()),
+        }
+        let number = state.asked.all.len() + 1;
+        let approval = Approval {
+            id: format!("{}{}-{number}", head.address, head.run_id).into(),
+            agent: head.agent.clone(),
+            key: head.key.clone(),
+            call,
+            attempt: question.path.attempt,
+            tool: question.call.tool.clone(),
+            arguments: question.arguments.clone(),
+            reasons,
+            asked_at: 0,
+            expires_after,
+            answer: None,
+        };
+        state.asked.add(approval.clone());
+        self.log.make_urgent(state, true);
+        approval
+    }
+}
+
+fn covers(approval: &Approval, question: &Question<'_>) -> bool {
+    let mut reasons = question.asks.iter().map(|ask| &ask.reason);
+    approval.arguments == *question.arguments && reasons.all(|it| approval.reasons.contains(it))
+}
+
+/// A hook that patches in the time, say, would have a person asked for ever.
+fn keeps_changing(earlier: &[&Approval], question: &Question<'_>) -> bool {
+    let was_approved = |approval: &Approval| {
+        approval.attempt == question.path.attempt
+            && matches!(approval.verdict(), Some(Verdict::Approved))
+    };
+    let [.., first, second] = earlier else {
+        return false;
+    };
+    was_approved(first)
+        && was_approved(second)
+        && first.arguments != second.arguments
+        && second.arguments != *question.arguments
+}
+
+/// Keeps an approval among those that are waited for, until it is dropped.
+struct Listed<'a>(&'a Branch, Id);
+
+impl<'a> Listed<'a> {
+    fn add(branch: &'a Branch, approval: Name, run: &RunState) -> Self {
+        let (id, waiting) = (Id::next(), &mut branch.log.state().asked.waiting);
+        waiting.insert(id, (approval, run.abort.clone()));
+        Self(branch, id)
+    }
+}
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        self.0.log.state().asked.waiting.remove(&self.1);
+        self.0.log.changed.notify_one();
+    }
+}

@@ -1,0 +1,297 @@
+//! The log of a durable run, while one worker is at it.
+//!
+//! The run sees the log as its checkpoint, which is a [`branch`] for each of its runs and steps.
+//! What they save is a [`record`], and the records add up to a [`tree`]. The log knows no store:
+//! the driver takes what is [`unwritten`], commits it, and says so.
+//!
+//! Replay comes first. No new effect begins, and nothing is written, until every part of the run
+//! has come to the end of its records, as the [`activity`] tells. So a log that does not fit the
+//! code is left as it was.
+
+mod activity;
+mod approvals;
+mod branch;
+mod inbox;
+mod nesting;
+mod record;
+mod reopen;
+mod tree;
+mod unwritten;
+mod v1;
+mod witness;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use activity::Activity;
+use approvals::Asked;
+use branch::Visit;
+use record::{Record, Scope};
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tree::Tree;
+use unwritten::Unwritten;
+
+use super::store::head::{Head, News};
+use crate::run::abort::Level;
+use crate::run::checkpoint::Tally;
+use crate::vocabulary::content::Content;
+use crate::vocabulary::error::StoredError;
+use crate::vocabulary::sync::unpoisoned;
+use crate::vocabulary::text::Name;
+use crate::vocabulary::tool::{MadeCall, UnknownCall};
+
+pub(super) struct Log {
+    /// The run as the store had it when the worker took it.
+    head: Head,
+    state: Mutex<State>,
+    flow: watch::Sender<Flow>,
+    /// The version of `unwritten` that is in the store.
+    committed: watch::Sender<u64>,
+    /// Wakes the driver to commit.
+    has_urgent: Notify,
+    /// Wakes the driver to `review` the run.
+    changed: Notify,
+    /// The run's own token.
+    pub(super) cancelled: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    tree: Tree,
+    unwritten: Unwritten,
+    activity: Activity,
+    asked: Asked,
+    /// How far each run has come through its records in this stretch.
+    visits: HashMap<Scope, Visit>,
+    /// What the root has spent.
+    tally: Tally,
+    /// The messages that the store still has as unread, by number.
+    inbox: BTreeMap<u64, Content>,
+    /// The inbox was found empty after an answer, so a later message must be answered too.
+    ended_on_answer: bool,
+    /// Why the records do not fit the code.
+    mismatch: Option<String>,
+    /// Until when the user's code that is running may hold its thread.
+    patience: Patience,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Patience {
+    #[default]
+    None,
+    Until(Instant),
+    Endless,
+}
+
+/// What decides whether the run's steps may begin.
+#[derive(Clone, Copy, Default)]
+struct Flow {
+    is_replayed: bool,
+    is_mismatched: bool,
+    /// The run is being handed back.
+    is_leaving: bool,
+    is_cancelled: bool,
+    /// The driver is dropping the run, or the run has ended.
+    is_suspended: bool,
+    /// The last commit has been made, so what still waits must end.
+    is_closed: bool,
+}
+
+/// What the driver is to do about the run.
+#[derive(PartialEq)]
+pub(super) enum Review {
+    EndReplay,
+    Cancel,
+    Mismatch(String),
+    /// Nothing can go on but by an answer to one of these approvals.
+    Wait(Vec<Name>),
+    HandBack,
+}
+
+impl Log {
+    /// Fails if a commit cannot be read.
+    pub(super) fn read(head: &Head, commits: &[String]) -> Result<Arc<Self>, String> {
+        let (old, new) = commits.split_at(commits.iter().take_while(|it| v1::is_one(it)).count());
+        let mut tree = v1::read(head, old)?;
+        for commit in new {
+            for record in record::read_commit(commit)? {
+                tree.apply(record);
+            }
+        }
+        let log = Self {
+            head: head.clone(),
+            state: Mutex::new(State {
+                tree,
+                asked: Asked::new(head.approvals.clone()),
+                tally: head.tally,
+                inbox: head.unread.clone(),
+                ..State::default()
+            }),
+            flow: watch::Sender::new(Flow::default()),
+            committed: watch::Sender::new(0),
+            has_urgent: Notify::new(),
+            changed: Notify::new(),
+            cancelled: CancellationToken::new(),
+        };
+        let mut state = log.state();
+        if state.tree.retries < head.retries {
+            for record in reopen::run(&state.tree, "") {
+                log.add(&mut state, record);
+            }
+            log.add(&mut state, Record::Retried(head.retries));
+        }
+        drop(state);
+        if commits.is_empty() {
+            log.end_replay();
+        }
+        Ok(Arc::new(log))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        unpoisoned(self.state.lock())
+    }
+
+    fn flow(&self) -> Flow {
+        *self.flow.borrow()
+    }
+
+    fn set_flow(&self, change: impl FnOnce(&mut Flow)) {
+        self.flow.send_modify(change);
+        self.changed.notify_one();
+    }
+
+    fn mismatch(&self, state: &mut State, why: String) {
+        state.mismatch.get_or_insert(why);
+        self.set_flow(|flow| flow.is_mismatched = true);
+    }
+
+    /// Waits until there is something for the driver to do.
+    pub(super) async fn review(&self) -> Review {
+        loop {
+            let Some(review) = self.review_now() else {
+                self.changed.notified().await;
+                continue;
+            };
+            // A part of the run may have been woken and not yet polled.
+            tokio::task::yield_now().await;
+            if self.review_now().as_ref() == Some(&review) {
+                return review;
+            }
+        }
+    }
+
+    fn review_now(&self) -> Option<Review> {
+        let (state, flow) = (self.state(), self.flow());
+        let counts = state.activity.counts();
+        let is_idle = counts.at_work == 0;
+        if flow.is_cancelled {
+            return (flow.is_leaving && is_idle).then_some(Review::HandBack);
+        }
+        if let Some(why) = &state.mismatch {
+            let cancel = self.head.is_to_cancel.then_some(Review::Cancel);
+            return cancel.or(is_idle.then(|| Review::Mismatch(why.clone())));
+        }
+        if flow.is_leaving && is_idle && !counts.is_only_waiting() {
+            return Some(Review::HandBack);
+        }
+        if !flow.is_replayed {
+            return (counts.replaying == 0).then_some(Review::EndReplay);
+        }
+        if !counts.is_only_waiting() {
+            return None;
+        }
+        let waiting = state.asked.waiting.values();
+        let is_failing = waiting.clone().any(|(_, at)| at.is_raised(Level::Failing));
+        (!is_failing).then(|| Review::Wait(waiting.map(|(id, _)| id.clone()).collect()))
+    }
+
+    /// A cancellation that was asked for before this stretch has waited for this, so that the
+    /// history of the run's session has all that the run did.
+    pub(super) fn end_replay(&self) {
+        if self.head.is_to_cancel {
+            return self.cancel();
+        }
+        self.set_flow(|flow| flow.is_replayed = true);
+        self.has_urgent.notify_one();
+    }
+
+    pub(super) fn cancel(&self) {
+        self.cancelled.cancel();
+        self.set_flow(|flow| (flow.is_replayed, flow.is_cancelled) = (true, true));
+        self.has_urgent.notify_one();
+    }
+
+    pub(super) fn is_replayed(&self) -> bool {
+        self.flow().is_replayed
+    }
+
+    /// Lets nothing more begin.
+    pub(super) fn leave(&self) {
+        self.set_flow(|flow| flow.is_leaving = true);
+    }
+
+    /// Call this before the run is dropped, so that it knows that it will go on.
+    pub(super) fn suspend(&self) {
+        self.set_flow(|flow| flow.is_suspended = true);
+    }
+
+    /// Ends the waits of the runs that were spawned, and so were not dropped with the rest.
+    pub(super) fn close(&self) {
+        self.set_flow(|flow| (flow.is_suspended, flow.is_closed) = (true, true));
+        self.committed.send_replace(u64::MAX);
+    }
+
+    pub(super) fn take_news(&self, news: News) {
+        self.state().inbox.extend(news.unread);
+        if news.is_recalled {
+            self.leave();
+        }
+        if news.is_to_cancel && !self.head.is_to_cancel {
+            self.cancel();
+        }
+    }
+
+    pub(super) fn ended_on_answer(&self) -> bool {
+        self.state().ended_on_answer
+    }
+
+    /// Whether a tool or skill is running that is still within its time-out.
+    pub(super) fn may_hold_thread(&self) -> bool {
+        let state = self.state();
+        state.activity.counts().at_work > 0 && state.patience > Patience::Until(Instant::now())
+    }
+
+    /// The error with which the run has been given up, since its latest retry.
+    pub(super) fn given_up(&self) -> Option<StoredError> {
+        let (retries, error) = self.state().tree.given_up.clone()?;
+        (retries == self.head.retries).then_some(error)
+    }
+
+    pub(super) fn unknown_calls(&self) -> Vec<UnknownCall> {
+        let calls = self.state().tree.calls_made("");
+        calls.iter().filter_map(MadeCall::as_unknown).collect()
+    }
+}
+
+impl State {
+    fn be_patient(&mut self, timeout: Option<Duration>) {
+        if self.activity.counts().at_work == 0 {
+            self.patience = Patience::None;
+        }
+        let until = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        self.patience = self
+            .patience
+            .max(until.map_or(Patience::Endless, Patience::Until));
+    }
+}
+
+/// The commit that ends a run from outside its loop.
+pub(super) fn give_up(head: &Head, error: StoredError) -> Result<String, String> {
+    record::write_commit(&[Record::GivenUp {
+        retries: head.retries,
+        error: Box::new(error),
+    }])
+}

@@ -1,0 +1,129 @@
+//! What a durable run writes down. With what its steps save, this is a stored format.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::run::checkpoint::Saved;
+use crate::run::step::Key;
+use crate::vocabulary::content::Content;
+use crate::vocabulary::error::StoredError;
+use crate::vocabulary::json::stored;
+use crate::vocabulary::text::Name;
+use crate::vocabulary::tool::MadeCall;
+
+const VERSION: u32 = 2;
+
+/// Names one run's part of the log. The root's is empty.
+pub(super) type Scope = Name;
+
+/// Which `within` or `named` around a run, counted from the outside. It is `None` for the agent
+/// itself. A wrapper shares the scope of what it wraps, so that a deploy may add one.
+pub(super) type Layer = Option<usize>;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Record {
+    Opened(Box<Opened>),
+    /// What a step saved. A later record takes its place, and one with no value removes it.
+    Step {
+        scope: Scope,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        layer: Layer,
+        key: Key,
+        value: Option<Saved>,
+    },
+    /// A call of a plain run inside the step at `site`.
+    Made {
+        scope: Scope,
+        site: Key,
+        call: MadeCall,
+    },
+    /// A message from the inbox, as it joined the history before `turn`. It has no content if a
+    /// hook blocked it.
+    Message {
+        number: u64,
+        turn: u32,
+        content: Option<Content>,
+    },
+    /// The listeners have heard of the approval with this id.
+    Announced(Name),
+    /// The failures have been reopened for this many retries of the run.
+    Retried(u32),
+    /// The run was ended from outside its loop, after this many retries.
+    GivenUp {
+        retries: u32,
+        error: Box<StoredError>,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Opened {
+    pub(super) scope: Scope,
+    pub(super) run_id: Name,
+    /// The run and the step whose code started it. It is `None` for the root.
+    pub(super) site: Option<(Scope, Key)>,
+    pub(super) is_pipeline: Option<bool>,
+    pub(super) identity: Identity,
+}
+
+/// What a nested run is known by.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub(super) agent: Name,
+    /// A digest of the agent's name, and of the run's key or else its input.
+    pub(super) label: Name,
+    /// A digest of the input, if the library can read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) input: Option<Name>,
+    /// A digest of each of the input's fields, to tell a person which has changed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) fields: BTreeMap<String, Name>,
+    /// The run comes from a log of version 1, which kept only a label of another kind.
+    #[serde(skip)]
+    pub(super) is_v1: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Commit<Records> {
+    version: u32,
+    records: Records,
+}
+
+pub(super) fn write_commit(records: &[Record]) -> Result<String, String> {
+    stored::write(&Commit {
+        version: VERSION,
+        records,
+    })
+}
+
+pub(super) fn read_commit(json: &str) -> Result<Vec<Record>, String> {
+    let why = match stored::read::<Commit<Vec<Record>>>(json) {
+        Ok(commit) if commit.version == VERSION => return Ok(commit.records),
+        Ok(_) => "it has no known version".to_owned(),
+        Err(why) => why,
+    };
+    Err(match stored::read::<Commit<serde::de::IgnoredAny>>(json) {
+        Ok(Commit { version, .. }) if version > VERSION => format!(
+            "its log has format version {version}, and this release reads up to {VERSION}; \
+             upgrade agent-core"
+        ),
+        _ => format!("a record is damaged: {why}"),
+    })
+}
+
+/// FNV-1a. The ids of wrappers and the labels of runs are made of it, so it must never change.
+pub(super) fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u128 {
+    let bytes = parts
+        .into_iter()
+        .flat_map(|part| part.iter().chain(&[0xff]));
+    bytes.fold(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d, |hash, byte| {
+        (hash ^ u128::from(*byte)).wrapping_mul(0x0100_0000_0000_0000_0000_013b)
+    })
+}
+
+/// A digest in the form of a run's id.
+pub(super) fn id_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Name {
+    let digest = digest(parts);
+    format!("{:022x}", (digest ^ (digest >> 64)) & ((1 << 88) - 1)).into()
+}

@@ -1,0 +1,164 @@
+//! Which failures a retry takes back, so that their steps run again.
+//!
+//! It takes back every failure that the run had not recovered from. Nothing tells how the user's
+//! code dealt with a nested run's error. But if that code went on to start another run, which made
+//! a call, then it may have been a fallback, and running the first as well would do the work twice.
+//! Such a failure stays, and replays as it happened.
+
+use super::record::{Layer, Record, id_of};
+use super::tree::{RunRecords, Tree};
+use crate::run::checkpoint::{CallProgress, End, Ending, Savable, Saved};
+use crate::run::step::Key;
+use crate::run::tools::state::{Event, Restart, next};
+use crate::vocabulary::tool::CallOutcome;
+
+/// The records that reopen a whole run.
+pub(super) fn run(tree: &Tree, scope: &str) -> Vec<Record> {
+    reopen(tree, Vec::from_iter(tree.run(scope)), Vec::new())
+}
+
+/// The records that reopen the runs inside one step. `blamed` is the id of the error that the step
+/// failed with.
+pub(super) fn site(tree: &Tree, scope: &str, key: Key, blamed: Option<&str>) -> Vec<Record> {
+    let (open, recovered) = sort_out(tree, scope, key, blamed);
+    reopen(tree, open, recovered)
+}
+
+/// The records that let a run go on which was dropped, and whose work no other run took over.
+pub(super) fn dropped(tree: &Tree, run: &RunRecords) -> Vec<Record> {
+    let is_dropped = |(_, end): &(Layer, &End)| matches!(end, End::Dropped);
+    let layers = Vec::from_iter(run.ends().filter(is_dropped).map(|(layer, _)| layer));
+    let Some((outer, key)) = run.opened.site.as_ref().filter(|_| !layers.is_empty()) else {
+        return Vec::new();
+    };
+    let mut later = tree
+        .runs_at(outer, *key)
+        .filter(|other| other.opened_at > run.ended_at);
+    if later.any(|other| tree.has_effects(&other.opened.scope)) {
+        return Vec::new();
+    }
+    Vec::from_iter(
+        layers
+            .into_iter()
+            .map(|layer| set(run, layer, Key::End, None)),
+    )
+}
+
+type Runs<'t> = Vec<&'t RunRecords>;
+
+fn reopen<'t>(tree: &'t Tree, mut open: Runs<'t>, mut recovered: Runs<'t>) -> Vec<Record> {
+    let mut records = Vec::new();
+    while let Some(run) = open.pop() {
+        for (layer, _) in run.ends().filter(|(_, end)| !matches!(end, End::Succeeded)) {
+            records.extend([Key::End, Key::Page].map(|key| set(run, layer, key, None)));
+        }
+        if run.has_succeeded() {
+            continue;
+        }
+        for ((layer, key), saved) in &run.steps {
+            records.extend(reopened(saved).map(|saved| set(run, *layer, *key, Some(saved))));
+        }
+        let is_open = |key: &&Key| run.call(**key).is_none_or(|call| !has_result(call));
+        for key in run.sites.keys().filter(is_open) {
+            let (to_open, to_keep) = sort_out(tree, &run.opened.scope, *key, error_id(run));
+            open.extend(to_open);
+            recovered.extend(to_keep);
+        }
+    }
+    records.extend(recovered.into_iter().flat_map(renamed_errors));
+    records
+}
+
+/// A failure that stays may still end the run. That is a new page, and an outbox knows pages by
+/// their ids.
+fn renamed_errors(run: &RunRecords) -> impl Iterator<Item = Record> {
+    run.ends().filter_map(|(layer, end)| {
+        let End::Failed(mut error) = end.clone() else {
+            return None;
+        };
+        error.record.id = id_of([error.record.id.as_bytes()]);
+        Some(set(
+            run,
+            layer,
+            Key::End,
+            Some(End::Failed(error).into_saved()),
+        ))
+    })
+}
+
+/// What a step becomes, if it has failed.
+fn reopened(saved: &Saved) -> Option<Saved> {
+    match saved {
+        Saved::Call(call) if !has_result(call) => {
+            // Whether the tool may be restarted is for the run to find, as it reaches the call.
+            let (state, _) = next(call.state, Event::Retry, Restart::Unsafe);
+            let is_changed = state != call.state || call.ending.is_some();
+            let call = CallProgress {
+                state,
+                ending: None,
+                ..(**call).clone()
+            };
+            is_changed.then(|| call.into_saved())
+        }
+        // A skill has no handlers, so a retry is the word that lets it run again.
+        Saved::Skill(skill) => {
+            let mut skill = skill.clone();
+            skill
+                .made
+                .as_mut()
+                .filter(|made| made.is_unknown())?
+                .outcome = CallOutcome::Failed;
+            Some(Saved::Skill(skill))
+        }
+        _ => None,
+    }
+}
+
+/// Parts the runs inside a step into those to reopen, and those whose failure the step's code has
+/// recovered from.
+fn sort_out<'t>(
+    tree: &'t Tree,
+    scope: &str,
+    key: Key,
+    blamed: Option<&str>,
+) -> (Runs<'t>, Runs<'t>) {
+    let runs = Vec::from_iter(tree.runs_at(scope, key));
+    let last_start = |is_wanted: &dyn Fn(&RunRecords) -> bool| {
+        let last = runs.iter().rfind(|run| is_wanted(run));
+        last.map_or(0, |run| run.opened_at)
+    };
+    let last_with_effects = last_start(&|run| tree.has_effects(&run.opened.scope));
+    let last_failed = last_start(&has_failed);
+    runs.into_iter().partition(|run| {
+        // The code has returned this very error, and none of the later runs failed in its place.
+        let is_blamed = blamed.is_some() && error_id(run) == blamed && last_failed < run.ended_at;
+        !has_failed(run) || last_with_effects < run.ended_at || is_blamed
+    })
+}
+
+fn has_result(call: &CallProgress) -> bool {
+    matches!(
+        call.ending,
+        Some(Ending::Result { .. } | Ending::Error { .. })
+    )
+}
+
+fn has_failed(run: &RunRecords) -> bool {
+    run.ends().any(|(_, end)| !matches!(end, End::Succeeded))
+}
+
+fn error_id(run: &RunRecords) -> Option<&str> {
+    run.ends().find_map(|(_, end)| match end {
+        End::Failed(error) => Some(&*error.record.id),
+        End::Succeeded | End::Dropped => None,
+    })
+}
+
+fn set(run: &RunRecords, layer: Layer, key: Key, value: Option<Saved>) -> Record {
+    Record::Step {
+        scope: run.opened.scope.clone(),
+        layer,
+        key,
+        value,
+    }
+}

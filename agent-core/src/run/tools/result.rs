@@ -1,0 +1,223 @@
+//! How a call ends: what the history gets for it, and the listeners that hear of it.
+
+use super::attempt::Attempt;
+use super::call::Call;
+use super::cut::cut_middle;
+use super::state::{CallState, Event, Restart};
+use super::unjudged::{FailedAttempt, Judged, Output, Unjudged};
+use crate::run::abort::Level;
+use crate::run::checkpoint::{Ending, Heard, Nesting, Savable, Work};
+use crate::run::delivery::emit;
+use crate::run::exit::Failure;
+use crate::run::ledger::describe;
+use crate::run::state::RunState;
+use crate::run::step::{Effect, Key, Step, StepKind};
+use crate::slots::notices::{KnowledgeUse, ToolUse};
+use crate::vocabulary::content::Content;
+use crate::vocabulary::message::HOOK_BROKE;
+use crate::vocabulary::tool::{ToolError, ToolFailureKind};
+
+impl Call<'_> {
+    pub(super) fn refuse(&mut self, reason: &str) -> Event {
+        let content = self.with_calls_inside(format!("The call was refused: {reason}").into());
+        self.end_with(content, true);
+        Event::Refused
+    }
+
+    /// Passes a result through the hooks and into the history, and gives what they made of it.
+    pub(super) async fn deliver_result(
+        &mut self,
+        output: Unjudged<Output>,
+    ) -> Result<Content, Failure> {
+        let judged = self.deliver(output, false).await?;
+        Ok(self.unheard.insert(judged).content.clone())
+    }
+
+    pub(super) async fn deliver(
+        &mut self,
+        output: Unjudged<Output>,
+        is_error: bool,
+    ) -> Result<Judged, Failure> {
+        let judged = output.judge(&self.attempt, is_error).await;
+        let mut judged = judged.inspect_err(|_| self.record(HOOK_BROKE, true))?;
+        if self.spec.is_some_and(|spec| spec.finishes) && !judged.is_error {
+            // The result is the answer, which a cut or a note would spoil.
+            self.end_with(judged.content.clone(), false);
+            return Ok(judged);
+        }
+        if let Some(limit) = self.spec.and_then(|spec| spec.max_output) {
+            judged.content = cut_middle(judged.content, limit);
+        }
+        let mut content = self.with_changed_arguments(judged.content.clone());
+        if is_error {
+            content = self.with_calls_inside(content);
+        }
+        self.end_with(content, judged.is_error);
+        Ok(judged)
+    }
+
+    /// The history keeps the call as the model made it, so the result has to say what really ran.
+    fn with_changed_arguments(&self, content: Content) -> Content {
+        let arguments = &self.attempt.arguments;
+        if *arguments == self.asked {
+            return content;
+        }
+        let note = format!("The arguments were changed. The call was made with {arguments}");
+        with_note(&content, &note)
+    }
+
+    /// A model that is told only of the failure would have the agent inside do it all again.
+    fn with_calls_inside(&self, content: Content) -> Content {
+        let made = self.inside.calls();
+        if made.is_empty() {
+            return content;
+        }
+        let note = format!("It had already made these calls: {}", describe(&made));
+        with_note(&content, &note)
+    }
+
+    fn end_with(&mut self, content: Content, is_error: bool) {
+        self.record(content.clone(), is_error);
+        self.progress.ending = Some(match is_error {
+            true => Ending::Error { content },
+            false => Ending::Result {
+                content,
+                has_listeners: self.has_listeners(),
+            },
+        });
+        if let Some(failure) = self.failure.take() {
+            failure.dispose(&self.attempt);
+        }
+    }
+
+    pub(super) fn record(&mut self, content: Content, is_error: bool) {
+        self.result.content = content;
+        self.result.is_error = is_error;
+    }
+
+    /// Makes the call's failure the run's. `note` follows the error's text.
+    pub(super) async fn give_up(&mut self, failure: FailedAttempt, note: &str) -> Failure {
+        let run = self.attempt.run;
+        // Saved as a failure, a run that only gave way could take the place of the cause.
+        let is_cause = !(run.abort.is_raised(Level::NoCalls) && failure.is_nested_cancellation());
+        run.abort.raise(Level::NoCalls);
+        run.delivery.hold_drain();
+        let giving_up = GivingUp(Some(failure.to_unjudged_failure(&self.attempt)));
+        let mut step = Step::open(run, self.attempt.path, giving_up);
+        let fatal = failure.into_fatal(&self.attempt, note).await;
+        step.effect.0 = None;
+        let content = fatal.text.map_or(HOOK_BROKE, |text| {
+            self.with_calls_inside(self.with_changed_arguments(text))
+        });
+        self.record(content.clone(), true);
+        if is_cause {
+            let message = fatal.failure.message().to_owned();
+            self.progress.ending = Some(Ending::Fatal { content, message });
+            self.apply(Event::GivenUp);
+        }
+        fatal.failure
+    }
+
+    /// Ends the call as it ended before the run was resumed.
+    pub(super) fn restore_ending(&mut self) -> Result<(), Failure> {
+        match &self.progress.ending {
+            Some(Ending::Fatal { message, .. }) => {
+                let kind = self.progress.failure.unwrap_or(ToolFailureKind::Error);
+                let error = ToolError::invalid_call(kind, message.clone());
+                let mut failure = self.attempt.failure(error);
+                if self.is_outcome_unknown() {
+                    failure.mark_unknown();
+                }
+                return Err(failure.into_failure_worded(message));
+            }
+            Some(Ending::Result {
+                content,
+                has_listeners: true,
+            }) if self
+                .attempt
+                .run
+                .load::<Heard>(self.listeners_key())
+                .is_none() =>
+            {
+                self.unheard = Some(Judged {
+                    content: content.clone(),
+                    structured: None,
+                    is_error: false,
+                });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_outcome_unknown(&self) -> bool {
+        self.progress.state == CallState::Unknown && self.restart(Event::Retry) != Restart::Safe
+    }
+
+    fn has_listeners(&self) -> bool {
+        let lineage = &self.attempt.run.lineage;
+        lineage.may_have::<ToolUse>() || lineage.may_have::<KnowledgeUse>()
+    }
+
+    fn listeners_key(&self) -> Key {
+        Key::Listeners(self.calls.turn, self.place)
+    }
+
+    /// Tells the listeners of a result. A run that is about to fail pages first, and waits for
+    /// them after.
+    pub(super) async fn announce(&self, judged: Judged) {
+        let (Attempt { run, call, .. }, key) = (&self.attempt, self.listeners_key());
+        if self.has_listeners() {
+            // The result is kept before any listener hears of it (P15).
+            self.checkpoint.commit(key).await;
+        }
+        if run.checkpoint.is_suspended() {
+            return;
+        }
+        let listening = run.enter(key, Nesting::Once);
+        listening.set_work(Work::LISTENERS);
+        let heard = move || listening.save(key, &|| Heard.into_saved());
+        let mut listeners = if self.spec.is_some_and(|spec| spec.is_knowledge) {
+            let knowledge = call.tool.clone();
+            emit!(run.delivery, KnowledgeUsed { knowledge });
+            let notice = || KnowledgeUse {
+                run: run.lineage.info(),
+                knowledge: call.tool.clone(),
+                content: judged.content,
+            };
+            run.delivery.notify("", notice, heard)
+        } else {
+            let notice = || ToolUse {
+                run: run.lineage.info(),
+                tool: call.tool.clone(),
+                call_id: call.id.clone(),
+                arguments: self.attempt.arguments.clone(),
+                content: judged.content,
+                structured: judged.structured,
+            };
+            run.delivery.notify(call.tool(), notice, heard)
+        };
+        run.abort.unless(Level::NoCalls, &mut listeners).await;
+        run.delivery.wait_at_exit(listeners);
+    }
+}
+
+fn with_note(content: &Content, note: &str) -> Content {
+    content.patched(format!("{content}\n\n({note})").into())
+}
+
+/// A failure for good, while the hooks judge its text. If the step ends first, the run gets this
+/// failure, which has no text that they have not seen.
+struct GivingUp(Option<Failure>);
+
+impl Effect for GivingUp {
+    fn kind(&self) -> StepKind {
+        StepKind::Recovery
+    }
+
+    fn end(&mut self, run: &RunState) {
+        if let Some(failure) = self.0.take() {
+            run.delivery.hold_failure(failure);
+        }
+    }
+}

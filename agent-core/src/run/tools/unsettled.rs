@@ -1,0 +1,57 @@
+//! The calls that the model was told had failed, although they may have had their effect. If it
+//! asks for the same again, that is the same call, under the same idempotency key (P17).
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+use crate::vocabulary::sync::unpoisoned;
+use crate::vocabulary::text::Name;
+use crate::vocabulary::tool::{CallKey, ToolFailureKind};
+
+#[derive(Default)]
+pub(crate) struct Unsettled(Mutex<Vec<UnsettledCall>>);
+
+#[derive(Clone)]
+pub(super) struct UnsettledCall {
+    pub(super) turn: u32,
+    pub(super) tool: Name,
+    /// The arguments as the model gave them, and as the tool got them.
+    pub(super) arguments: [Arc<Value>; 2],
+    pub(super) key: CallKey,
+    pub(super) kind: ToolFailureKind,
+    /// Agents inside the tool have made calls.
+    pub(super) has_calls_inside: bool,
+}
+
+impl Unsettled {
+    pub(super) fn add(&self, call: UnsettledCall) {
+        let mut calls = unpoisoned(self.0.lock());
+        if calls.iter().all(|known| known.key != call.key) {
+            calls.push(call);
+        }
+    }
+
+    pub(super) fn remove(&self, key: &CallKey) {
+        unpoisoned(self.0.lock()).retain(|call| call.key != *key);
+    }
+
+    pub(super) fn has(&self, tool: &str) -> bool {
+        unpoisoned(self.0.lock())
+            .iter()
+            .any(|call| call.tool == tool)
+    }
+
+    /// Calls of the same reply do not count, since the model had not been told of those.
+    pub(super) fn find(
+        &self,
+        turn: u32,
+        tool: &str,
+        arguments: &Arc<Value>,
+    ) -> Option<UnsettledCall> {
+        let calls = unpoisoned(self.0.lock());
+        let mut earlier = calls.iter().filter(|call| call.turn < turn);
+        let same = earlier.find(|call| call.tool == tool && call.arguments.contains(arguments));
+        same.cloned()
+    }
+}

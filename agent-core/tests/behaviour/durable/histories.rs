@@ -1,0 +1,65 @@
+//! What a run that fails leaves in its session's history.
+
+use super::*;
+
+fn in_session(agent: Agent<String, String>, store: &Store) -> Desk {
+    agent.durable(store, "desk").session_of(|_| "customer")
+}
+
+/// The texts of the history that the session's next run begins with.
+async fn next_history(store: &Store) -> Vec<String> {
+    let model = script().say("hi");
+    let desk = in_session(agent! { model model.clone() }, store);
+    done(desk.run("later", "more".to_owned()).await);
+    let messages = model.requests().remove(0).messages;
+    messages
+        .iter()
+        .map(|message| message.content().text().to_owned())
+        .collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn p10_a_retry_that_fails_at_once_leaves_the_payment_in_the_history() {
+    let store = Store::memory();
+    let costly = Reply::text("done").usage(Usage::new(1_000, 0));
+    let agent = agent! {
+        model script().call("pay", json!({})).reply(costly).by_turn();
+        budget Budget::new().tokens(100);
+        /// Pay.
+        tool pay() -> &'static str { "paid" }
+    };
+    let desk = in_session(agent, &store);
+    assert_eq!(
+        start(&desk).await.unwrap_err().stage(),
+        Stage::BudgetExceeded
+    );
+    desk.retry("key").await.unwrap();
+    assert_eq!(
+        start(&desk).await.unwrap_err().stage(),
+        Stage::BudgetExceeded
+    );
+    let history = next_history(&store).await;
+    assert!(history.contains(&"paid".to_owned()), "{history:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sent_message_is_unread_or_in_the_history_after_the_first_model_call_fails() {
+    let store = Store::memory();
+    let agent = agent! { model script().fail(model_error(ModelErrorKind::BadRequest)) };
+    let desk = in_session(agent, &store);
+    desk.submit("key", "go".to_owned()).await.unwrap();
+    desk.send("key", "hurry").await.unwrap();
+    assert_eq!(
+        start(&desk).await.unwrap_err().stage(),
+        Stage::LlmCallFailed
+    );
+
+    let unread = desk.status("key").await.unwrap().unread;
+    let mut kept = next_history(&store).await;
+    kept.extend(unread.iter().map(|content| content.text().to_owned()));
+    assert_eq!(
+        kept.iter().filter(|text| *text == "hurry").count(),
+        1,
+        "{kept:?}"
+    );
+}
