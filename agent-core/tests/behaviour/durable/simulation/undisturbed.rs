@@ -1,7 +1,6 @@
-//! Runs made from a seed, crashed at their writes, and held to the promises.
+//! Runs that are crashed at their writes, and held to the same run left undisturbed.
 //!
-//! Each life of the process is a runtime of its own, which a crash drops. `DURABLE_SEEDS=a..b` runs
-//! other seeds. No model here has a key, so P11 is in `files.rs`.
+//! No model here has a key, so P11 is in `files.rs`.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,20 +9,9 @@ use std::sync::{Arc, Once};
 use agent_core::__private::{Fate, with_faults};
 use agent_core::{AttachGuard, Status};
 
-use super::*;
-
-#[derive(Clone)]
-struct Dice(u64);
-
-impl Dice {
-    fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self
-            .0
-            .wrapping_mul(6364136223846793005)
-            .wrapping_add(1442695040888963407);
-        (self.0 >> 33) % bound
-    }
-}
+use super::dice::Dice;
+use super::seeds;
+use crate::durable::*;
 
 /// What outlives the crashes, beside the store.
 #[derive(Clone, Default)]
@@ -353,9 +341,7 @@ fn p12_a_run_goes_on_from_a_crash_before_or_after_any_write() {
 
 #[test]
 fn p12_a_run_goes_on_from_two_crashes_and_writes_that_fail() {
-    let seeds = std::env::var("DURABLE_SEEDS").unwrap_or("0..150".to_owned());
-    let (from, to) = seeds.split_once("..").unwrap();
-    for seed in from.parse().unwrap()..to.parse().unwrap() {
+    for seed in seeds(0..150) {
         let (calm, writes) = live(seed, &BTreeMap::new());
         let mut dice = Dice(!seed);
         // A claim whose answer is lost counts as a death, and three of those end a run (P15).
