@@ -28,7 +28,7 @@ pub fn cold_rows() -> Vec<Row> {
             .at_most(115.0),
         Row::new("Cold build of a hello agent", "CPU s", ours.seconds)
             .rig(rig.seconds)
-            .below_peers(2.0),
+            .below_peers(1.5),
         Row::new("Cold build with no feature", "crates", bare.crates).at_most(45.0),
         Row::new("Cold build with no feature", "CPU s", bare.seconds),
     ]

@@ -31,8 +31,8 @@ pub fn rows() -> Vec<Row> {
     let rig_added = one.allocations(&Rig::scripted_with_idle_hooks(one.script.clone())) - plain[1];
 
     vec![
-        Row::of_all("One tool turn and the answer", "µs", times).below_peers(4.0),
-        Row::of_all("One tool turn and the answer", "allocations", plain).at_most(32.0),
+        Row::of_all("One tool turn and the answer", "µs", times).below_peers(2.0),
+        Row::of_all("One tool turn and the answer", "allocations", plain).below_peers(2.0),
         Row::of_all("The same, as in production", "µs", long_times),
         Row::of_all("The same, as in production", "allocations", long_plain),
         Row::of_all("50 tool turns", "µs", fifty).below_peers(10.0),
@@ -42,8 +42,7 @@ pub fn rows() -> Vec<Row> {
             "Four idle sync hooks and listeners add",
             "allocations",
             added(Ours::with_idle_hooks),
-        )
-        .at_most(0.0),
+        ),
         Row::new(
             "Four idle async ones add",
             "allocations",

@@ -20,6 +20,16 @@ fn scripted() -> AnyModel {
     AnyModel::new(script.by_turn())
 }
 
+/// Stands in for a bank, which pays once for each key that it is given.
+fn pay(account: &str, key: &str, cents: u64) -> std::io::Result<()> {
+    let paid = std::fs::read_to_string(account).unwrap_or_default();
+    if !paid.lines().any(|line| line == key) {
+        std::fs::write(account, format!("{paid}{key}\n"))?;
+        println!("The bank pays {cents} cents.");
+    }
+    Ok(())
+}
+
 async fn run() -> Result<(), BoxError> {
     let arguments = Arguments::parse()?;
     let file = arguments
@@ -27,6 +37,7 @@ async fn run() -> Result<(), BoxError> {
         .first()
         .map_or("approval.db", String::as_str);
     let model = arguments.model()?.map_or_else(scripted, AnyModel::new);
+    let account = format!("{file}.bank");
     let clerk = agent! {
         "clerk": String -> String;
         model model;
@@ -41,9 +52,10 @@ async fn run() -> Result<(), BoxError> {
         }
 
         /// Pay an amount back to the customer.
-        tool refund(order: u64, cents: u64) -> String {
-            println!("The bank pays {cents} cents.");
-            format!("Refunded {cents} cents for order {order}.")
+        #[idempotent]
+        tool refund(order: u64, cents: u64, #[context] cx: &ToolContext) -> Result<String, BoxError> {
+            pay(&account, &cx.idempotency_key(), cents)?;
+            Ok(format!("Refunded {cents} cents for order {order}."))
         }
 
         hook tool_call(refund) |_| Decision::ask("refunds need a person");

@@ -67,6 +67,7 @@ fn desk(model: AnyModel) -> Agent<&'static str, Resolution> {
 
         /// The carrier's whole log for an order.
         #[max_output(120)]
+        #[repeatable]
         tool tracking(order: u32) -> String {
             format!("Order {order} was packed. {}Delivered.", "In transit. ".repeat(500))
         }

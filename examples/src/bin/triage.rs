@@ -60,6 +60,7 @@ fn triage_agent(model: impl Model) -> Agent<Ticket, Verdict> {
         budget Budget::new().turns(8).time(Duration::from_secs(120));
 
         /// Look up an order that the ticket mentions.
+        #[repeatable]
         tool find_order(
             /// The number on the receipt.
             id: u64,

@@ -10,8 +10,12 @@ fn main() {
     let _: Agent<String, String> = agent! {
         model ScriptedModel::new();
         /// Pay.
+        #[repeatable]
         #[idempotent]
         tool pay() {}
+        /// Shout.
+        #[idempotent]
+        skill shout |text| text;
     };
     let _: Agent<String, String> = agent! {
         model ScriptedModel::new();

@@ -58,8 +58,11 @@ fn take(head: &mut Head, step: Step, now: &mut Millis) -> Option<Result<(), Stor
         Some(Change::Answer { id, by, verdict })
     };
     match step {
-        Step::Claim => return head.is_due(*now).then(|| Ok(head.claim(LEASE, *now))),
-        Step::Lapse => return Some(Ok(*now += LEASE)),
+        Step::Claim => return head.is_due(*now).then(|| head.claim(LEASE, *now)).map(Ok),
+        Step::Lapse => {
+            *now += LEASE;
+            return Some(Ok(()));
+        }
         Step::Approve => return Some(head.change(answer(Verdict::Approved)?, *now)),
         Step::Deny => return Some(head.change(answer(Verdict::Denied("no".into()))?, *now)),
         Step::Send => return Some(head.change(Change::Send("hurry".into()), *now)),

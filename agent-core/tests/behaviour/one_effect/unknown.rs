@@ -71,8 +71,8 @@ async fn p17_no_retry_starts_an_unknown_call_and_the_error_names_it_and_says_wha
 #[tokio::test(start_paused = true)]
 async fn p17_an_attribute_or_a_handlers_word_starts_an_unknown_call_again_under_its_key() {
     for (ways, _) in CUT_OFF {
-        let marks: [(fn(Tools) -> Tools, _); 3] = [
-            (Tools::idempotent, Recovery::retry(1)),
+        let marks = [
+            (Tools::idempotent as fn(Tools) -> Tools, Recovery::retry(1)),
             (Tools::repeatable, Recovery::retry(1)),
             (std::convert::identity, Recovery::repeat()),
         ];

@@ -25,6 +25,7 @@ pub fn agent(real: Option<OpenAi>) -> Agent<String, String> {
         tools returns.as_tool("Ask about the returns policy.");
 
         /// Look up an order.
+        #[repeatable]
         tool find_order(id: u64) -> Result<String, BoxError> {
             tokio::time::sleep(Duration::from_millis(if id == 99 { 60_000 } else { 50 })).await;
             if id == 13 {
