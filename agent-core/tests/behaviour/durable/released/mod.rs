@@ -1,8 +1,8 @@
-//! Runs that the first release with a store left unfinished must go on, with nothing repeated and
-//! with the ids and idempotency keys that it gave them.
+//! Runs that were left unfinished in each format of the log must go on, with nothing repeated and
+//! with the ids and idempotency keys that they were given.
 //!
-//! `store-v1-runs.sql` is the store. `store-v1-runs.json` has each run's id, and its ledger before
-//! the store was dumped and after that release went on with it.
+//! A sample's `.sql` file is the store. Its `.json` file has each run's id, and its ledger before
+//! the store was dumped and after the code that wrote it went on with it.
 
 mod agents;
 mod runs;
@@ -72,14 +72,29 @@ impl Sample {
     }
 }
 
-fn open_sample(folder: &Path) -> Store {
-    let (path, dump) = (
-        folder.join("runs.db"),
-        include_str!("../../../samples/store-v1-runs.sql"),
-    );
+/// A dump of a store, and what is known of its runs.
+struct Dump {
+    sql: &'static str,
+    json: &'static str,
+}
+
+const LOG_V1: Dump = Dump {
+    sql: include_str!("../../../samples/store-v1-runs.sql"),
+    json: include_str!("../../../samples/store-v1-runs.json"),
+};
+
+const LOG_V2: Dump = Dump {
+    sql: include_str!("../../../samples/log-v2-runs.sql"),
+    json: include_str!("../../../samples/log-v2-runs.json"),
+};
+
+const DUMPS: [Dump; 2] = [LOG_V1, LOG_V2];
+
+fn open_sample(folder: &Path, dump: &Dump) -> Store {
+    let path = folder.join("runs.db");
     rusqlite::Connection::open(&path)
         .unwrap()
-        .execute_batch(dump)
+        .execute_batch(dump.sql)
         .unwrap();
     Store::sqlite(path).unwrap()
 }
@@ -91,11 +106,16 @@ fn sorted(log: &Log) -> Vec<String> {
 }
 
 async fn goes_on(name: &str, answer: &str, effects: &[&str], requests: usize) {
+    for dump in &DUMPS {
+        goes_on_from(dump, name, answer, effects, requests).await;
+    }
+}
+
+async fn goes_on_from(dump: &Dump, name: &str, answer: &str, effects: &[&str], requests: usize) {
     let sample = runs::ALL.iter().find(|sample| sample.name == name).unwrap();
-    let released: Value =
-        serde_json::from_str(include_str!("../../../samples/store-v1-runs.json")).unwrap();
+    let released: Value = serde_json::from_str(dump.json).unwrap();
     let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
-    let store = open_sample(folder.path());
+    let store = open_sample(folder.path(), dump);
     let desk = sample.desk(&world, &store);
     let before = desk.status("key").await.unwrap();
     let state = match sample.left {
@@ -139,7 +159,7 @@ async fn goes_on(name: &str, answer: &str, effects: &[&str], requests: usize) {
 #[tokio::test]
 async fn p13_a_call_of_unknown_outcome_does_not_run_again_without_a_handler() {
     let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
-    let store = open_sample(folder.path());
+    let store = open_sample(folder.path(), &LOG_V1);
     for name in ["failed_by_a_time_out", "cut_off_in_a_call"] {
         let desk = world.unlucky(Mishap::TimeOut).durable(&store, name);
         for _ in 0..2 {
