@@ -61,7 +61,6 @@ pub use agent::test_host::{HookOutcome, TestHost};
 pub use models::scripted::{KeptRequest, ScriptedModel};
 pub use run::callback::RunContext;
 pub use run::exit::Report;
-pub use run::format::{ModelInput, ModelOutput};
 pub use run::future::Run;
 pub use run::history::Inbox;
 pub use serde_json::{Value, json};
@@ -87,6 +86,7 @@ pub use vocabulary::error::{
 pub use vocabulary::event::{
     Event, EventKind, ModelErrorRecord, Outcome, Payload, RecoveryAction, ToolResults,
 };
+pub use vocabulary::format::{ModelInput, ModelOutput};
 pub use vocabulary::hook_kind::HookKind;
 pub use vocabulary::media::Media;
 pub use vocabulary::message::{

@@ -39,7 +39,7 @@ impl<In: DeserializeOwned + JsonSchema + Send + 'static, Out: Serialize + Send +
                 Box::pin(async move {
                     let input =
                         read_input(arguments, *wrapped).map_err(ToolError::bad_arguments)?;
-                    Ok(content_of(&agent.run(input).await?)?)
+                    content_of(&agent.run(input).await?).map_err(ToolError::unwritable)
                 })
             },
         );

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::run::format::{CheckValue, OutputFormat};
+use crate::vocabulary::format::{CheckValue, OutputFormat};
 use crate::vocabulary::json::ArgumentCheck;
 use crate::vocabulary::tool::Tools;
 
@@ -46,7 +46,9 @@ impl<In: Send + 'static, Out: Send + 'static> super::builder::AgentBuilder<In, O
                 .inspect_err(|error| tracing::warn!(owner, %error, "bounds are not checked"))
                 .ok()?;
             Some(Box::new(move |value| {
-                validator.check(value).map_err(|misfit| misfit.to_string())
+                validator
+                    .check(value)
+                    .map_err(|violation| violation.to_string())
             }))
         }));
         self

@@ -49,15 +49,21 @@ impl Driver<'_> {
         } = *self;
         let run = pin!(run);
         // This is dropped before the run, even if the runtime ends.
-        let _suspend = Suspend(log);
-        tokio::select! {
+        let suspend = Suspend(log);
+        let halt = tokio::select! {
             biased;
             () = out_of_grace(log, shutdown, grace) => Halt::Suspend(Then::HandBack),
             result = run => Halt::Ended(result),
             error = self.renewal.failure() => Halt::Store(error),
             error = commit_all(lease, log, session) => Halt::Store(error),
             halt = review(log) => halt,
+        };
+        if let Halt::Ended(Ok(_)) = halt {
+            // What was spawned in the run is held back until the store says whether it is done.
+            log.leave();
+            std::mem::forget(suspend);
         }
+        halt
     }
 }
 

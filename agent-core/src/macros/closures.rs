@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::probe::Expected;
 use crate::agent::Agent;
 use crate::agent::builder::AgentBuilder;
-use crate::run::format::{InputFormat, ModelInput, ModelOutput, OutputFormat};
 use crate::slots::handler::{Handler, Slot};
 use crate::vocabulary::error::BoxError;
+use crate::vocabulary::format::{InputFormat, ModelInput, ModelOutput, OutputFormat};
 use crate::vocabulary::model::Model;
 use crate::vocabulary::sync::BoxFuture;
 

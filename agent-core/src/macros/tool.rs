@@ -188,7 +188,7 @@ impl<T: Serialize + 'static> ToolOutput for T {
 }
 
 pub fn tool_result<T: ToolOutput>(returned: Result<T, BoxError>) -> Result<Content, ToolError> {
-    Ok(returned?.to_content()?)
+    returned?.to_content().map_err(ToolError::unwritable)
 }
 
 #[diagnostic::on_unimplemented(

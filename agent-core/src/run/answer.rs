@@ -3,13 +3,13 @@
 use super::callback::{Callback, RunContext};
 use super::checkpoint::Checked;
 use super::exit::Failure;
-use super::format::OutputFormat;
 use super::state::RunState;
 use super::step::{Key, Path, Refusal, Step, StepKind, run_hooks};
 use crate::slots::hook_inputs::PendingOutput;
 use crate::vocabulary::check::Check;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::ErrorKind;
+use crate::vocabulary::format::OutputFormat;
 use crate::vocabulary::message::WITHHELD;
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::boxed;

@@ -200,7 +200,8 @@ impl<Out> Run<Out> {
     /// Tells this run from the others of its agent that the same tool or skill starts, such as by
     /// an invoice's number. A durable run then finds it again by this key, and not by its input.
     ///
-    /// It is needed only where the library cannot read the input: for an agent with no model whose
+    /// It is needed for runs that differ only by their [`context`](Self::context), and where the
+    /// library cannot read the input: for an agent with no model whose
     /// input is not text or a number, unless `agent!` names its type and that is `Serialize`.
     #[track_caller]
     pub fn key(self, key: impl fmt::Display) -> Self {

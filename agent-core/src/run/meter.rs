@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::abort::{Abort, Level};
@@ -398,6 +398,12 @@ impl Meter {
 
     pub(super) fn time_left(&self) -> Option<Duration> {
         Some(self.deadline()?.saturating_duration_since(Instant::now()))
+    }
+
+    /// Gives the code that dropped this run before, as a time-out does, the time to do so again.
+    pub(super) async fn wait_to_be_dropped(&self) {
+        let patience = self.time_before.saturating_mul(2) + Duration::from_secs(1);
+        let _ = self.interruptible(pin!(sleep(patience))).await;
     }
 
     fn own_interruption(&self) -> Option<Interruption<'_>> {

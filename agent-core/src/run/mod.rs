@@ -23,7 +23,6 @@ pub(crate) mod checkpoint;
 pub(crate) mod config;
 pub(crate) mod delivery;
 pub(crate) mod exit;
-pub(crate) mod format;
 pub(crate) mod future;
 mod guard;
 pub(crate) mod history;

@@ -12,7 +12,8 @@ use super::guard::{Caller, Nest};
 use super::ledger::Ledger;
 use super::lineage::{Lineage, Role};
 use super::meter::Meter;
-use super::spans::{MadeIn, Trace};
+use super::spans::{MadeIn, Trace, WithContent};
+use super::tools::StandIns;
 use crate::slots::registry::Slots;
 use crate::vocabulary::comparable::Comparable;
 use crate::vocabulary::event::Outcome;
@@ -34,6 +35,10 @@ pub(crate) struct RunOptions {
     pub(super) session_id: Option<Name>,
     pub(super) run_id: Option<Name>,
     pub(super) slots: OnceLock<Arc<Slots>>,
+}
+
+fn is_users(value: &ContextValue) -> bool {
+    !value.is::<WithContent>() && !value.is::<StandIns>()
 }
 
 impl RunOptions {
@@ -80,6 +85,7 @@ impl RunState {
         let (checkpoint, opened) = opened_at.open(&NewRun {
             agent: &agent,
             key: options.key.as_ref(),
+            has_own_context: options.context.iter().any(is_users),
             input,
         });
         let abort = Abort::under(outer.map(|outer| &outer.abort));

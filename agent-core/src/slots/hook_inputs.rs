@@ -34,7 +34,7 @@ pub trait Pending: Slot<Output = Decision<Self::Patch>> {
     /// Only a tool's result can tell of a failure.
     fn set_is_error(&mut self, _: bool) {}
 
-    /// Where the hooks' wishes to ask a person go. `None` if nobody can be asked.
+    /// Gives the list that a hook's `Decision::ask` is added to, or `None` if nobody can be asked.
     fn asks(&mut self) -> Option<&mut Asks> {
         None
     }

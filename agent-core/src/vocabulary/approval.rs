@@ -49,7 +49,7 @@ pub struct Approval {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Answer {
+pub struct Answer {
     pub(crate) verdict: Verdict,
     /// `None` if nobody answered.
     pub(crate) by: Option<Name>,

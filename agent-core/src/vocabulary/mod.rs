@@ -17,6 +17,7 @@ pub(crate) mod content;
 pub(crate) mod cost;
 pub(crate) mod error;
 pub(crate) mod event;
+pub(crate) mod format;
 pub(crate) mod hook_kind;
 pub(crate) mod ids;
 pub(crate) mod json;

@@ -13,8 +13,8 @@ use super::text::shortened;
 
 /// The schema's own address, against which its `$ref`s are resolved.
 const BASE: &str = "schema:///";
-const MAX_LISTED_MISFITS: usize = 5;
-const MAX_MISFIT_CHARS: usize = 200;
+const MAX_LISTED_VIOLATIONS: usize = 5;
+const MAX_VIOLATION_CHARS: usize = 200;
 /// boon takes a stack frame for each schema that leads to another, at each level of the value. In
 /// a debug build this many are about 1 MiB.
 const MAX_FRAMES: usize = 96;
@@ -37,7 +37,7 @@ pub(crate) struct UnusableSchema(String);
 /// Where and how a value does not fit, in a line for a model to read. It may quote the value.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Misfit(String);
+pub(crate) struct Violation(String);
 
 impl Validator {
     /// Fails if the schema is not valid, goes round in a circle, or refers to anything but a
@@ -64,12 +64,15 @@ impl Validator {
         })
     }
 
-    pub(crate) fn check(&self, value: &Value) -> Result<(), Misfit> {
+    pub(crate) fn check(&self, value: &Value) -> Result<(), Violation> {
         if is_deeper_than(value, self.max_depth) {
-            return Err(Misfit(format!("it is nested over {} deep", self.max_depth)));
+            return Err(Violation(format!(
+                "it is nested over {} deep",
+                self.max_depth
+            )));
         }
         let checked = self.schemas.validate(value, self.root);
-        checked.map_err(|error| Misfit(describe(&error)))
+        checked.map_err(|error| Violation(describe(&error)))
     }
 }
 
@@ -139,20 +142,23 @@ fn drop_uncheckable_rules(schema: &mut Schema) {
 
 fn describe(error: &ValidationError) -> String {
     if error.causes.is_empty() {
-        let what = shortened(&error.kind.to_string(), MAX_MISFIT_CHARS);
+        let what = shortened(&error.kind.to_string(), MAX_VIOLATION_CHARS);
         if error.instance_location.tokens.is_empty() {
             return what;
         }
         return format!("at {}: {what}", error.instance_location);
     }
-    let listed = error.causes.iter().take(MAX_LISTED_MISFITS);
+    let listed = error.causes.iter().take(MAX_LISTED_VIOLATIONS);
     let mut parts: Vec<_> = listed.map(describe).collect();
-    if error.causes.len() > MAX_LISTED_MISFITS {
-        parts.push(format!("{} more", error.causes.len() - MAX_LISTED_MISFITS));
+    if error.causes.len() > MAX_LISTED_VIOLATIONS {
+        parts.push(format!(
+            "{} more",
+            error.causes.len() - MAX_LISTED_VIOLATIONS
+        ));
     }
     let text = match error.kind {
         ErrorKind::AnyOf | ErrorKind::OneOf(_) => parts.join(", or "),
         _ => parts.join("; "),
     };
-    shortened(&text, MAX_LISTED_MISFITS * MAX_MISFIT_CHARS)
+    shortened(&text, MAX_LISTED_VIOLATIONS * MAX_VIOLATION_CHARS)
 }

@@ -26,6 +26,8 @@ pub(super) enum Phase {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
     pub(super) replaying: usize,
+    /// Those of them that are the user's code.
+    pub(super) replaying_code: usize,
     /// The leaves that do anything but wait for a person.
     pub(super) busy: usize,
     pub(super) waiting: usize,
@@ -46,6 +48,7 @@ impl Counts {
 
     fn replace(&mut self, old: Self, new: Self) {
         self.replaying = self.replaying + new.replaying - old.replaying;
+        self.replaying_code = self.replaying_code + new.replaying_code - old.replaying_code;
         self.busy = self.busy + new.busy - old.busy;
         self.waiting = self.waiting + new.waiting - old.waiting;
         self.parked = self.parked + new.parked - old.parked;
@@ -71,6 +74,7 @@ impl Node {
         let is_waiting = self.phase == Phase::WaitingForPerson;
         Counts {
             replaying: (self.phase == Phase::Replaying).into(),
+            replaying_code: (self.phase == Phase::Replaying && self.is_at_work).into(),
             busy: (!is_waiting).into(),
             waiting: is_waiting.into(),
             parked: (self.phase == Phase::Parked).into(),

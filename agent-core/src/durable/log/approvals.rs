@@ -11,7 +11,7 @@ use crate::run::checkpoint::{self, Approvals, Checkpoint, Question, Wait, Work};
 use crate::run::delivery::emit;
 use crate::run::state::RunState;
 use crate::run::step::Key;
-use crate::vocabulary::approval::{Approval, Verdict, millis};
+use crate::vocabulary::approval::{Answer, Approval, Verdict, millis};
 use crate::vocabulary::error::Fault;
 use crate::vocabulary::ids::Id;
 use crate::vocabulary::text::Name;
@@ -28,6 +28,7 @@ pub(super) struct Asked {
     all: Vec<Approval>,
     /// The places in `all` of each call's approvals.
     of_call: HashMap<String, Vec<usize>>,
+    by_id: HashMap<Name, usize>,
     /// How many the store knows of.
     pub(super) written: usize,
     /// The approvals that calls are waiting for, each with what would end its wait.
@@ -49,11 +50,38 @@ impl Asked {
     fn add(&mut self, approval: Approval) {
         let of_call = self.of_call.entry(approval.call.clone()).or_default();
         of_call.push(self.all.len());
+        self.by_id.insert(approval.id.clone(), self.all.len());
         self.all.push(approval);
     }
 
     pub(super) fn unwritten(&self) -> &[Approval] {
         &self.all[self.written..]
+    }
+
+    /// Gives whether any of them is new.
+    pub(super) fn take_answers(&mut self, answered: Vec<(Name, Answer)>) -> bool {
+        let mut is_any_new = false;
+        for (id, answer) in answered {
+            if let Some(approval) = self.by_id.get(&id).map(|place| &mut self.all[*place]) {
+                is_any_new |= approval.is_open();
+                approval.answer = Some(answer);
+            }
+        }
+        is_any_new
+    }
+
+    /// The open approvals of the runs that the user's code has not come to in this stretch. It may
+    /// come to them in the next, so they stay open.
+    pub(super) fn unreached(&self, is_visited: impl Fn(&str) -> bool) -> Vec<Name> {
+        let is_unreached = |approval: &&Approval| {
+            let scope = approval.call.rsplit_once("turn:");
+            approval.is_open() && scope.is_some_and(|(scope, _)| !is_visited(scope))
+        };
+        Vec::from_iter(self.all.iter().filter(is_unreached).map(|it| it.id.clone()))
+    }
+
+    fn is_open(&self, id: &Name) -> bool {
+        self.by_id.get(id).is_some_and(|at| self.all[*at].is_open())
     }
 
     fn about(&self, call: &str) -> Vec<&Approval> {
@@ -116,13 +144,25 @@ impl Approvals for Branch {
                 self.log.add(&mut self.log.state(), record);
             }
             self.set_work(Work::Idle);
-            let _listed = Listed::add(self, id, run);
-            self.wait(Phase::WaitingForPerson, |_| false).await;
+            let _listed = Listed::add(self, id.clone(), run);
+            self.wait_for_answer(&id).await;
         })
     }
 }
 
 impl Branch {
+    async fn wait_for_answer(&self, id: &Name) {
+        loop {
+            // This is read first, so that an answer which comes after the look is not missed.
+            let seen = self.log.flow();
+            if seen.is_cancelled || seen.is_closed || !self.log.state().asked.is_open(id) {
+                return;
+            }
+            self.wait(Phase::WaitingForPerson, |now| now.answers != seen.answers)
+                .await;
+        }
+    }
+
     /// The name by which approvals refer to a call. Stored approvals have it, so it must not change.
     fn call_name(&self, question: &Question<'_>) -> String {
         match question.path.key {

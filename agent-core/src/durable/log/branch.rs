@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::activity::{NodeId, Phase};
-use super::nesting::Site;
 use super::record::{Layer, Record, Scope};
+use super::site::Site;
 use super::unwritten::tally_record;
 use super::{Flow, Log, State, reopen};
 use crate::run::checkpoint::{
@@ -96,6 +96,7 @@ impl Branch {
         if is_over(&flow.borrow()) {
             return;
         }
+        self.log.state().has_parked_code |= !self.run.holds_replay;
         let _waiting = InPhase::enter(self, phase);
         let _ = flow.wait_for(is_over).await;
     }
@@ -289,7 +290,7 @@ impl Checkpoint for Branch {
     }
 
     fn approvals(&self) -> Option<&dyn Approvals> {
-        self.run.can_wait.then_some(self)
+        (self.run.can_wait && !self.log.flow().is_done).then_some(self)
     }
 
     fn time_waited(&self) -> Duration {

@@ -15,6 +15,7 @@ mod inbox;
 mod nesting;
 mod record;
 mod reopen;
+mod site;
 mod tree;
 mod unwritten;
 mod v1;
@@ -74,6 +75,9 @@ struct State {
     ended_on_answer: bool,
     /// Why the records do not fit the code.
     mismatch: Option<String>,
+    /// A run that the user's code has started waits for the replay to end. That code may hold a
+    /// lock, so the replay must not wait for other code of the user's.
+    has_parked_code: bool,
     /// Until when the user's code that is running may hold its thread.
     patience: Patience,
 }
@@ -94,8 +98,12 @@ struct Flow {
     /// The run is being handed back.
     is_leaving: bool,
     is_cancelled: bool,
-    /// The driver is dropping the run, or the run has ended.
+    /// The driver is dropping the run, or the run has failed.
     is_suspended: bool,
+    /// The store has the run as done, so the runs that were spawned in it go on as plain ones.
+    is_done: bool,
+    /// Counts the times that answers have come during this stretch.
+    answers: u64,
     /// The last commit has been made, so what still waits must end.
     is_closed: bool,
 }
@@ -198,14 +206,22 @@ impl Log {
             return Some(Review::HandBack);
         }
         if !flow.is_replayed {
-            return (counts.replaying == 0).then_some(Review::EndReplay);
+            let excused = match state.has_parked_code {
+                true => counts.replaying_code,
+                false => 0,
+            };
+            return (counts.replaying == excused).then_some(Review::EndReplay);
         }
         if !counts.is_only_waiting() {
             return None;
         }
         let waiting = state.asked.waiting.values();
         let is_failing = waiting.clone().any(|(_, at)| at.is_raised(Level::Failing));
-        (!is_failing).then(|| Review::Wait(waiting.map(|(id, _)| id.clone()).collect()))
+        let awaited = waiting.map(|(id, _)| id.clone());
+        let unreached = state
+            .asked
+            .unreached(|scope| state.visits.contains_key(scope));
+        (!is_failing).then(|| Review::Wait(awaited.chain(unreached).collect()))
     }
 
     /// A cancellation that was asked for before this stretch has waited for this, so that the
@@ -238,14 +254,21 @@ impl Log {
         self.set_flow(|flow| flow.is_suspended = true);
     }
 
+    pub(super) fn mark_done(&self) {
+        self.set_flow(|flow| flow.is_done = true);
+    }
+
     /// Ends the waits of the runs that were spawned, and so were not dropped with the rest.
     pub(super) fn close(&self) {
-        self.set_flow(|flow| (flow.is_suspended, flow.is_closed) = (true, true));
+        self.set_flow(|flow| (flow.is_suspended, flow.is_closed) = (!flow.is_done, true));
         self.committed.send_replace(u64::MAX);
     }
 
     pub(super) fn take_news(&self, news: News) {
         self.state().inbox.extend(news.unread);
+        if self.state().asked.take_answers(news.answered) {
+            self.set_flow(|flow| flow.answers += 1);
+        }
         if news.is_recalled {
             self.leave();
         }

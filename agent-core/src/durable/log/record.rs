@@ -46,6 +46,8 @@ pub(super) enum Record {
         turn: u32,
         content: Option<Content>,
     },
+    /// The run with this scope made no call, and is to start afresh if it is started again.
+    Discarded(Scope),
     /// The listeners have heard of the approval with this id.
     Announced(Name),
     /// The failures have been reopened for this many retries of the run.

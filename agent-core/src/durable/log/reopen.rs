@@ -10,6 +10,7 @@ use super::tree::{RunRecords, Tree};
 use crate::run::checkpoint::{CallProgress, End, Ending, Savable, Saved};
 use crate::run::step::Key;
 use crate::run::tools::state::{Event, Restart, next};
+use crate::vocabulary::error::Stage;
 use crate::vocabulary::tool::CallOutcome;
 
 /// The records that reopen a whole run.
@@ -21,7 +22,9 @@ pub(super) fn run(tree: &Tree, scope: &str) -> Vec<Record> {
 /// failed with.
 pub(super) fn site(tree: &Tree, scope: &str, key: Key, blamed: Option<&str>) -> Vec<Record> {
     let (open, recovered) = sort_out(tree, scope, key, blamed);
-    reopen(tree, open, recovered)
+    let mut records = reopen(tree, open, recovered);
+    records.extend(rejected(tree, scope, key));
+    records
 }
 
 /// The records that let a run go on which was dropped, and whose work no other run took over.
@@ -34,7 +37,10 @@ pub(super) fn dropped(tree: &Tree, run: &RunRecords) -> Vec<Record> {
     let mut later = tree
         .runs_at(outer, *key)
         .filter(|other| other.opened_at > run.ended_at);
-    if later.any(|other| tree.has_effects(&other.opened.scope)) {
+    // What came after a run that has succeeded has relied on all that it left undone.
+    if tree.run(outer).is_some_and(RunRecords::has_succeeded)
+        || later.any(|other| tree.has_effects(&other.opened.scope))
+    {
         return Vec::new();
     }
     Vec::from_iter(
@@ -56,17 +62,55 @@ fn reopen<'t>(tree: &'t Tree, mut open: Runs<'t>, mut recovered: Runs<'t>) -> Ve
             continue;
         }
         for ((layer, key), saved) in &run.steps {
-            records.extend(reopened(saved).map(|saved| set(run, *layer, *key, Some(saved))));
+            let saved = reopened(saved).filter(|_| !has_unfinished_handler(tree, run, *key));
+            records.extend(saved.map(|saved| set(run, *layer, *key, Some(saved))));
         }
         let is_open = |key: &&Key| run.call(**key).is_none_or(|call| !has_result(call));
         for key in run.sites.keys().filter(is_open) {
             let (to_open, to_keep) = sort_out(tree, &run.opened.scope, *key, error_id(run));
             open.extend(to_open);
             recovered.extend(to_keep);
+            if has_code_failed(run, *key) {
+                records.extend(rejected(tree, &run.opened.scope, *key));
+            }
         }
     }
     records.extend(recovered.into_iter().flat_map(renamed_errors));
     records
+}
+
+/// A step that failed while its runs all succeeded may have rejected an answer of theirs, which
+/// would only be replayed. So they start afresh, but for those that an effect may have built on.
+fn rejected(tree: &Tree, scope: &str, key: Key) -> Vec<Record> {
+    let runs = Vec::from_iter(tree.runs_at(scope, key).filter(|run| !run.is_discarded));
+    if !runs.iter().all(|run| run.has_succeeded()) {
+        return Vec::new();
+    }
+    let scopes = runs.iter().rev().map(|run| run.opened.scope.clone());
+    let latest = scopes.take_while(|scope| !tree.has_effects(scope));
+    latest.map(Record::Discarded).collect()
+}
+
+/// Whether the tool or skill at `key` has itself failed, and was not just stopped.
+fn has_code_failed(run: &RunRecords, key: Key) -> bool {
+    match (key, run.get(Key::End)) {
+        (Key::Skill, Some(Saved::End(end))) => matches!(
+            &**end,
+            End::Failed(error)
+                if matches!(error.record.stage, Stage::SkillFailed | Stage::ResponseParseFailed)
+        ),
+        _ => run.call(key).is_some_and(|call| call.failure.is_some()),
+    }
+}
+
+/// A handler that has made calls may have been paying another way, so it must come to its end
+/// before the tool runs again.
+fn has_unfinished_handler(tree: &Tree, run: &RunRecords, key: Key) -> bool {
+    let (Key::Call(turn, place), Some(call)) = (key, run.call(key)) else {
+        return false;
+    };
+    let handlers = Key::Recovery(turn, place, call.attempt);
+    call.ending.is_none() && !tree.calls_made_at(&run.opened.scope, handlers).is_empty()
 }
 
 /// A failure that stays may still end the run. That is a new page, and an outbox knows pages by
@@ -96,6 +140,8 @@ fn reopened(saved: &Saved) -> Option<Saved> {
             let call = CallProgress {
                 state,
                 ending: None,
+                // The handlers have had their say on this failure.
+                failure: call.failure.filter(|kind| kind.is_model_slip()),
                 ..(**call).clone()
             };
             is_changed.then(|| call.into_saved())

@@ -28,6 +28,7 @@ pub(super) struct RunRecords {
     /// The places in the log of the run's start and of its latest end.
     pub(super) opened_at: u64,
     pub(super) ended_at: u64,
+    pub(super) is_discarded: bool,
     pub(super) steps: BTreeMap<(Layer, Key), Saved>,
     pub(super) sites: BTreeMap<Key, Site>,
 }
@@ -74,6 +75,11 @@ impl Tree {
                 turn,
                 content,
             } => drop(self.messages.insert(number, (turn, content))),
+            Record::Discarded(scope) => {
+                if let Some(run) = self.runs.get_mut(&scope) {
+                    run.is_discarded = true;
+                }
+            }
             Record::Announced(id) => drop(self.announced.insert(id)),
             Record::Retried(retries) => self.retries = retries,
             Record::GivenUp { retries, error } => self.given_up = Some((retries, *error)),
@@ -96,6 +102,7 @@ impl Tree {
             opened,
             opened_at: self.applied,
             ended_at: 0,
+            is_discarded: false,
             steps: BTreeMap::new(),
             sites: BTreeMap::new(),
         };

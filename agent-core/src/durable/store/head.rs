@@ -115,6 +115,9 @@ pub enum Then {
 pub struct News {
     #[serde(rename = "letters")]
     pub unread: BTreeMap<u64, Content>,
+    /// All the answers that people have given, if one has come since the claim.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub answered: Vec<(Name, Answer)>,
     pub is_to_cancel: bool,
     pub has_ended: bool,
     /// The store wants the run handed back once its tools have finished.
@@ -166,7 +169,10 @@ impl Head {
     }
 
     pub fn into_news(self) -> News {
+        let approvals = self.approvals.iter().filter(|_| self.has_news);
+        let answered = approvals.filter_map(|it| Some((it.id.clone(), it.answer.clone()?)));
         News {
+            answered: Vec::from_iter(answered.filter(|(_, answer)| answer.by.is_some())),
             has_ended: self.has_ended(),
             unread: self.unread,
             is_to_cancel: self.is_to_cancel,

@@ -193,6 +193,9 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             }
         };
         let has_ended = lease.commit(log, session, then).await.map_err(Why::Store)?;
+        if has_ended && matches!(ended, Some(Ok(_))) {
+            log.mark_done();
+        }
         Ok(ended.filter(|_| has_ended))
     }
 

@@ -124,7 +124,7 @@ pub(crate) trait Approvals: Sync {
     /// Fails if the hooks would have a person asked for ever.
     fn verdict(&self, question: &Question<'_>) -> Result<Verdict, Fault>;
 
-    /// Asks, and waits until the run is stopped. The answer is for the run's next stretch.
+    /// Asks, and waits until the answer has come or the run is stopped.
     fn ask<'a>(&'a self, run: &'a RunState, question: Question<'a>) -> Wait<'a>;
 }
 
@@ -189,6 +189,8 @@ pub(crate) struct NewRun<'a> {
     pub(crate) agent: &'a AgentConfig,
     /// From `Run::key`.
     pub(crate) key: Option<&'a Name>,
+    /// Its caller has given it a context value, which may be all that tells it from another.
+    pub(crate) has_own_context: bool,
     pub(crate) input: &'a dyn Fn() -> Option<Comparable>,
 }
 

@@ -32,7 +32,7 @@ impl Background {
     /// `None` outside a listener or a hook.
     pub(crate) fn here() -> Option<Self> {
         let Caller { delivery, role, .. } = Caller::current()?;
-        let token = |run: &Delivery| run.cohort().background.token();
+        let token = |run: &Delivery| run.generation().background.token();
         Some(Self {
             _tokens: delivery.with_callers().map(token).collect(),
             delivery: delivery.detached(),
@@ -42,17 +42,17 @@ impl Background {
 
     /// Whether every drain that would wait for work begun here already waits for this.
     pub(crate) fn stands_for_here(&self) -> bool {
-        let cohort = |run: &Delivery| Arc::as_ptr(run.cohort());
+        let generation = |run: &Delivery| Arc::as_ptr(run.generation());
         Caller::current().is_some_and(|here| {
-            let own = self.delivery.with_callers().map(cohort);
-            own.eq(here.delivery.with_callers().map(cohort))
+            let own = self.delivery.with_callers().map(generation);
+            own.eq(here.delivery.with_callers().map(generation))
         })
     }
 
     /// Ends when a drain wants the work done now. It does not count as work itself.
     pub(crate) fn hurried(&self) -> impl Future<Output = ()> + use<> {
         let signal = |run: &Delivery| {
-            let mut drains = run.cohort().hurry.subscribe();
+            let mut drains = run.generation().hurry.subscribe();
             Box::pin(async move { drop(drains.wait_for(|drains| *drains > 0).await) })
         };
         let mut signals: Vec<_> = self.delivery.with_callers().map(signal).collect();
@@ -97,7 +97,10 @@ impl Delivery {
             .lineage
             .without_context(caller.as_ref().map(|caller| caller.lineage.clone()));
         let (detached, _) = Self::open(Arc::new(lineage), caller, Trace::default(), None);
-        detached.tasks.cohort.get_or_init(|| self.cohort().clone());
+        detached
+            .tasks
+            .generation
+            .get_or_init(|| self.generation().clone());
         detached
     }
 }

@@ -18,20 +18,20 @@ const BACKGROUND_WAIT: Duration = Duration::from_secs(30);
 
 /// Counts what is in flight for one agent's runs.
 ///
-/// A busy agent may never have nothing. So each drain starts a new cohort for later runs, and
+/// A busy agent may never have nothing. So each drain starts a new generation for later runs, and
 /// waits only for the earlier ones.
 #[derive(Default)]
-pub(crate) struct Drain(Mutex<Cohorts>);
+pub(crate) struct Drain(Mutex<Generations>);
 
 #[derive(Default)]
-struct Cohorts {
-    current: Option<Arc<Cohort>>,
+struct Generations {
+    current: Option<Arc<Generation>>,
     /// Each lives for as long as a run counts on it.
-    earlier: Vec<Weak<Cohort>>,
+    earlier: Vec<Weak<Generation>>,
 }
 
 /// The runs between one drain and the next.
-pub(super) struct Cohort {
+pub(super) struct Generation {
     pub(super) listeners: TaskTracker,
     /// What listeners have left to go on by itself, such as a page that is being tried again.
     pub(super) background: TaskTracker,
@@ -40,7 +40,7 @@ pub(super) struct Cohort {
     is_retired: AtomicBool,
 }
 
-impl Cohort {
+impl Generation {
     /// Whether a drain has begun to wait for it.
     pub(super) fn is_retired(&self) -> bool {
         self.is_retired.load(Ordering::Relaxed)
@@ -48,10 +48,10 @@ impl Cohort {
 }
 
 impl Drain {
-    /// The cohort of a run that is about to call its first listener.
-    pub(super) fn cohort(&self) -> Arc<Cohort> {
+    /// The generation of a run that is about to call its first listener.
+    pub(super) fn generation(&self) -> Arc<Generation> {
         let new = || {
-            Arc::new(Cohort {
+            Arc::new(Generation {
                 listeners: closed_tracker(),
                 background: closed_tracker(),
                 hurry: watch::Sender::new(0),
@@ -67,42 +67,50 @@ impl Drain {
     /// While it lives, drains wait for it as for a page that is being tried again.
     #[cfg(feature = "durable")]
     pub(crate) fn hold(&self) -> impl Send + Sync + use<> {
-        let cohort = self.cohort();
-        (cohort.background.token(), cohort)
+        let generation = self.generation();
+        (generation.background.token(), generation)
     }
 
     /// Gives the number of things that are left in the background.
     pub(crate) async fn wait(&self) -> usize {
-        let Some(cohorts) = self.retire_current() else {
+        let Some(generations) = self.retire_current() else {
             return 0;
         };
-        wait_for_listeners(&cohorts).await;
-        finish_within(&cohorts, BACKGROUND_WAIT).await
+        wait_for_listeners(&generations).await;
+        finish_within(&generations, BACKGROUND_WAIT).await
     }
 
     /// Gives the number of things that are left, calls of listeners included.
     pub(crate) async fn wait_within(&self, time: Duration) -> usize {
-        let Some(cohorts) = self.retire_current() else {
+        let Some(generations) = self.retire_current() else {
             return 0;
         };
         // A hung listener must leave the background some time to hurry in.
         let start = Instant::now();
-        let _ = timeout(time / 2, wait_for_listeners(&cohorts)).await;
-        finish_within(&cohorts, time.saturating_sub(start.elapsed())).await
+        let _ = timeout(time / 2, wait_for_listeners(&generations)).await;
+        finish_within(&generations, time.saturating_sub(start.elapsed())).await
     }
 
-    /// Gives all the cohorts that runs still count on, unless the caller is one of their listeners.
-    fn retire_current(&self) -> Option<Vec<Arc<Cohort>>> {
+    /// Gives all the generations that runs still count on, unless the caller is one of their listeners.
+    fn retire_current(&self) -> Option<Vec<Arc<Generation>>> {
         if self.is_awaited_by_own_listener() {
             return None;
         }
-        let mut cohorts = unpoisoned(self.0.lock());
-        if let Some(current) = cohorts.current.take() {
+        let mut generations = unpoisoned(self.0.lock());
+        if let Some(current) = generations.current.take() {
             current.is_retired.store(true, Ordering::Relaxed);
-            cohorts.earlier.push(Arc::downgrade(&current));
+            generations.earlier.push(Arc::downgrade(&current));
         }
-        cohorts.earlier.retain(|cohort| cohort.strong_count() > 0);
-        Some(cohorts.earlier.iter().filter_map(Weak::upgrade).collect())
+        generations
+            .earlier
+            .retain(|generation| generation.strong_count() > 0);
+        Some(
+            generations
+                .earlier
+                .iter()
+                .filter_map(Weak::upgrade)
+                .collect(),
+        )
     }
 
     /// Such a listener would wait for itself.
@@ -116,16 +124,19 @@ impl Drain {
     }
 }
 
-async fn wait_for_listeners(cohorts: &[Arc<Cohort>]) {
-    let trackers: Vec<_> = cohorts.iter().map(|cohort| &cohort.listeners).collect();
+async fn wait_for_listeners(generations: &[Arc<Generation>]) {
+    let trackers: Vec<_> = generations
+        .iter()
+        .map(|generation| &generation.listeners)
+        .collect();
     wait_until_empty(&trackers).await;
 }
 
-async fn finish_within(cohorts: &[Arc<Cohort>], time: Duration) -> usize {
-    let _hurry = Hurry::of(cohorts);
-    let trackers: Vec<_> = cohorts
+async fn finish_within(generations: &[Arc<Generation>], time: Duration) -> usize {
+    let _hurry = Hurry::of(generations);
+    let trackers: Vec<_> = generations
         .iter()
-        .flat_map(|cohort| [&cohort.listeners, &cohort.background])
+        .flat_map(|generation| [&generation.listeners, &generation.background])
         .collect();
     match timeout(time, wait_until_empty(&trackers)).await {
         Ok(()) => 0,
@@ -133,21 +144,21 @@ async fn finish_within(cohorts: &[Arc<Cohort>], time: Duration) -> usize {
     }
 }
 
-struct Hurry<'a>(&'a [Arc<Cohort>]);
+struct Hurry<'a>(&'a [Arc<Generation>]);
 
 impl<'a> Hurry<'a> {
-    fn of(cohorts: &'a [Arc<Cohort>]) -> Self {
-        for cohort in cohorts {
-            cohort.hurry.send_modify(|drains| *drains += 1);
+    fn of(generations: &'a [Arc<Generation>]) -> Self {
+        for generation in generations {
+            generation.hurry.send_modify(|drains| *drains += 1);
         }
-        Self(cohorts)
+        Self(generations)
     }
 }
 
 impl Drop for Hurry<'_> {
     fn drop(&mut self) {
-        for cohort in self.0 {
-            cohort.hurry.send_modify(|drains| *drains -= 1);
+        for generation in self.0 {
+            generation.hurry.send_modify(|drains| *drains -= 1);
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use tokio::time::{Instant, timeout_at};
 
 use super::queues::{Queues, Worker};
-use super::tasks::Occasion;
+use super::tasks::Phase;
 use super::undelivered::{Entry, Undelivered};
 use super::{Delivery, failure_of};
 use crate::slots::handler::{Call, Handler, Reach};
@@ -114,7 +114,7 @@ impl Delivery {
         if listeners.is_empty() {
             return;
         }
-        let _in_flight = self.in_flight(Occasion::of(event));
+        let _in_flight = self.in_flight(Phase::of(event));
         // A failure is an event too, so none may arise until this one is in every queue.
         let mut failures = Vec::new();
         let mut workers = Vec::new();
@@ -151,7 +151,7 @@ impl Delivery {
     ) -> Option<Worker> {
         let (id, listener) = (listener.id, listener.clone());
         let (delivery, event) = (self.clone(), event.clone());
-        let call = self.track(Occasion::of(&event), async move {
+        let call = self.track(Phase::of(&event), async move {
             let caller = delivery.as_caller_of(&listener);
             if let Err(fault) = caller.call_handler(&listener, &event).await {
                 let audience = audience.for_failure_of(id);

@@ -41,7 +41,7 @@ impl Delivery {
     pub(crate) fn hold_drain(&self) {
         let tokens = self
             .with_callers()
-            .map(|run| run.cohort().background.token());
+            .map(|run| run.generation().background.token());
         *unpoisoned(self.held.drain_tokens.lock()) = tokens.collect();
     }
 

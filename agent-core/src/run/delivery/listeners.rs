@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::events::Audience;
-use super::tasks::{Occasion, Task};
+use super::tasks::{Phase, Task};
 use super::{Delivery, failure_of};
 use crate::slots::handler::{Call, Handler};
 use crate::slots::listeners::Stored;
@@ -28,14 +28,14 @@ impl Delivery {
         let notice = notice();
         if listeners.iter().any(|listener| listener.is_async()) {
             let delivery = self.clone();
-            return self.start(self.track(Occasion::Progress, async move {
+            return self.start(self.track(Phase::Progress, async move {
                 for listener in listeners {
                     delivery.call_listener(&listener, &notice, Id::next()).await;
                 }
                 then();
             }));
         }
-        let _in_flight = self.in_flight(Occasion::Progress);
+        let _in_flight = self.in_flight(Phase::Progress);
         for listener in listeners {
             if let Call::Sync(call) = &*listener.call
                 && let Err(fault) = self
@@ -59,13 +59,13 @@ impl Delivery {
         }
         let (delivery, error) = (self.clone(), error.clone());
         let mut listeners = self.lineage.listeners(error.stage().as_str()).into_iter();
-        self.start(self.track(Occasion::Ending, async move {
+        self.start(self.track(Phase::Ending, async move {
             delivery.deliver_events(Some(deadline)).await;
 
             while let Some(listener) = listeners.next() {
                 let (caller, error, place) = (delivery.clone(), error.clone(), Id::next());
                 let call = async move { caller.call_listener(&listener, &error, place).await };
-                let mut call = delivery.start(delivery.track(Occasion::Ending, call));
+                let mut call = delivery.start(delivery.track(Phase::Ending, call));
                 if listeners.len() > 0 {
                     call.wait_until(deadline).await;
                 }

@@ -13,7 +13,7 @@ use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
 use super::Delivery;
-use super::drain::Cohort;
+use super::drain::Generation;
 use super::stream::OpenStream;
 use crate::run::spans::Trace;
 use crate::vocabulary::event::{Event, EventKind};
@@ -24,7 +24,7 @@ pub(super) struct Tasks {
     runtime: Option<Handle>,
     trace: Trace,
 
-    pub(super) cohort: OnceLock<Arc<Cohort>>,
+    pub(super) generation: OnceLock<Arc<Generation>>,
     /// Those that the run has not waited for yet, and must before it returns.
     unfinished: OnceLock<Mutex<Vec<Task>>>,
 }
@@ -35,7 +35,7 @@ impl Tasks {
             runtime: Handle::try_current().ok(),
             trace,
 
-            cohort: OnceLock::new(),
+            generation: OnceLock::new(),
             unfinished: OnceLock::new(),
         }
     }
@@ -52,19 +52,19 @@ pub(super) fn closed_tracker() -> TaskTracker {
 /// the run's agent and on those of its callers.
 pub(super) struct InFlight {
     _streams: Vec<Arc<OpenStream>>,
-    _own: (Arc<Cohort>, TaskTrackerToken),
-    _callers: Vec<(Arc<Cohort>, TaskTrackerToken)>,
+    _own: (Arc<Generation>, TaskTrackerToken),
+    _callers: Vec<(Arc<Generation>, TaskTrackerToken)>,
 }
 
 /// What a listener is called for. A drain that has begun waits for the calls of a later ending,
 /// but not for those of later progress, which a live run may never be without.
 #[derive(Clone, Copy)]
-pub(super) enum Occasion {
+pub(super) enum Phase {
     Progress,
     Ending,
 }
 
-impl Occasion {
+impl Phase {
     pub(super) fn of(event: &Event) -> Self {
         match event.kind() {
             EventKind::Error | EventKind::AgentEnd | EventKind::ListenerFailed => Self::Ending,
@@ -105,22 +105,22 @@ impl Future for Task {
 }
 
 impl Delivery {
-    pub(super) fn cohort(&self) -> &Arc<Cohort> {
+    pub(super) fn generation(&self) -> &Arc<Generation> {
         self.tasks
-            .cohort
-            .get_or_init(|| self.lineage.agent().drain.cohort())
+            .generation
+            .get_or_init(|| self.lineage.agent().drain.generation())
     }
 
-    pub(super) fn in_flight(&self, occasion: Occasion) -> InFlight {
+    pub(super) fn in_flight(&self, phase: Phase) -> InFlight {
         let token = |run: &Self| {
-            let cohort = match occasion {
-                Occasion::Progress if run.cohort().is_retired() => {
-                    run.lineage.agent().drain.cohort()
+            let generation = match phase {
+                Phase::Progress if run.generation().is_retired() => {
+                    run.lineage.agent().drain.generation()
                 }
-                Occasion::Progress | Occasion::Ending => run.cohort().clone(),
+                Phase::Progress | Phase::Ending => run.generation().clone(),
             };
-            let token = cohort.listeners.token();
-            (cohort, token)
+            let token = generation.listeners.token();
+            (generation, token)
         };
         InFlight {
             _streams: self.outward().filter_map(|run| run.stream.hold()).collect(),
@@ -132,10 +132,10 @@ impl Delivery {
     /// Makes `calls` count as in flight from now on, and puts them in the run's span.
     pub(super) fn track<F: Future<Output = ()>>(
         &self,
-        occasion: Occasion,
+        phase: Phase,
         calls: F,
     ) -> impl Future<Output = ()> + use<F> {
-        let in_flight = self.in_flight(occasion);
+        let in_flight = self.in_flight(phase);
         let calls = calls.instrument(self.tasks.trace.span());
         async move {
             calls.await;

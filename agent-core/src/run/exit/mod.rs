@@ -28,6 +28,8 @@ use crate::vocabulary::event::Outcome;
 use crate::vocabulary::panics::{Contained, catch};
 use crate::vocabulary::sync::boxed;
 
+const GIVEN_UP: &str = "the code that started this run had dropped it, and went on without it";
+
 /// A whole run, from `agent_start` to `agent_end`.
 pub(super) async fn run<In, Out>(
     run: RunState,
@@ -40,7 +42,12 @@ pub(super) async fn run<In, Out>(
     let mut exit = Exit::start(&run);
 
     let performed = match exit.failed_before() {
-        Some(failure) => Err(failure),
+        Some(failure) => {
+            if let Some(End::Dropped) = exit.earlier {
+                run.meter.wait_to_be_dropped().await;
+            }
+            Err(failure)
+        }
         None => perform(&run, &**work, &mut conversation, input).await,
     };
     // An interruption has overtaken this failure.
@@ -156,7 +163,7 @@ impl<'r> Exit<'r> {
         match self.earlier.as_ref()? {
             End::Succeeded => None,
             End::Failed(error) => Some(Failure::stored((**error).clone())),
-            End::Dropped => Some(ErrorKind::Cancelled.into()),
+            End::Dropped => Some(Failure::worded(ErrorKind::Cancelled, GIVEN_UP.to_owned())),
         }
     }
 

@@ -7,7 +7,6 @@ mod compaction;
 mod dropped_calls;
 mod failover;
 mod limiting;
-mod partial;
 mod streaming;
 mod template;
 mod trim;

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use tokio::time::Instant;
 
 use super::RequestTemplate;
-use super::partial::PartialAnswer;
 use crate::run::delivery::emit;
 use crate::run::state::RunState;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::event::EventKind;
+use crate::vocabulary::format::PartialAnswer;
 use crate::vocabulary::model::{Purpose, Streamed};
 use crate::vocabulary::sync::unpoisoned;
 

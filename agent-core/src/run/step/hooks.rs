@@ -15,7 +15,7 @@ use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::text::Name;
 
 const CANNOT_ASK: &str = "only a durable run can wait for a person; use `Agent::durable`, and mark \
-    each tool or skill that this agent runs inside as `#[repeatable]`";
+    each tool or skill that this agent runs inside as `#[repeatable]` or `#[idempotent]`";
 
 /// Why the hooks let nothing through.
 pub(crate) enum Refusal {

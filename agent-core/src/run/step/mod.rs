@@ -7,6 +7,7 @@
 mod hooks;
 mod key;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use hooks::{Refusal, run_hooks};
@@ -16,6 +17,7 @@ use super::abort::Level;
 use super::checkpoint::{Entered, Nesting, Progress};
 use super::exit::Failure;
 use super::guard::{Caller, Guarded, Nest};
+use super::ledger::Ledger;
 use super::lineage::Role;
 use super::meter::{Meter, Stop};
 use super::spans::Trace;
@@ -193,11 +195,17 @@ impl<'r, E: Effect> Step<'r, E> {
         step
     }
 
-    /// Gives the step a checkpoint of its own, for the runs that its code starts.
-    pub(super) fn enter(&mut self, key: Key, nesting: Nesting) {
+    /// Gives the step a checkpoint of its own, for the runs that its code starts. The ledger has
+    /// their calls.
+    pub(super) fn enter(&mut self, key: Key, nesting: Nesting) -> Arc<Ledger> {
         let entered = self.run.enter(key, nesting);
-        self.nest_in(self.run.nest_at(&entered));
+        let ledger = Ledger::under(Some(&self.run.ledger), entered.calls_made());
+        self.nest_in(Nest {
+            ledger: ledger.clone(),
+            ..self.run.nest_at(&entered)
+        });
         self.entered = Some(entered);
+        ledger
     }
 
     pub(super) fn nest_in(&mut self, nest: Nest) {

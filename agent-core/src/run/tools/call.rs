@@ -189,6 +189,7 @@ impl<'a> Call<'a> {
             .is_some_and(|call| call.has_calls_inside);
         match self.spec.map(|spec| spec.repetition) {
             _ if is_repeated || (!inside.is_empty() && !goes_on) => Restart::Barred,
+            _ if event == Event::Reached && self.has_unfinished_handler() => Restart::Unsafe,
             Some(Repetition::Harmless | Repetition::Idempotent) => Restart::Safe,
             Some(Repetition::Harmful) | None => Restart::Unsafe,
         }
@@ -263,7 +264,7 @@ impl<'a> Call<'a> {
         let run = self.attempt.run;
         run.meter.check()?;
         if let Some(failure) = self.failure.take() {
-            return Err(self.give_up(failure, "").await);
+            return Err(self.give_up(failure, "", true).await);
         }
         // The join has the failure of the sibling that raised this.
         if run.abort.is_raised_here(Level::NoCalls) {

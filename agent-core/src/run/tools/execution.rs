@@ -37,7 +37,7 @@ impl<'a> Call<'a> {
             return Ok(Event::Withheld);
         };
         let made_before = self.before_start.take().flatten();
-        self.record(ABANDONED, true);
+        self.set_result(ABANDONED, true);
         let abort = Abort::under(Some(&run.abort));
         step.nest_in(Nest {
             abort: abort.clone(),

@@ -147,7 +147,7 @@ impl<'a> Call<'a> {
         checked.unwrap_or_else(|fault| Err(ToolError::from_fault(fault)))
     }
 
-    /// Returns only if the run is stopped or is about to fail, which a person must not hold up.
+    /// Gives up the wait if the run is stopped or is about to fail, which a person must not hold up.
     pub(super) async fn ask_person(&mut self) -> Event {
         let run = self.attempt.run;
         if let Some(failure) = self.failure.take() {
@@ -157,7 +157,10 @@ impl<'a> Call<'a> {
             && !run.abort.is_raised(Level::Failing)
         {
             let asking = approvals.ask(run, self.question());
-            run.abort.unless(Level::Failing, asking).await;
+            let has_ended = run.abort.unless(Level::Failing, asking).await.is_some();
+            if has_ended && run.meter.check().is_ok() {
+                return Event::Reached;
+            }
         }
         Event::Withheld
     }

@@ -29,6 +29,7 @@ use super::join::{Job, join};
 use super::state::RunState;
 use super::step::Key;
 use crate::vocabulary::message::{ABANDONED, Message, ToolCall, ToolResult};
+use crate::vocabulary::sync::boxed;
 use crate::vocabulary::tool::{ToolSpec, Tools};
 
 /// The context value by which `Run::replace_tools` reaches every nested run.
@@ -94,7 +95,7 @@ impl<'a> Calls<'a> {
             .spec(&self.calls()[place])
             .is_some_and(|spec| spec.finishes)
         {
-            return Call::new(self, place, result).run(false).await;
+            return boxed(|| Call::new(self, place, result).run(false)).await;
         }
         // A task that has used up its share of the thread would lose its place in the queue.
         let mut is_answered = unconstrained(self.is_answered.lock()).await;
@@ -102,7 +103,7 @@ impl<'a> Calls<'a> {
             return Ok(self.run.meter.check()?);
         }
         let is_answered = is_answered.get_or_insert(false);
-        Call::new(self, place, result).run(*is_answered).await?;
+        boxed(|| Call::new(self, place, result).run(*is_answered)).await?;
         *is_answered |= !result.is_error;
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::run::abort::Level;
 use crate::run::checkpoint::{Nesting, Work};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
-use crate::run::ledger::describe;
+use crate::run::ledger::{Ledger, describe};
 use crate::run::step::{Key, Recovering, Step};
 use crate::slots::recovery::Action;
 use crate::vocabulary::content::Content;
@@ -41,6 +41,10 @@ enum Plan {
     Fail {
         note: String,
     },
+    /// The run fails, and a retry of it goes back to the handlers.
+    AskAgain {
+        note: String,
+    },
 }
 
 impl Plan {
@@ -54,7 +58,7 @@ impl Plan {
             Self::WithArguments(_) => RecoveryAction::WithArguments,
             Self::Value(_) => RecoveryAction::Value,
             Self::TellModel(_) => RecoveryAction::TellModel,
-            Self::Fail { .. } => RecoveryAction::Fail,
+            Self::Fail { .. } | Self::AskAgain { .. } => RecoveryAction::Fail,
         }
     }
 }
@@ -62,6 +66,8 @@ impl Plan {
 /// What the handlers have said.
 enum Answer {
     Action(Action),
+    /// One was cut off, or failed after it had made calls.
+    Unfinished,
     /// Each declined, or asked for what cannot be done.
     Declined {
         wanted_retry: bool,
@@ -99,10 +105,20 @@ impl<'a> Call<'a> {
             step.effect.settle();
             return Err(nested);
         }
-        step.enter(self.recovery_key(), Nesting::Callback);
-        let plan = self.decide(&step, &failure).await;
+        let by_handlers = step.enter(self.recovery_key(), Nesting::Callback);
+        let plan = boxed(|| self.decide(&step, &failure, &by_handlers)).await;
         // This is boxed so that a run which is nested in a handler does not have it on its stack.
         boxed(|| self.follow(plan, failure, step)).await
+    }
+
+    /// Whether a handler of the saved failure has made calls, and has not yet said what to do.
+    pub(super) fn has_unfinished_handler(&self) -> bool {
+        let handlers = || {
+            self.attempt
+                .run
+                .enter(self.recovery_key(), Nesting::Callback)
+        };
+        self.progress.failure.is_some() && !handlers().calls_made().is_empty()
     }
 
     fn recovery_key(&self) -> Key {
@@ -123,15 +139,29 @@ impl<'a> Call<'a> {
     }
 
     /// Asks the handlers, and holds their answer to the limits.
-    async fn decide(&self, step: &Step<'_, Recovering>, failure: &FailedAttempt) -> Plan {
+    async fn decide(
+        &self,
+        step: &Step<'_, Recovering>,
+        failure: &FailedAttempt,
+        by_handlers: &Ledger,
+    ) -> Plan {
         let Attempt { run, call, .. } = self.attempt;
         let (number, retries) = (self.progress.attempt, self.progress.retries);
         let limit = run.meter.tool_attempts();
-        let asking = self.ask_handlers(step, failure);
+        let asking = self.ask_handlers(step, failure, by_handlers);
         let answer = run.abort.unless(Level::NoCalls, asking).await;
         let is_for_model =
             failure.kind().is_model_slip() || failure.kind() == ToolFailureKind::Reported;
-        let plan = match answer.unwrap_or(Answer::Action(Action::Fail)) {
+        let plan = match answer.unwrap_or(Answer::Unfinished) {
+            Answer::Unfinished => match &*by_handlers.calls() {
+                [] => Plan::FAIL,
+                made => Plan::AskAgain {
+                    note: format!(
+                        "; a handler made calls and did not finish: {}",
+                        describe(made)
+                    ),
+                },
+            },
             Answer::Declined { .. } if is_for_model => Plan::TellModel(failure.text(&self.attempt)),
             Answer::Declined { wanted_retry: true } => Plan::Fail {
                 note: self.why_not_again(),
@@ -171,7 +201,12 @@ impl<'a> Call<'a> {
     }
 
     /// Asks those for this tool first, and within each group the newest first.
-    async fn ask_handlers(&self, step: &Step<'_, Recovering>, failure: &FailedAttempt) -> Answer {
+    async fn ask_handlers(
+        &self,
+        step: &Step<'_, Recovering>,
+        failure: &FailedAttempt,
+        by_handlers: &Ledger,
+    ) -> Answer {
         let Attempt { run, call, .. } = self.attempt;
         let mut handlers = run.lineage.handlers::<ToolFailure>(call.tool());
         handlers.reverse();
@@ -190,6 +225,10 @@ impl<'a> Call<'a> {
                 Err(fault) => {
                     let fault = boxed(|| fault.judge(&self.attempt)).await;
                     run.delivery.report_handler(&handler, fault);
+                    // It may have paid another way, so the next must not run the tool again.
+                    if !by_handlers.calls().is_empty() {
+                        return Answer::Unfinished;
+                    }
                 }
             }
         }
@@ -244,12 +283,13 @@ impl<'a> Call<'a> {
                 self.deliver(text.into(), true).await?;
                 return Ok(Event::GivenUp);
             }
-            Plan::Fail { note } => {
+            Plan::Fail { ref note } | Plan::AskAgain { ref note } => {
                 if let Some(stop) = run.meter.stop_to_blame() {
                     return Err(stop.into());
                 }
                 step.effect.settle();
-                return Err(self.give_up(failure, &note).await);
+                let is_final = matches!(plan, Plan::Fail { .. });
+                return Err(self.give_up(failure, note, is_final).await);
             }
             Plan::WithArguments(repaired) => {
                 self.progress.repaired = Some(Arc::new(repaired));
@@ -267,7 +307,7 @@ impl<'a> Call<'a> {
         run.meter.check()?;
         step.effect.settle();
         if run.abort.is_raised(Level::NoCalls) {
-            return Err(self.give_up(failure, "").await);
+            return Err(self.give_up(failure, "", true).await);
         }
         self.checkpoint.reopen(failure.nested_error_id());
         self.failure = Some(failure);

@@ -39,7 +39,7 @@ impl Call<'_> {
         is_error: bool,
     ) -> Result<Judged, Failure> {
         let judged = output.judge(&self.attempt, is_error).await;
-        let mut judged = judged.inspect_err(|_| self.record(HOOK_BROKE, true))?;
+        let mut judged = judged.inspect_err(|_| self.set_result(HOOK_BROKE, true))?;
         if self.spec.is_some_and(|spec| spec.finishes) && !judged.is_error {
             // The result is the answer, which a cut or a note would spoil.
             self.end_with(judged.content.clone(), false);
@@ -77,7 +77,7 @@ impl Call<'_> {
     }
 
     fn end_with(&mut self, content: Content, is_error: bool) {
-        self.record(content.clone(), is_error);
+        self.set_result(content.clone(), is_error);
         self.progress.ending = Some(match is_error {
             true => Ending::Error { content },
             false => Ending::Result {
@@ -90,13 +90,19 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn record(&mut self, content: Content, is_error: bool) {
+    pub(super) fn set_result(&mut self, content: Content, is_error: bool) {
         self.result.content = content;
         self.result.is_error = is_error;
     }
 
-    /// Makes the call's failure the run's. `note` follows the error's text.
-    pub(super) async fn give_up(&mut self, failure: FailedAttempt, note: &str) -> Failure {
+    /// Makes the call's failure the run's. `note` follows the error's text. Unless it `is_final`,
+    /// the call stays open for its handlers.
+    pub(super) async fn give_up(
+        &mut self,
+        failure: FailedAttempt,
+        note: &str,
+        is_final: bool,
+    ) -> Failure {
         let run = self.attempt.run;
         // Saved as a failure, a run that only gave way could take the place of the cause.
         let is_cause = !(run.abort.is_raised(Level::NoCalls) && failure.is_nested_cancellation());
@@ -109,8 +115,8 @@ impl Call<'_> {
         let content = fatal.text.map_or(HOOK_BROKE, |text| {
             self.with_calls_inside(self.with_changed_arguments(text))
         });
-        self.record(content.clone(), true);
-        if is_cause {
+        self.set_result(content.clone(), true);
+        if is_cause && is_final {
             let message = fatal.failure.message().to_owned();
             self.progress.ending = Some(Ending::Fatal { content, message });
             self.apply(Event::GivenUp);

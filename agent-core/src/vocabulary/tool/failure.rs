@@ -80,6 +80,15 @@ impl ToolError {
         }
     }
 
+    /// For a result that cannot be written. The tool has had its effect by then, so the call must
+    /// not pass for one that may simply run again.
+    pub(crate) fn unwritable(error: serde_json::Error) -> Self {
+        Self {
+            kind: ToolFailureKind::Interrupted,
+            fault: Fault::error(error),
+        }
+    }
+
     pub(crate) fn from_fault(fault: Fault) -> Self {
         let kind = match &fault {
             Fault::Error(cause) if OutcomeUnknown::is_in(&**cause) => ToolFailureKind::Interrupted,

@@ -96,7 +96,7 @@ impl FnTool {
             Box::pin(async move {
                 let arguments = read_value(arguments).map_err(ToolError::bad_arguments)?;
                 let result = run(arguments, cx.clone()).await?;
-                Ok(content_of(&result)?)
+                content_of(&result).map_err(ToolError::unwritable)
             })
         });
         let spec = ToolSpec::new(name, description, schema_of::<Args>());

@@ -31,6 +31,7 @@ mod nesting;
 #[cfg(all(feature = "cli", unix))]
 mod operators;
 mod outbox;
+mod own_code;
 mod released;
 mod repeats;
 mod restarts;

@@ -37,6 +37,8 @@ async fn a_failure_reproduces_with_its_stage_turn_and_words_and_no_side_effect()
             .call("add", json!({"a": "x"}))
             .call("add", one_and_two())
     };
+    // An idempotency key has the id of its run in it.
+    let words = |error: &AgentError| error.to_string().replace(error.run_id(), "RUN");
     let down = model_error(ModelErrorKind::Overloaded)
         .with_status(503)
         .with_request_id("req_7");
@@ -58,8 +60,8 @@ async fn a_failure_reproduces_with_its_stage_turn_and_words_and_no_side_effect()
                 .await
                 .unwrap_err();
             assert_eq!(
-                (again.stage(), again.turn(), again.to_string()),
-                (error.stage(), 3, error.to_string())
+                (again.stage(), again.turn(), words(&again)),
+                (error.stage(), 3, words(&error))
             );
             assert!(log.lines().is_empty());
         }

@@ -18,7 +18,7 @@ fn of_value(schema: Value) -> Value {
 }
 
 #[tokio::test]
-async fn an_error_is_a_slip_only_if_the_arguments_do_not_fit_the_schema() {
+async fn only_arguments_that_do_not_fit_the_schema_are_a_slip_and_they_are_not_sent() {
     let optional = json!({"anyOf": [{"type": "integer"}, {"type": "null"}]});
     let look_ahead = json!({"type": "string", "pattern": "^(?!x)"});
     for (schema, fits, misfit, why) in [
@@ -75,7 +75,7 @@ async fn an_error_is_a_slip_only_if_the_arguments_do_not_fit_the_schema() {
         let error = refused(of_value(schema.clone()), fits).await.unwrap_err();
         assert_has(error, "failed: MCP server `sh`: no good");
         let told = refused(of_value(schema), misfit).await.unwrap();
-        assert_has(&told, "is invalid: no good");
+        assert_has(&told, "is invalid: the arguments do not fit the schema");
         assert_has(told, why);
     }
 }

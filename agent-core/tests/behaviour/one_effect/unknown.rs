@@ -164,3 +164,20 @@ async fn a_cancellation_names_a_call_nested_in_a_pipeline_once() {
     assert_eq!(error.stage(), Stage::Cancelled);
     assert_eq!(error.to_string().matches(&ledger.lines()[0]).count(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn p17_a_call_whose_result_cannot_be_written_is_not_made_again() {
+    let ledger = Log::default();
+    let transfer = tools! {
+        clone ledger;
+        /// Transfer.
+        tool transfer() -> std::collections::BTreeMap<(u8, u8), u8> {
+            ledger.add("paid");
+            [((1, 2), 3)].into()
+        }
+    };
+    let agent = calling(1, transfer, Recovery::retry(3));
+    let error = agent.run("go").await.unwrap_err();
+    assert_has(&error, "key must be a string");
+    assert_eq!(ledger.lines(), ["paid"]);
+}

@@ -1,7 +1,10 @@
 //! Turning an input into the model's text, and the model's answer into the output.
 
+mod partial;
+
 use std::any::{Any, TypeId};
 
+pub(crate) use partial::PartialAnswer;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -88,14 +91,14 @@ impl<In> InputFormat<In> {
         }
     }
 
-    pub(super) fn write(&self, input: &In) -> Result<Content, serde_json::Error> {
+    pub(crate) fn write(&self, input: &In) -> Result<Content, serde_json::Error> {
         (self.write)(input)
     }
 }
 
 /// The key under which anything but an object is asked for, since strict modes need an object at
 /// the root.
-pub(super) const WRAPPER: &str = "value";
+const WRAPPER: &str = "value";
 
 /// Gives the reason why a value does not fit.
 pub(crate) type CheckValue = Box<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
@@ -218,7 +221,7 @@ fn rooted(mut schema: Value) -> (Option<Value>, bool) {
     (Some(root), true)
 }
 
-pub(super) fn extract_json(answer: &str) -> Result<Value, String> {
+pub(crate) fn extract_json(answer: &str) -> Result<Value, String> {
     json::parse(json_text(answer)).map_err(|error| format!("it is not JSON ({error})"))
 }
 

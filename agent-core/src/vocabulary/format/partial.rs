@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use crate::run::format::WRAPPER;
+use super::WRAPPER;
 use crate::vocabulary::json::{self, Closer};
 
 /// Each update parses the whole, so the text must grow by this share of itself between two. All of
 /// them together then parse it at most 33 times.
 const GROWTH: usize = 32;
 
-pub(super) struct PartialAnswer {
+pub(crate) struct PartialAnswer {
     is_wrapped: bool,
     stage: Stage,
     /// The length of the JSON that the last update was made from.
@@ -28,7 +28,7 @@ enum Stage {
 }
 
 impl PartialAnswer {
-    pub(super) fn new(is_wrapped: bool) -> Self {
+    pub(crate) fn new(is_wrapped: bool) -> Self {
         Self {
             is_wrapped,
             stage: Stage::Before(String::new()),
@@ -37,12 +37,12 @@ impl PartialAnswer {
         }
     }
 
-    pub(super) fn was_shown(&self) -> bool {
+    pub(crate) fn was_shown(&self) -> bool {
         self.was_shown
     }
 
     /// Gives the output so far, if it is time for an update.
-    pub(super) fn push(&mut self, delta: &str) -> Option<Value> {
+    pub(crate) fn push(&mut self, delta: &str) -> Option<Value> {
         delta.chars().for_each(|next| self.stage.push(next));
         let Stage::Json(closer) = &self.stage else {
             return None;
