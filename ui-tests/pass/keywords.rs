@@ -82,7 +82,7 @@ in_every_place! {
     on_error on_tool_use on_tool_error on_event on_skill_chosen on_knowledge_used
     input model_request tool_call tool_result output
     timeout name fail_open last context
-    validate check_bounds finishes sequential max_output repeatable idempotent recorded
+    validate check_bounds finishes sequential max_output repeatable idempotent recorded allow_streaming
     output_validator validator
     system system_prompt preamble instructions llm on_failure on_err on_tool_call
     pre_tool_use post_tool_use user_prompt_submit

@@ -26,7 +26,8 @@ impl Bounds {
 
     pub(super) fn on_answers<Out>(self, mut format: OutputFormat<Out>) -> OutputFormat<Out> {
         if let Some(compile) = self.0.filter(|_| format.schema.is_some()) {
-            format.bounds = compile("the output", &(format.own_schema)());
+            let whole = compile("the output", &(format.own_schema)());
+            format.checks.splice(..0, whole);
         }
         format
     }
@@ -35,7 +36,7 @@ impl Bounds {
 #[cfg(feature = "bounds")]
 impl<In: Send + 'static, Out: Send + 'static> super::builder::AgentBuilder<In, Out> {
     /// **Feature `bounds`.** Checks tool arguments and typed answers against all that their schemas
-    /// state, such as `#[schemars(range(max = 5))]`. By default they only have to parse.
+    /// state, such as patterns and formats. Ranges and lengths hold without it.
     ///
     /// Arguments that miss are a slip, and an answer that misses is repaired. Either way the model
     /// is told where and why. A schema that cannot be checked is logged as a warning.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Agent;
 use super::bounds::Bounds;
 use super::skill::{Declared, DeclaredBody};
-use crate::run::answer::AnswerRules;
+use crate::run::answer::{AnswerRules, Validators};
 use crate::run::callback::Callback;
 use crate::run::config::{AgentConfig, AgentKind};
 use crate::run::model::{ModelSettings, RequestTemplate, followed_by};
@@ -57,9 +57,6 @@ pub enum BuildError {
     /// The arguments of this tool are not described as a JSON object.
     #[error("the arguments of tool `{0}` must be an object: use a struct with named fields")]
     ArgumentsNotAnObject(Name),
-    /// It has a validator, and no skill that a model runs.
-    #[error("a validator checks a model's answers, and no skill of this agent is run by a model")]
-    NothingToValidate,
 }
 
 /// Builds an [`Agent`] without the macro. A setting that is given twice keeps the later value.
@@ -202,7 +199,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
             router,
             listeners,
         } = self;
-        let has_validators = !validators.is_empty();
+        let validators = Arc::new(Validators(validators));
         let tools = bounds.on_tools(tools);
         let model = model.map(|(model, input, format)| {
             Arc::new(TypedModel {
@@ -214,7 +211,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
                 input,
                 answer: AnswerRules {
                     format: bounds.on_answers(format),
-                    validators,
+                    validators: validators.clone(),
                 },
             })
         });
@@ -283,11 +280,6 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
                 Routing::by_model(model.ok_or(BuildError::NoRouter)?, prompt.fixed(), &built)
             }
         };
-        let is_rust = |skill: &Skill<In, Out>| matches!(skill.body, SkillBody::Rust(_));
-        if has_validators && built.iter().all(is_rust) {
-            return Err(BuildError::NothingToValidate);
-        }
-
         let tool_names = Some(
             everything
                 .specs
@@ -304,6 +296,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
                 prompt,
                 skills: built,
                 routing,
+                validators,
                 compare,
             }),
         };

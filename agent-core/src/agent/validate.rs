@@ -9,10 +9,10 @@ use crate::vocabulary::error::BoxError;
 
 impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
     /// Adds a check of each answer that parses, after those already added. It also checks the
-    /// result of a tool that finishes, but not that of a skill written in Rust.
+    /// result of a tool that finishes, and that of a skill written in Rust.
     ///
-    /// A [`Check::fail`] goes back to the model, which keeps its tools. An `Err`, a panic or a
-    /// time-out ends the run with `hook_failed`.
+    /// A [`Check::fail`] goes back to the model, which keeps its tools. For a Rust skill it ends the
+    /// run with `response_parse_failed`. An `Err`, a panic or a time-out ends it with `hook_failed`.
     pub fn validate(
         self,
         check: impl Fn(&Out) -> Result<Check, BoxError> + Send + Sync + 'static,

@@ -10,6 +10,8 @@ pub struct name;
 pub struct fail_open;
 /// `#[last]` runs this hook after all patches, so that what it approves is what runs.
 pub struct last;
+/// `#[allow_streaming]` lets text stream to subscribers before this `output` hook has seen it.
+pub struct allow_streaming;
 /// `#[sequential]` runs this tool alone: after the calls before it in a reply, and before those
 /// after it.
 pub struct sequential;

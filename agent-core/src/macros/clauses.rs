@@ -17,7 +17,7 @@ pub struct retry;
 /// context.
 pub struct compaction;
 /// `check_bounds;` checks tool arguments and typed answers against all that their schemas state,
-/// such as `#[schemars(range(max = 5))]`. It needs the feature `bounds`.
+/// such as patterns and formats. Ranges and lengths hold without it. It needs the feature `bounds`.
 pub struct check_bounds;
 /// `clone a, b;` gives each closure and tool its own clone of these variables. The caller keeps the
 /// originals.

@@ -1,5 +1,7 @@
 //! From a model's answer to the run's output: the `output` hooks, parsing and the validators.
 
+use std::sync::Arc;
+
 use super::callback::{Callback, RunContext};
 use super::checkpoint::Checked;
 use super::exit::Failure;
@@ -13,6 +15,7 @@ use crate::vocabulary::format::OutputFormat;
 use crate::vocabulary::message::WITHHELD;
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::boxed;
+use crate::vocabulary::text::one_line;
 
 /// Gives the text for the history, so that a redaction holds in later turns and saved sessions, and
 /// whether the hooks let it through.
@@ -33,8 +36,10 @@ pub(super) async fn pass_output_hooks(
 /// What an answer must be.
 pub(crate) struct AnswerRules<Out> {
     pub(crate) format: OutputFormat<Out>,
-    pub(crate) validators: Vec<Callback<Out, Check>>,
+    pub(crate) validators: Arc<Validators<Out>>,
 }
+
+pub(crate) struct Validators<Out>(pub(crate) Vec<Callback<Out, Check>>);
 
 /// Why an answer cannot be used.
 pub(super) struct Unusable {
@@ -59,7 +64,7 @@ impl<Out: 'static> AnswerRules<Out> {
                 }));
             }
         };
-        if self.validators.is_empty() {
+        if self.validators.0.is_empty() {
             return Ok(Ok(output));
         }
         boxed(|| self.validate(run, output)).await
@@ -77,7 +82,7 @@ impl<Out: 'static> AnswerRules<Out> {
         mut output: Contained<Out>,
     ) -> Result<Result<Contained<Out>, Unusable>, Failure> {
         let key = Key::Check(run.lineage.turn());
-        let validating = self.first_refusal(run, key, &mut output);
+        let validating = self.validators.first_refusal(run, key, &mut output);
         let Checked(refusal) = run.once(key, validating).await?;
         Ok(refusal.map_or(Ok(output), |reason| {
             Err(Unusable {
@@ -85,6 +90,35 @@ impl<Out: 'static> AnswerRules<Out> {
                 refused: true,
             })
         }))
+    }
+}
+
+impl<Out: 'static> Validators<Out> {
+    /// Checks the answer of a skill written in Rust. No model can mend it, so a refusal ends the
+    /// run. A `#[recorded]` answer that has passed is not checked again.
+    pub(super) async fn check_skill(
+        &self,
+        run: &RunState,
+        skill: &str,
+        is_recorded: bool,
+        output: Out,
+    ) -> Result<Out, Failure> {
+        let (key, mut output) = (Key::Check(run.lineage.turn()), Contained::new(output));
+        if self.0.is_empty() || (is_recorded && run.load::<Checked>(key).is_some()) {
+            return Ok(output.into_inner());
+        }
+        let Checked(Some(reason)) = self.first_refusal(run, key, &mut output).await? else {
+            run.save(key, || Checked(None));
+            return Ok(output.into_inner());
+        };
+        let why = one_line(&reason);
+        let message = format!("a validator refused the answer of skill `{skill}`: {why}");
+        let kind = ErrorKind::Answer {
+            text: Content::default(),
+            reason,
+            refused: true,
+        };
+        Err(Failure::worded(kind, message))
     }
 
     /// It takes `&mut` only so that `Out` need not be `Sync`.
@@ -95,7 +129,7 @@ impl<Out: 'static> AnswerRules<Out> {
         output: &mut Contained<Out>,
     ) -> Result<Checked, Failure> {
         let context = RunContext::of(run);
-        for (validator, number) in self.validators.iter().zip(1..) {
+        for (validator, number) in self.0.iter().zip(1..) {
             let step = Step::begin(run, key.into(), StepKind::Validation).await?;
             let checking = validator.call(&step, output, &context);
             let check = checking.await.map_err(|fault| {

@@ -1,8 +1,11 @@
 //! Running a skill that is written in Rust.
 
+use std::any::Any;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::answer::pass_output_hooks;
 use super::checkpoint::{Checkpoint, Nesting, SkillProgress, Work};
 use super::exit::Failure;
 use super::ledger::describe;
@@ -18,6 +21,7 @@ use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall};
 const UNMARKED: &str = "a durable run must know whether it may run twice; mark it \
     `#[repeatable]`, or `#[recorded]` to store its output";
 const CUT_OFF: &str = "it was cut off, so its outcome is unknown; `retry` runs it again";
+const REFUSED: &str = "it has run, and an `output` hook kept its answer from being stored";
 
 /// Starts a closure. See `AsyncCall` for why they come as a pair.
 pub(crate) type StartSkill<F, In, Out> =
@@ -109,8 +113,13 @@ impl<In: 'static, Out: 'static> RustSkill<In, Out> {
         let output = returned.and_then(|returned| returned.map_err(Fault::error));
         let output =
             output.map_err(|fault| step.failure(&format!("skill `{name}`"), fault, failed))?;
-        let output = Contained::new(output);
+        let mut output = Contained::new(output);
         run.check_all_read(&*checkpoint).await?;
+        if let Some(text) = (&mut *output as &mut dyn Any).downcast_mut::<String>() {
+            let (passed, verdict) = pass_output_hooks(run, text.as_str().into()).await;
+            verdict.inspect_err(|_| self.note(run, name, CallOutcome::Succeeded, None))?;
+            passed.text().clone_into(text);
+        }
         let recorded = self.recorded.as_ref();
         let recorded = recorded.filter(|_| run.checkpoint.resumes_runs());
         let json = recorded.map(|recorded| (recorded.write)(&output));
@@ -133,11 +142,12 @@ impl<In: 'static, Out: 'static> RustSkill<In, Out> {
                 describe(&made_inside)
             )));
         }
-        let made = earlier.and_then(|earlier| earlier.made);
+        let outcome = earlier.and_then(|earlier| Some(earlier.made?.outcome));
         match &self.recorded {
             _ if self.is_repeatable => Ok(()),
             None if run.checkpoint.approvals().is_some() => Err(Fault::error(UNMARKED)),
-            _ if made.is_some_and(|made| made.is_unknown()) => Err(Fault::error(CUT_OFF)),
+            _ if outcome == Some(CallOutcome::Unknown) => Err(Fault::error(CUT_OFF)),
+            _ if outcome == Some(CallOutcome::Succeeded) => Err(Fault::error(REFUSED)),
             _ => Ok(()),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Work;
-use super::answer::AnswerRules;
+use super::answer::{AnswerRules, Validators};
 use super::callback::{Callback, RunContext};
 use super::checkpoint::{Patched, Route};
 use super::delivery::emit;
@@ -80,6 +80,7 @@ pub(crate) struct Skills<In, Out> {
     pub(crate) prompt: Prompt,
     pub(crate) skills: Vec<Skill<In, Out>>,
     pub(crate) routing: Routing<In, Out>,
+    pub(crate) validators: Arc<Validators<Out>>,
     pub(crate) compare: Compare<In>,
 }
 
@@ -158,7 +159,11 @@ impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Skills<In, Out> 
                 )
                 .await
             }
-            SkillBody::Rust(body) => boxed(|| body.run(run, &skill.name, input.value)).await,
+            SkillBody::Rust(body) => {
+                let (name, is_recorded) = (&skill.name, body.recorded.is_some());
+                let output = boxed(|| body.run(run, name, input.value)).await?;
+                boxed(|| self.validators.check_skill(run, name, is_recorded, output)).await
+            }
         }
     }
 

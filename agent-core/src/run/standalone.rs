@@ -44,7 +44,10 @@ impl Standalone {
         let judged = match run_hooks(&run, Path::current_turn(&run), &mut pending).await {
             Ok(()) => Ok(pending),
             Err(Refusal::Blocked { hook, reason, .. }) => Err(Refused::Blocked { hook, reason }),
-            Err(Refusal::Broken { hook, fault, .. }) => Err(Refused::Broken { hook, fault }),
+            Err(Refusal::Broken { hook, how, .. }) => Err(Refused::Broken {
+                hook,
+                fault: how.fault,
+            }),
             Err(Refusal::Stopped(_)) => unreachable!("this run has no budget, token or outer run"),
         };
         (judged, finish(run).await)

@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
 
-use super::hook_inputs::{Pending, PendingCall, PendingResult};
+use super::hook_inputs::{Pending, PendingCall, PendingOutput, PendingResult};
 use super::notices::ToolUse;
 use super::returns::{HookReturn, ListenerReturn, RecoveryReturn};
 use super::table::with_slots;
@@ -75,6 +75,7 @@ pub struct Handler<S: Slot> {
     pub(crate) timeout: Option<Duration>,
     pub(crate) fail_open: bool,
     pub(crate) last: bool,
+    pub(crate) allows_streaming: bool,
 }
 
 impl<S: Slot> Handler<S> {
@@ -106,6 +107,7 @@ impl<S: Slot> Handler<S> {
             timeout: Some(S::TIMEOUT),
             fail_open: false,
             last: false,
+            allows_streaming: false,
         }
     }
 
@@ -160,6 +162,17 @@ impl<S: Pending> Handler<S> {
     /// Runs this hook after all others, so that what it approves is what runs. It must not patch.
     pub fn last(self) -> Self {
         Self { last: true, ..self }
+    }
+}
+
+impl Handler<PendingOutput> {
+    /// Lets a model's text stream to subscribers before this hook has seen it. Without this, the
+    /// text is held back until the whole reply has passed the `output` hooks.
+    pub fn allow_streaming(self) -> Self {
+        Self {
+            allows_streaming: true,
+            ..self
+        }
     }
 }
 

@@ -38,7 +38,7 @@ macro_rules! with_slots {
             hook_tool_result, hook_tool_result_async:
                 $crate::PendingResult => $crate::Decision<$crate::Content>,
                 HookReturn<$crate::Content>, 5, Nested;
-            /// Blocks or replaces the model's answer before it is parsed.
+            /// Blocks or replaces the model's answer before it is parsed, or a Rust skill's text.
             hook_output, hook_output_async:
                 $crate::PendingOutput => $crate::Decision<$crate::Content>,
                 HookReturn<$crate::Content>, 5, Members;

@@ -17,6 +17,11 @@ pub(crate) const ABANDONED: Content =
     Content::fixed("The run ended during this call, so its outcome is unknown.");
 pub(crate) const HOOK_BROKE: Content =
     Content::fixed("The call was made, but a broken hook withheld its result.");
+pub(crate) const FAILED: Content = Content::fixed("The call failed, and that ended the run.");
+pub(crate) const FAILED_UNKNOWN: Content =
+    Content::fixed("The call failed, and that ended the run. Its outcome is unknown.");
+pub(crate) const RESULT_WITHHELD: Content =
+    Content::fixed("The call was made, but its result was withheld.");
 pub(crate) const WITHHELD: Content = Content::fixed("(This answer was withheld.)");
 
 /// One entry of a history. The system prompt is not among them.

@@ -138,7 +138,7 @@ async fn a_typed_answer_takes_the_same_values() {
 }
 
 #[tokio::test]
-async fn an_unknown_key_beside_an_unset_optional_one_is_a_slip_that_names_the_right_keys() {
+async fn an_unknown_key_is_a_slip_that_names_the_right_keys() {
     for (tool, arguments, advice) in [
         (
             "delete",
@@ -156,23 +156,18 @@ async fn an_unknown_key_beside_an_unset_optional_one_is_a_slip_that_names_the_ri
             "no key `top` in `filters/1`",
         ),
         ("untyped", json!({"Dry-Run": true}), "no key `Dry-Run`"),
+        ("untyped", json!({"colour": "red"}), "no key `colour`"),
+        ("count", json!({"n": 1, "why": "to see"}), "no key `why`"),
     ] {
         assert_has(told(&calling(tool, arguments)).await.unwrap_err(), advice);
     }
 }
 
 #[tokio::test]
-async fn a_key_that_the_type_reads_or_the_schema_allows_or_that_can_mean_nothing_is_no_slip() {
+async fn a_key_that_the_type_reads_or_the_schema_allows_is_no_slip() {
     for (tool, arguments, expected) in [
         ("search", json!({"filters": [{"max": 1}]}), "limit: Some(1)"),
         ("browse", json!({"filter": {"colour": "red"}}), "colour"),
-        ("untyped", json!({"colour": "red"}), "colour"),
-        (
-            "delete",
-            json!({"dry_run": true, "why": "to see"}),
-            "Some(true)",
-        ),
-        ("count", json!({"n": 1, "why": "to see"}), "1"),
     ] {
         assert_has(told(&calling(tool, arguments)).await.unwrap(), expected);
     }

@@ -180,7 +180,7 @@ async fn p6_panics_are_errors() {
     for (agent, stage, words) in [
         (model, Stage::LlmCallFailed, "in the model"),
         (tool, Stage::ToolFailed, "in the tool"),
-        (hook, Stage::HookFailed, "in the hook"),
+        (hook, Stage::HookFailed, "it panicked"),
     ] {
         let error = agent.run("go").await.unwrap_err();
         assert_eq!(error.stage(), stage);

@@ -38,7 +38,8 @@ async fn each_hook_patches_its_own_thing() {
         .iter()
         .map(|message| message.content().text())
         .collect();
-    let result = "<11>\n\n(The arguments were changed. The call was made with {\"a\":1,\"b\":10})";
+    let result =
+        "<11>\n\n(The arguments were changed. The call was made with <{\"a\":1,\"b\":10}>)";
     assert_eq!(said, ["GO", "", result, "done!"]);
     assert_eq!(
         report.messages[1].tool_calls()[0].arguments(),

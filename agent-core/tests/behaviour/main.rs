@@ -19,6 +19,7 @@ mod hook_files;
 mod hooks;
 #[cfg(feature = "journal")]
 mod journal;
+mod leaks;
 mod listeners;
 #[cfg(all(feature = "mcp", unix))]
 mod mcp;
@@ -32,6 +33,7 @@ mod prelude;
 mod progress;
 #[cfg(all(feature = "openai", feature = "anthropic", feature = "gemini"))]
 mod providers;
+mod ranges;
 mod recovery;
 mod redaction;
 mod requests;

@@ -103,15 +103,22 @@ async fn media_anywhere_in_an_input_or_a_result_goes_beside_the_json() {
 }
 
 #[tokio::test]
-async fn json_that_looks_like_media_stays_text_and_loses_its_base64() {
+async fn media_that_was_turned_into_json_fails_the_run_and_says_why() {
     let agent: Chat = agent! {
         model look().say("done");
         /// Look.
         tool look() -> agent_core::Value { json!([Content::from("a").with(png())]) }
     };
-    let messages = agent.run("go").report().await.messages;
-    assert_eq!(counts(&messages), [0; 4]);
-    assert_has(result_texts(&messages)[0], r#""media_base64":"(left out)""#);
+    let report = agent.run("go").report().await;
+    assert_eq!(counts(&report.messages), [0; 3]);
+    assert_has(report.result.unwrap_err(), "a `Media` was turned into JSON");
+
+    let agent: Agent<agent_core::Value, String> = agent! { model script().say("done").repeat() };
+    let error = agent.run(json!({"photo": png()})).await.unwrap_err();
+    assert_has(error, "a `Media` was turned into JSON");
+    let alike = json!({"media_base64": "AAAA", "text": json!(png()).to_string()});
+    let messages = agent.run(alike.clone()).report().await.messages;
+    assert_eq!(messages[0].content(), &Content::from(alike.to_string()));
 }
 
 #[tokio::test]

@@ -163,7 +163,7 @@ async fn a_handler_can_await_another_agent_to_repair_the_arguments() {
         (log.lines(), report.usage),
         (vec!["add 1 2".to_owned()], Usage::new(4, 1))
     );
-    assert_has(result_texts(&report.messages)[0], r#"{"a":1,"b":2}"#);
+    assert_has(result_texts(&report.messages)[0], "arguments were changed");
     assert_eq!(
         report.messages[1].tool_calls()[0].arguments(),
         "{a: 1, b: 2}"

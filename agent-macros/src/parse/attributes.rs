@@ -23,6 +23,7 @@ pub(crate) const OPTIONS: &[(&str, &str)] = &[
     ("name", "`#[name(\"pager\")]`"),
     ("fail_open", "`#[fail_open]`"),
     ("last", "`#[last]`"),
+    ("allow_streaming", "`#[allow_streaming]`"),
     ("context", "`#[context]`"),
     ("sequential", "`#[sequential]`"),
     ("finishes", "`#[finishes]`"),
@@ -109,7 +110,7 @@ fn sort(attribute: Attribute, found: &mut Attributes, errors: &mut Errors) {
 /// Reports and removes the options that `keyword` does not take.
 pub(super) fn keep_fitting(attributes: &mut Attributes, keyword: &str, errors: &mut Errors) {
     let allowed: &[&str] = match keyword {
-        "hook" => &["timeout", "name", "fail_open", "last"],
+        "hook" => &["timeout", "name", "fail_open", "last", "allow_streaming"],
         "tool" | "tools" => &[
             "timeout",
             "sequential",
@@ -142,6 +143,7 @@ pub(super) fn keep_fitting(attributes: &mut Attributes, keyword: &str, errors: &
             "recorded" => "a skill written in Rust; a tool's result is always recorded",
             "max_output" => "`tool`, `tools` or `knowledge`",
             "name" => "a hook or a listener",
+            "allow_streaming" => "`hook output`",
             "context" => "a tool's parameter",
             _ => "a hook",
         };

@@ -29,6 +29,7 @@ fn main() {
         prompt "Fixed.";
         /// Echo.
         skill echo |input| input;
-        validate |_| agent_core::Check::pass();
+        #[allow_streaming]
+        hook input |_| agent_core::Decision::proceed();
     };
 }

@@ -13,6 +13,7 @@ use super::trigger::Trigger;
 use super::{Hook, HookFile};
 use crate::run::delivery::background::Background;
 use crate::slots::handler::Slot;
+use crate::vocabulary::error::Explained;
 use crate::vocabulary::media::outlined;
 use crate::{AgentError, BoxError, Content, Decision, Event, Handler, HookKind, Listeners};
 
@@ -218,7 +219,11 @@ async fn ask_or<Patch>(
         Ok(Answer::Yes) => Ok(Decision::proceed()),
         Ok(Answer::No { how, reason }) => Ok(Decision::block(told(how, reason))),
         Ok(Answer::Ask { how, reason }) => Ok(on_ask(told(how, reason))),
-        Err(unsent) => Err(unsent.why.into()),
+        Err(Unsent { why, .. }) => {
+            // What follows the colon is the command's or the server's own words.
+            let how = why.split_once(": ").map_or(&*why, |(how, _)| how);
+            Err(Explained::boxed(how, &*why))
+        }
     }
 }
 

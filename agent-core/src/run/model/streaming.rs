@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
 
-use super::RequestTemplate;
+use super::{ModelCall, RequestTemplate};
 use crate::run::delivery::emit;
 use crate::run::state::RunState;
+use crate::slots::hook_inputs::PendingOutput;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::event::EventKind;
 use crate::vocabulary::format::PartialAnswer;
@@ -27,22 +28,56 @@ pub(super) struct Updates<'a> {
     run: &'a RunState,
     template: &'a RequestTemplate,
     purpose: Purpose,
+    /// It is `Some` if an `output` hook must see the reply first.
+    held: Option<Mutex<Held>>,
     has_text: AtomicBool,
     has_reasoning: AtomicBool,
     /// Made at the first text of a typed answer, if anybody wants `output_update` then.
     answer: Mutex<Option<Box<PartialAnswer>>>,
 }
 
+/// What a model streamed, and no subscriber has been sent.
+#[derive(Default)]
+pub(crate) struct Held {
+    has_text: bool,
+    reasoning: String,
+}
+
+impl Held {
+    /// Sends the reply's `text` as the hooks left it. The reasoning may say what they took out, so
+    /// it is sent only if they changed nothing.
+    pub(crate) fn release(self, call: &ModelCall<'_>, text: &str, is_changed: bool) {
+        let updates = Updates {
+            held: None,
+            ..Updates::new(call.run, call.template, call.purpose)
+        };
+        if !is_changed {
+            updates.push(Streamed::Reasoning, &self.reasoning);
+        }
+        if self.has_text {
+            updates.push(Streamed::Text, text);
+        }
+    }
+}
+
 impl<'a> Updates<'a> {
     pub(super) fn new(run: &'a RunState, template: &'a RequestTemplate, purpose: Purpose) -> Self {
+        let hooks = run.lineage.handlers::<PendingOutput>("");
+        let is_held = hooks.iter().any(|hook| !hook.allows_streaming);
         Self {
             run,
             template,
             purpose,
+            held: is_held.then(Mutex::default),
             has_text: AtomicBool::new(false),
             has_reasoning: AtomicBool::new(false),
             answer: Mutex::default(),
         }
+    }
+
+    pub(super) fn take_held(&self) -> Option<Held> {
+        let mut held = unpoisoned(self.held.as_ref()?.lock());
+        Some(std::mem::take(&mut *held))
     }
 
     fn push_text(&self, delta: &str) {
@@ -78,10 +113,12 @@ impl<'a> Updates<'a> {
 
 impl TextSink for Updates<'_> {
     fn push(&self, kind: Streamed, delta: &str) {
-        match kind {
+        match (kind, &self.held) {
             _ if delta.is_empty() || !self.purpose.is_for_user() => {}
-            Streamed::Text => self.push_text(delta),
-            Streamed::Reasoning => {
+            (Streamed::Text, Some(held)) => unpoisoned(held.lock()).has_text = true,
+            (Streamed::Reasoning, Some(held)) => unpoisoned(held.lock()).reasoning += delta,
+            (Streamed::Text, None) => self.push_text(delta),
+            (Streamed::Reasoning, None) => {
                 self.has_reasoning.store(true, Ordering::Relaxed);
                 emit!(
                     self.run.delivery,
@@ -95,6 +132,7 @@ impl TextSink for Updates<'_> {
     }
 
     fn discard(&self) {
+        self.take_held();
         let (delivery, discard) = (&self.run.delivery, true);
         if self.has_reasoning.swap(false, Ordering::Relaxed) {
             emit!(

@@ -10,12 +10,14 @@ use crate::run::state::RunState;
 use crate::slots::decision::{Choice, Decision};
 use crate::slots::hook_inputs::Pending;
 use crate::slots::listeners::Stored;
-use crate::vocabulary::error::{ErrorKind, Fault, TimedOut};
+use crate::vocabulary::error::{ErrorKind, Explained, Fault, TimedOut};
 use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::text::Name;
 
 const CANNOT_ASK: &str = "only a durable run can wait for a person; use `Agent::durable`, and mark \
     each tool or skill that this agent runs inside as `#[repeatable]` or `#[idempotent]`";
+
+const WORDS_WITHHELD: &str = "its words are not printed, since they may quote what it was given";
 
 /// Why the hooks let nothing through.
 pub(crate) enum Refusal {
@@ -27,7 +29,7 @@ pub(crate) enum Refusal {
     Broken {
         at: HookKind,
         hook: Name,
-        fault: Fault,
+        how: Breakage,
     },
     /// The run is stopped, so the hooks have no say.
     Stopped(Stop),
@@ -37,7 +39,17 @@ impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Blocked { at, hook, reason } => ErrorKind::Denied { at, hook, reason }.into(),
-            Refusal::Broken { at, hook, fault } => ErrorKind::Hook { at, hook, fault }.into(),
+            Refusal::Broken { at, hook, how } => {
+                let kind = |fault| ErrorKind::Hook {
+                    at,
+                    hook: hook.clone(),
+                    fault,
+                };
+                match how.printed {
+                    Some(printed) => Self::redacted(kind(how.fault), &kind(printed).to_string()),
+                    None => kind(how.fault).into(),
+                }
+            }
             Refusal::Stopped(stop) => stop.into(),
         }
     }
@@ -80,8 +92,11 @@ pub(crate) async fn run_hooks<S: Pending + Stored>(
             Ok(Decision(Choice::Ask(ask))) => {
                 let Some(asks) = pending.asks() else {
                     // Even if it fails open, since the call would then run unapproved.
-                    let (hook, fault) = (hook.name.clone(), Fault::error(CANNOT_ASK));
-                    return Err(Refusal::Broken { at, hook, fault });
+                    let (hook, how) = (
+                        hook.name.clone(),
+                        Breakage::new(at, Fault::error(CANNOT_ASK)),
+                    );
+                    return Err(Refusal::Broken { at, hook, how });
                 };
                 asks.0.push(ask);
                 Ok(())
@@ -93,17 +108,16 @@ pub(crate) async fn run_hooks<S: Pending + Stored>(
                 pending.set_is_error(is_error);
                 pending.replace(patch).map_err(bad_patch)
             }
-            Err(fault) => match fault.cause().and_then(|cause| cause.downcast_ref()) {
-                Some(&TimedOut(limit)) => Err(Fault::Timeout(limit)),
-                None => Err(fault),
-            },
+            Err(fault) => Err(fault),
         };
-        match applied {
+        match applied.map_err(|fault| Breakage::new(at, fault)) {
             Ok(()) => {}
-            Err(fault) if hook.fail_open => run.delivery.report_handler(&hook, fault),
-            Err(fault) => {
+            Err(Breakage { fault, printed }) if hook.fail_open => {
+                run.delivery.report_handler(&hook, printed.unwrap_or(fault));
+            }
+            Err(how) => {
                 let hook = hook.name.clone();
-                return Err(Refusal::Broken { at, hook, fault });
+                return Err(Refusal::Broken { at, hook, how });
             }
         }
     }
@@ -111,5 +125,33 @@ pub(crate) async fn run_hooks<S: Pending + Stored>(
 }
 
 fn bad_patch(why: String) -> Fault {
-    Fault::error(format!("its patch is refused: {why}"))
+    let why = format!("its patch is refused: {why}");
+    Fault::error(Explained::boxed(&why, why.clone()))
+}
+
+/// How a hook failed.
+pub(crate) struct Breakage {
+    pub(crate) fault: Fault,
+    /// This is printed in place of a fault that may quote the text which the hook was to redact.
+    printed: Option<Fault>,
+}
+
+impl Breakage {
+    /// A `tool_call` hook is given only arguments, which the events have anyway.
+    fn new(at: HookKind, fault: Fault) -> Self {
+        let (fault, printed) = match &fault {
+            Fault::Timeout(_) => (fault, None),
+            Fault::Panic(_) => (fault, Some(Fault::Panic(WORDS_WITHHELD.to_owned()))),
+            Fault::Error(cause) => match (cause.downcast_ref(), cause.downcast_ref()) {
+                (Some(&TimedOut(limit)), _) => (Fault::Timeout(limit), None),
+                (_, Some(Explained { printable, whole })) => (
+                    Fault::Error(whole.clone()),
+                    Some(Fault::error(&**printable)),
+                ),
+                _ => (fault, Some(Fault::error(WORDS_WITHHELD))),
+            },
+        };
+        let printed = printed.filter(|_| at != HookKind::ToolCall);
+        Self { fault, printed }
+    }
 }

@@ -43,6 +43,8 @@ pub(super) struct Call<'a> {
     pub(super) failure: Option<FailedAttempt>,
     /// A result that the listeners are yet to hear of.
     pub(super) unheard: Option<Judged>,
+    /// Why the `output` hooks did not let this call's result be the answer.
+    pub(super) refusal: Option<Failure>,
     /// What `progress.made` was before this attempt. It is `Some` until the body starts.
     pub(super) before_start: Option<Option<MadeCall>>,
 }
@@ -105,6 +107,7 @@ impl<'a> Call<'a> {
             asks: Vec::new(),
             failure: None,
             unheard: None,
+            refusal: None,
             before_start: None,
         }
     }
@@ -120,6 +123,9 @@ impl<'a> Call<'a> {
         self.update_unsettled();
         if let Some(judged) = self.unheard.take() {
             boxed(|| self.announce(judged)).await;
+        }
+        if let Some(refusal) = self.refusal.take() {
+            return Err(refusal);
         }
         // A run that was nested in the tool may have passed a budget, whatever the tool says.
         Ok(self.attempt.run.meter.check_budgets()?)
@@ -278,6 +284,9 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         if self.before_start.is_some() {
             self.apply(Event::Withheld);
+        }
+        if let Some(refusal) = self.refusal.take() {
+            self.attempt.run.delivery.hold_failure(refusal);
         }
     }
 }

@@ -15,6 +15,7 @@ mod unjudged;
 mod unsettled;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use call::Call;
 pub(crate) use state::CallState;
@@ -28,7 +29,7 @@ use super::exit::Failure;
 use super::join::{Job, join};
 use super::state::RunState;
 use super::step::Key;
-use crate::vocabulary::message::{ABANDONED, Message, ToolCall, ToolResult};
+use crate::vocabulary::message::{ABANDONED, Message, RESULT_WITHHELD, ToolCall, ToolResult};
 use crate::vocabulary::sync::boxed;
 use crate::vocabulary::tool::{ToolSpec, Tools};
 
@@ -47,6 +48,8 @@ pub(super) struct Calls<'a> {
     /// Finishing calls take turns at this lock. It has whether one has given the answer, once one
     /// has had its turn.
     is_answered: Mutex<Option<bool>>,
+    /// The `output` hooks have just passed the result of a finishing call.
+    has_passed_answer: AtomicBool,
 }
 
 impl<'a> Calls<'a> {
@@ -65,6 +68,7 @@ impl<'a> Calls<'a> {
             reply_at,
             unsettled,
             is_answered: Mutex::new(None),
+            has_passed_answer: AtomicBool::new(false),
         }
     }
 
@@ -79,6 +83,10 @@ impl<'a> Calls<'a> {
             join(self.run, Level::NoCalls, at_once, batch).await?;
         }
         Ok(())
+    }
+
+    pub(super) fn has_passed_answer(&self) -> bool {
+        self.has_passed_answer.load(Ordering::Relaxed)
     }
 
     /// The calls in the groups that may run together.
@@ -104,7 +112,7 @@ impl<'a> Calls<'a> {
         }
         let is_answered = is_answered.get_or_insert(false);
         boxed(|| Call::new(self, place, result).run(*is_answered)).await?;
-        *is_answered |= !result.is_error;
+        *is_answered |= !result.is_error || result.content == RESULT_WITHHELD;
         Ok(())
     }
 

@@ -1,12 +1,15 @@
 //! How a call ends: what the history gets for it, and the listeners that hear of it.
 
+use std::sync::atomic::Ordering;
+
 use super::attempt::Attempt;
 use super::call::Call;
 use super::cut::cut_middle;
 use super::state::{CallState, Event, Restart};
 use super::unjudged::{FailedAttempt, Judged, Output, Unjudged};
 use crate::run::abort::Level;
-use crate::run::checkpoint::{Ending, Heard, Nesting, Savable, Work};
+use crate::run::answer::pass_output_hooks;
+use crate::run::checkpoint::{Ending, Heard, Nesting, Patched, Savable, Work};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
 use crate::run::ledger::describe;
@@ -14,8 +17,12 @@ use crate::run::state::RunState;
 use crate::run::step::{Effect, Key, Step, StepKind};
 use crate::slots::notices::{KnowledgeUse, ToolUse};
 use crate::vocabulary::content::Content;
-use crate::vocabulary::message::HOOK_BROKE;
+use crate::vocabulary::json::without_added_values;
+use crate::vocabulary::message::{FAILED, FAILED_UNKNOWN, HOOK_BROKE, RESULT_WITHHELD};
+use crate::vocabulary::sync::boxed;
 use crate::vocabulary::tool::{ToolError, ToolFailureKind};
+
+const CHANGED: &str = "The arguments were changed.";
 
 impl Call<'_> {
     pub(super) fn refuse(&mut self, reason: &str) -> Event {
@@ -41,14 +48,15 @@ impl Call<'_> {
         let judged = output.judge(&self.attempt, is_error).await;
         let mut judged = judged.inspect_err(|_| self.set_result(HOOK_BROKE, true))?;
         if self.spec.is_some_and(|spec| spec.finishes) && !judged.is_error {
-            // The result is the answer, which a cut or a note would spoil.
-            self.end_with(judged.content.clone(), false);
-            return Ok(judged);
+            return Ok(boxed(|| self.deliver_answer(judged)).await);
         }
         if let Some(limit) = self.spec.and_then(|spec| spec.max_output) {
             judged.content = cut_middle(judged.content, limit);
         }
-        let mut content = self.with_changed_arguments(judged.content.clone());
+        let mut content = judged.content.clone();
+        if self.attempt.arguments != self.asked {
+            content = with_note(&content, &boxed(|| self.changed_arguments()).await);
+        }
         if is_error {
             content = self.with_calls_inside(content);
         }
@@ -56,14 +64,44 @@ impl Call<'_> {
         Ok(judged)
     }
 
-    /// The history keeps the call as the model made it, so the result has to say what really ran.
-    fn with_changed_arguments(&self, content: Content) -> Content {
-        let arguments = &self.attempt.arguments;
-        if *arguments == self.asked {
-            return content;
+    /// A finishing call's result is the answer, so it gets no cut and no note. It passes the
+    /// `output` hooks here, before it is saved or reported.
+    async fn deliver_answer(&mut self, given: Judged) -> Judged {
+        let run = self.attempt.run;
+        let (content, verdict) = pass_output_hooks(run, given.content.clone()).await;
+        match verdict {
+            Ok(()) => {
+                self.calls.has_passed_answer.store(true, Ordering::Relaxed);
+                run.save(Key::Answer(self.calls.turn), || Patched(None));
+                self.end_with(content.clone(), false);
+            }
+            Err(refusal) => {
+                run.abort.raise(Level::NoCalls);
+                self.refusal = Some(refusal.into());
+                self.end_with(RESULT_WITHHELD, true);
+            }
         }
-        let note = format!("The arguments were changed. The call was made with {arguments}");
-        with_note(&content, &note)
+        Judged {
+            structured: given.structured.filter(|_| content == given.content),
+            content,
+            is_error: false,
+        }
+    }
+
+    /// The history keeps the call as the model made it, so a note has to say what really ran.
+    async fn changed_arguments(&self) -> String {
+        let shown = without_added_values(&self.attempt.arguments, &self.asked);
+        let shown = Unjudged::new(Content::from(shown.to_string()));
+        match shown.judge(&self.attempt, false).await {
+            Ok(shown) if !shown.is_error => {
+                format!("{CHANGED} The call was made with {}", shown.content)
+            }
+            Ok(_) => CHANGED.to_owned(),
+            Err(broken) => {
+                self.attempt.run.delivery.report(broken.into_suppressed());
+                CHANGED.to_owned()
+            }
+        }
     }
 
     /// A model that is told only of the failure would have the agent inside do it all again.
@@ -110,18 +148,20 @@ impl Call<'_> {
         run.delivery.hold_drain();
         let giving_up = GivingUp(Some(failure.to_unjudged_failure(&self.attempt)));
         let mut step = Step::open(run, self.attempt.path, giving_up);
-        let fatal = failure.into_fatal(&self.attempt, note).await;
+        let failure = failure.into_fatal(&self.attempt, note).await;
         step.effect.0 = None;
-        let content = fatal.text.map_or(HOOK_BROKE, |text| {
-            self.with_calls_inside(self.with_changed_arguments(text))
+        // The error's words are for the operator, and a session would send them to the model.
+        let content = self.with_calls_inside(match self.progress.state {
+            CallState::Unknown => FAILED_UNKNOWN,
+            _ => FAILED,
         });
         self.set_result(content.clone(), true);
         if is_cause && is_final {
-            let message = fatal.failure.message().to_owned();
+            let message = failure.message().to_owned();
             self.progress.ending = Some(Ending::Fatal { content, message });
             self.apply(Event::GivenUp);
         }
-        fatal.failure
+        failure
     }
 
     /// Ends the call as it ended before the run was resumed.

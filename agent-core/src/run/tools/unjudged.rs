@@ -50,7 +50,11 @@ pub(super) struct Judged {
 }
 
 impl Unjudged<Content> {
-    async fn judge(self, attempt: &Attempt<'_>, is_error: bool) -> Result<Judged, Failure> {
+    pub(super) async fn judge(
+        self,
+        attempt: &Attempt<'_>,
+        is_error: bool,
+    ) -> Result<Judged, Failure> {
         Unjudged::<Output>::from(self)
             .judge(attempt, is_error)
             .await
@@ -128,13 +132,6 @@ impl Unjudged<Fault> {
             }
         }
     }
-}
-
-/// A call's failure as the run's, with the text for the history.
-pub(super) struct Fatal {
-    pub(super) failure: Failure,
-    /// `None` if a hook is broken.
-    pub(super) text: Option<Content>,
 }
 
 fn is_covered_by_hook(attempt: &Attempt<'_>) -> bool {
@@ -241,24 +238,23 @@ impl FailedAttempt {
     }
 
     /// Makes this the run's failure. `note` follows its text.
-    pub(super) async fn into_fatal(self, attempt: &Attempt<'_>, note: &str) -> Fatal {
+    pub(super) async fn into_fatal(self, attempt: &Attempt<'_>, note: &str) -> Failure {
         let line = format!("{}{note}", self.0);
         let judged = self.judge_all(attempt, note).await;
         let mut failure = *self.0;
         failure.run = failure.run.without_context();
         let kind = ErrorKind::Tool(failure);
-        let (failure, text) = match judged {
-            Ok(Redacted::Nothing) => (Failure::worded(kind, line.clone()), Some(line.into())),
-            Ok(Redacted::Causes) => (Failure::redacted(kind, &line), Some(line.into())),
-            Ok(Redacted::Text(text)) => (Failure::redacted(kind, text.text()), Some(text)),
+        match judged {
+            Ok(Redacted::Nothing) => Failure::worded(kind, line),
+            Ok(Redacted::Causes) => Failure::redacted(kind, &line),
+            Ok(Redacted::Text(text)) => Failure::redacted(kind, text.text()),
             Err(broken) => {
                 attempt.run.delivery.suppress(broken.into_suppressed());
                 let tool = &attempt.call.tool;
                 let message = format!("tool `{tool}` failed, and a broken hook withheld why");
-                (Failure::redacted(kind, &message), None)
+                Failure::redacted(kind, &message)
             }
-        };
-        Fatal { failure, text }
+        }
     }
 
     /// Shows the hooks all that the error would print. They see it uncut and with its line breaks,

@@ -161,15 +161,10 @@ impl<'a> Turn<'a> {
         };
         let offered = Self::offered(&self.call, &self.narrowed);
         let mut open = self.conversation.open_results(reply_at);
-        Calls::new(
-            self.call.run,
-            offered,
-            open.history,
-            reply_at,
-            &self.unsettled,
-        )
-        .run(&mut open.results)
-        .await?;
+        let run = self.call.run;
+        let calls = Calls::new(run, offered, open.history, reply_at, &self.unsettled);
+        calls.run(&mut open.results).await?;
+        let has_passed = calls.has_passed_answer();
         let finishing = open
             .results
             .iter()
@@ -178,15 +173,21 @@ impl<'a> Turn<'a> {
         if self.call.offers_tools {
             self.call.purpose = Purpose::Turn;
         }
-        match finishing {
-            Some(place) => boxed(|| self.admit_result(reply_at + 1 + place))
-                .await
-                .map(Some),
-            None => Ok(None),
+        let Some(place) = finishing.map(|place| reply_at + 1 + place) else {
+            return Ok(None);
+        };
+        if !has_passed {
+            boxed(|| self.judge_saved_result(place)).await?;
         }
+        Ok(Some(Answer {
+            text: self.conversation.messages()[place].content().clone(),
+            result_at: Some(place),
+        }))
     }
 
-    async fn admit_result(&mut self, place: usize) -> Result<Answer, Failure> {
+    /// A result that was saved before its tool was a finishing one, or in the log's first version,
+    /// has yet to pass the `output` hooks.
+    async fn judge_saved_result(&mut self, place: usize) -> Result<(), Failure> {
         let result = &mut self.conversation.messages_mut()[place];
         let given = result.content().clone();
         // A run that ends during the hooks must not keep what they would have taken out.
@@ -197,12 +198,8 @@ impl<'a> Turn<'a> {
             verdict.map(|()| Patched::between(&given, text))
         };
         let patched = run.once(Key::Answer(run.lineage.turn()), judging).await?;
-        let text = patched.applied_to(given);
-        result.replace_content(&text);
-        Ok(Answer {
-            text,
-            result_at: Some(place),
-        })
+        result.replace_content(patched.applied_to(given));
+        Ok(())
     }
 
     /// Tells the model why its answer cannot be used, and makes the next turn a repair.

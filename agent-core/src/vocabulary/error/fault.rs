@@ -93,6 +93,24 @@ pub(crate) fn chain<'a>(
 #[error("timed out after {0:?}")]
 pub(crate) struct TimedOut(pub(crate) Duration);
 
+/// What a hook of the library's returns, to have a part of its failure printed.
+#[derive(Debug, thiserror::Error)]
+#[error("{whole}")]
+pub(crate) struct Explained {
+    /// These words quote nothing that the hook was given.
+    pub(crate) printable: String,
+    pub(crate) whole: Cause,
+}
+
+impl Explained {
+    pub(crate) fn boxed(printable: impl Into<String>, whole: impl Into<BoxError>) -> BoxError {
+        Box::new(Self {
+            printable: printable.into(),
+            whole: Cause::new(whole),
+        })
+    }
+}
+
 /// How a tool, skill, hook, handler or listener failed.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

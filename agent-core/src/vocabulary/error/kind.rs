@@ -31,7 +31,7 @@ pub enum ErrorKind {
     /// Stage `response_parse_failed`.
     #[non_exhaustive]
     Answer {
-        /// The model's last answer.
+        /// The model's last answer. It is empty if the answer was a Rust skill's.
         text: Content,
         /// Why it did not parse, or why a validator refused it.
         reason: String,

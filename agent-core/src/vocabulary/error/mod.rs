@@ -11,7 +11,7 @@ mod suppressed;
 pub use agent_error::AgentError;
 pub(crate) use agent_error::Incident;
 pub use fault::{BoxError, Cause, Fault};
-pub(crate) use fault::{TimedOut, chain, describe};
+pub(crate) use fault::{Explained, TimedOut, chain, describe};
 pub use kind::ErrorKind;
 pub use record::{ErrorRecord, SuppressedRecord};
 pub use stage::Stage;

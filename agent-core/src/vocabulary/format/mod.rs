@@ -108,7 +108,8 @@ pub(crate) struct OutputFormat<Out> {
     pub(crate) schema: Option<Value>,
     /// Without the wrapper.
     pub(crate) own_schema: fn() -> Value,
-    pub(crate) bounds: Option<CheckValue>,
+    /// What a value must pass besides parsing. All of them run, in order.
+    pub(crate) checks: Vec<CheckValue>,
     pub(crate) wrapped: bool,
     /// The output's own JSON can look like the wrapper.
     ambiguous: bool,
@@ -133,10 +134,14 @@ impl<Out: 'static> OutputFormat<Out> {
             .unwrap_or_default();
         let ambiguous = inner.contains(&format!("\"{WRAPPER}\":"))
             || inner.contains("\"additionalProperties\":{");
+        let (own, mut checks) = (Out::schema(Sealed), Vec::<CheckValue>::new());
+        if json::has_bounds(&own) {
+            checks.push(Box::new(move |value| json::check_bounds(value, &own, true)));
+        }
         Self {
             schema,
             own_schema: || Out::schema(Sealed),
-            bounds: None,
+            checks,
             wrapped,
             ambiguous,
             read: Out::read,
@@ -156,7 +161,7 @@ impl<Out: 'static> OutputFormat<Out> {
         }
         let text = json_text(answer);
         if json::is_too_heavy(text) {
-            if self.bounds.is_some() {
+            if !self.checks.is_empty() {
                 return Err("it has too many values to be checked".to_owned());
             }
             return self.read_heavy(text).map_err(|error| error.to_string());
@@ -164,7 +169,7 @@ impl<Out: 'static> OutputFormat<Out> {
         let mut value = extract_json(answer)?;
         let read = |value: &Value| {
             let output = (self.read)(value)?;
-            self.bounds.as_ref().map_or(Ok(()), |check| check(value))?;
+            self.checks.iter().try_for_each(|check| check(value))?;
             Ok::<Out, String>(output)
         };
         let is_wrapper = self.wrapped && value.as_object().is_some_and(|keys| keys.len() == 1);

@@ -64,12 +64,7 @@ impl<'a> Shape<'a> {
     /// Leaves the variants of an object whose tags, if they have any, are those of `fields`.
     pub(super) fn tagged_like(&self, fields: &Node) -> Self {
         let has_tags = |node: &&Node| {
-            let is_tag_of = |(name, property): (&String, &Value)| {
-                property
-                    .get("const")
-                    .is_none_or(|tag| fields.get(name).is_none_or(|given| given == tag))
-            };
-            allows_type_of(node, &Value::Object(Map::new())) && properties(node).all(is_tag_of)
+            allows_type_of(node, &Value::Object(Map::new())) && has_tags_of(node, fields)
         };
         let variants = self.variants.iter().copied().filter(has_tags).collect();
         Self { variants, ..*self }
@@ -123,7 +118,15 @@ pub(super) fn properties(node: &Node) -> impl Iterator<Item = (&String, &Value)>
         .flatten()
 }
 
-fn allows_type_of(node: &Node, value: &Value) -> bool {
+/// Whether no field contradicts a tag of this variant.
+pub(super) fn has_tags_of(node: &Node, fields: &Node) -> bool {
+    properties(node).all(|(name, property)| {
+        let tag = property.get("const");
+        tag.is_none_or(|tag| fields.get(name).is_none_or(|given| given == tag))
+    })
+}
+
+pub(super) fn allows_type_of(node: &Node, value: &Value) -> bool {
     let name = type_name(value);
     let allows = |listed: &Value| listed == name || (listed == "number" && name == "integer");
     match node.get("type") {

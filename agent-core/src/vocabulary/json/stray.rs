@@ -1,5 +1,5 @@
-//! Keys that nothing reads. Beside an optional argument left unset, such a key is likely that
-//! argument misspelt, and the tool would run with a default that the model did not mean.
+//! Keys that nothing reads. A model that sends one, such as `dry_run`, means something that the
+//! tool would not do.
 
 use serde_json::{Map, Value, json};
 
@@ -22,21 +22,10 @@ fn is_ignored_by(typed: &ArgumentCheck, arguments: &Value, pointer: &str) -> boo
     })
 }
 
-pub(crate) fn has_optional_property(schema: &Value) -> bool {
-    match schema {
-        Value::Object(node) => {
-            properties(node).count() > list(node, "required").count()
-                || node.values().any(has_optional_property)
-        }
-        Value::Array(schemas) => schemas.iter().any(has_optional_property),
-        _ => false,
-    }
-}
-
 /// What to tell the model, if a key that it `asked` with is still in the `arguments` and stray.
 ///
-/// A tool with no Rust type may read more than its schema lists. So unless the schema is closed,
-/// only another spelling of the unset argument counts.
+/// A tool with no Rust type is taken to read what its schema lists, unless the schema allows more or
+/// is that of an object with any keys.
 pub(crate) fn find_stray_key(
     arguments: &Value,
     asked: &Value,
@@ -66,6 +55,8 @@ struct Search {
 }
 
 struct Suspect {
+    /// The key and its object's schema. An alias in each item of a list is probed only once.
+    kind: (String, *const Map<String, Value>),
     pointer: String,
     reason: String,
 }
@@ -106,56 +97,54 @@ impl Search {
     }
 
     fn check(&mut self, fields: &Map<String, Value>, asked: &Value, shape: &Shape<'_>) {
-        let (mut known, mut unset, mut is_closed) = (Vec::new(), Vec::new(), false);
-        for node in &shape.variants {
-            let others = node
-                .get("additionalProperties")
-                .or(node.get("unevaluatedProperties"));
-            if others.is_some_and(|others| *others != false)
-                || node.contains_key("patternProperties")
-            {
+        if shape.variants.is_empty() || shape.variants.iter().any(|node| self.takes_more(node)) {
+            return;
+        }
+        let known = || shape.variants.iter().flat_map(|node| properties(node));
+        let is_unknown = |key: &&String| known().all(|(name, _)| name != *key);
+        for key in fields.keys().filter(is_unknown) {
+            if self.suspects.len() == MAX_SUSPECTS {
                 return;
             }
-            is_closed |= others.is_some();
-            let is_given =
-                |name: &Value| name.as_str().is_some_and(|name| fields.contains_key(name));
-            let applies = list(node, "required").all(is_given);
-            for (name, _) in properties(node) {
-                known.push(name.as_str());
-                let is_optional = !list(node, "required").any(|required| required == name);
-                if applies && is_optional && fields.get(name).is_none_or(Value::is_null) {
-                    unset.push(name.as_str());
-                }
+            let kind = (key.clone(), std::ptr::from_ref(shape.variants[0]));
+            if asked.get(key).is_none() || self.suspects.iter().any(|seen| seen.kind == kind) {
+                continue;
             }
+            let place = match self.pointer.strip_prefix('/') {
+                Some(path) => format!(" in `{}`", shortened(path, 100)),
+                None => String::new(),
+            };
+            let right = match known().next() {
+                Some(_) => format!(
+                    "the keys are {}",
+                    quoted_list(known().map(|(name, _)| &**name))
+                ),
+                None => "it takes none".to_owned(),
+            };
+            self.suspects.push(Suspect {
+                kind,
+                pointer: self.pointer_to(key),
+                reason: format!("there is no key `{}`{place}; {right}", shortened(key, 100)),
+            });
         }
-        for key in fields.keys() {
-            let may_be_meant =
-                |name: &&str| self.is_typed || is_closed || letters(name).eq(letters(key));
-            if self.suspects.len() < MAX_SUSPECTS
-                && !known.contains(&key.as_str())
-                && asked.get(key).is_some()
-                && unset.iter().any(may_be_meant)
-            {
-                let place = match self.pointer.strip_prefix('/') {
-                    Some(path) => format!(" in `{}`", shortened(path, 100)),
-                    None => String::new(),
-                };
-                let (shown, right) = (shortened(key, 100), quoted_list(known.iter().copied()));
-                self.suspects.push(Suspect {
-                    pointer: self.pointer_to(key),
-                    reason: format!("there is no key `{shown}`{place}; the keys are {right}"),
-                });
-            }
+    }
+
+    /// Whether an object may have keys that this schema does not list.
+    fn takes_more(&self, node: &Map<String, Value>) -> bool {
+        let listed = node.get("properties").and_then(Value::as_object);
+        let is_unlisted = |name: &Value| properties(node).all(|(listed, _)| name != listed);
+        let others = node.get("additionalProperties");
+        match others.or(node.get("unevaluatedProperties")) {
+            _ if node.contains_key("patternProperties") => true,
+            Some(others) => *others != false,
+            None if self.is_typed => false,
+            None if list(node, "required").any(is_unlisted) => true,
+            None if self.pointer.is_empty() => listed.is_none(),
+            None => properties(node).next().is_none(),
         }
     }
 }
 
 fn is_nested(value: &Value) -> bool {
     value.is_object() || value.is_array()
-}
-
-fn letters(name: &str) -> impl Iterator<Item = char> {
-    name.chars()
-        .filter(|c| c.is_alphanumeric())
-        .flat_map(char::to_lowercase)
 }

@@ -6,7 +6,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::Value;
 
 use super::Media;
 use crate::vocabulary::text::Name;
@@ -155,22 +156,24 @@ impl<'de> Deserialize<'de> for Media {
     }
 }
 
-/// Media that was turned into JSON too early, as by `json!`, is only text. Its bytes would cost a
-/// model's whole context and show it nothing.
-pub(crate) fn without_stray_base64(json: &str) -> Cow<'_, str> {
-    const KEY: &str = "\"media_base64\":\"";
-    if !Media::may_exist() || !json.contains(KEY) {
-        return json.into();
+/// Fails if `json` has media that was turned into JSON too early, as by `json!`. A model would be
+/// shown no picture, and might answer as if it had been.
+pub(crate) fn refuse_media_as_json(json: &str) -> Result<(), serde_json::Error> {
+    fn has_media(value: &Value) -> bool {
+        match value {
+            Value::Object(fields) => {
+                let keys = ["media_type", "size", "media_base64"];
+                keys.iter().all(|key| fields.contains_key(*key)) || fields.values().any(has_media)
+            }
+            Value::Array(items) => items.iter().any(has_media),
+            _ => false,
+        }
     }
-    tracing::warn!(
-        "a `Media` was left out, since it had been turned into JSON; keep it in a struct"
-    );
-    let mut pieces = json.split(KEY);
-    let mut kept = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let rest =
-            piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "+/=".contains(c));
-        kept.extend([KEY, "(left out)", rest]);
+    if json.contains("\"media_base64\":\"") && has_media(&serde_json::from_str(json)?) {
+        return Err(ser::Error::custom(
+            "a `Media` was turned into JSON, as by `json!`, and so cannot be shown to a model; keep \
+             it in a struct of your own, or in `Content::with`",
+        ));
     }
-    kept.into()
+    Ok(())
 }

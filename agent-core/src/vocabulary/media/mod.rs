@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use base64::prelude::{BASE64_STANDARD, Engine};
 #[cfg(feature = "hook-file")]
 pub(crate) use forms::outlined;
-pub(crate) use forms::{MediaTable, outline, without_stray_base64};
+pub(crate) use forms::{MediaTable, outline, refuse_media_as_json};
 
 use super::ids::new_id;
 use super::text::{Name, one_line};

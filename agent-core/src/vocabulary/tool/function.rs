@@ -13,7 +13,7 @@ use super::{DynTool, ToolContext, ToolError, ToolSpec, Tools};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::BoxError;
 use crate::vocabulary::json::ArgumentCheck;
-use crate::vocabulary::media::{Media, without_stray_base64};
+use crate::vocabulary::media::{Media, refuse_media_as_json};
 use crate::vocabulary::schema::{parses_as, read_value, schema_of};
 use crate::vocabulary::sync::BoxFuture;
 
@@ -34,7 +34,9 @@ pub(crate) fn content_of<T: Serialize + 'static>(value: &T) -> Result<Content, s
         Some(text) => Ok(text.into()),
         None => {
             let (json, media) = Media::collect(|| serde_json::to_string(value));
-            Ok(Content::from(&*without_stray_base64(&json?)).with_all(media))
+            let json = json?;
+            refuse_media_as_json(&json)?;
+            Ok(Content::from(json).with_all(media))
         }
     }
 }

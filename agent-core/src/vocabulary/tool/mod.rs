@@ -26,7 +26,7 @@ pub use set::Tools;
 pub use unknown::{OutcomeUnknown, UnknownCall};
 
 use super::content::Content;
-use super::json::{ArgumentCheck, find_stray_key, has_optional_property};
+use super::json::{ArgumentCheck, check_bounds, find_stray_key, has_bounds};
 use super::message::Message;
 use super::run_info::{RunInfo, run_accessors};
 use super::text::Name;
@@ -74,7 +74,7 @@ pub struct ToolSpec {
     argument_type: Option<ArgumentCheck>,
     /// Whether arguments meet all that the schema states. The tool's body does not check this.
     argument_bounds: Option<ArgumentCheck>,
-    has_optional_argument: bool,
+    has_bounds: bool,
 }
 
 impl ToolSpec {
@@ -87,7 +87,7 @@ impl ToolSpec {
             description: description.into(),
             argument_type: None,
             argument_bounds: None,
-            has_optional_argument: has_optional_property(&parameters),
+            has_bounds: has_bounds(&parameters),
             parameters: Arc::new(parameters),
             annotations: ToolAnnotations::default(),
             timeout: Some(Self::DEFAULT_TIMEOUT),
@@ -121,7 +121,7 @@ impl ToolSpec {
 
     /// Makes the tool's result the run's answer, so that the model is not asked again.
     ///
-    /// The result passes the `tool_result` and `output` hooks, and is parsed and validated as an
+    /// The result passes the `tool_result` and `output` hooks before it is stored, and is parsed and validated as an
     /// answer is. If it cannot be used, the model gets that as the call's error, and it counts as a
     /// repair. A blocked or failed call finishes nothing.
     ///
@@ -225,26 +225,18 @@ impl ToolSpec {
     /// and those with a key that the model `asked` with and nothing reads. It runs the user's
     /// `Deserialize`.
     pub(crate) fn check_schema(&self, arguments: &Value, asked: &Value) -> Result<(), ToolError> {
-        self.check_keys(arguments, asked)?;
-        let check = self.argument_bounds.as_ref();
-        check
-            .map_or(Ok(()), |check| check.run(arguments))
-            .map_err(ToolError::bad_arguments)
-    }
-
-    fn check_keys(&self, arguments: &Value, asked: &Value) -> Result<(), ToolError> {
-        if !self.has_optional_argument {
-            return Ok(());
+        let typed = self.argument_type.as_ref();
+        if let Some(reason) = find_stray_key(arguments, asked, &self.parameters, typed) {
+            return Err(ToolError::bad_arguments(reason));
         }
-        match find_stray_key(
-            arguments,
-            asked,
-            &self.parameters,
-            self.argument_type.as_ref(),
-        ) {
-            Some(reason) => Err(ToolError::bad_arguments(reason)),
-            None => Ok(()),
+        if let Some(check) = &self.argument_bounds {
+            check.run(arguments).map_err(ToolError::bad_arguments)?;
         }
+        if self.has_bounds {
+            check_bounds(arguments, &self.parameters, typed.is_some())
+                .map_err(ToolError::bad_arguments)?;
+        }
+        Ok(())
     }
 }
 

@@ -197,7 +197,7 @@ async fn a_result_patch_with_no_known_field_is_a_broken_hook() {
     let sample = Sample::answering("tool_result", modify(json!({"text": "***"})));
     let extension = sample.builder().fail_closed().spawn().await.unwrap();
     assert_has(
-        add_behind(&extension).await.0.result.unwrap_err(),
+        std::error::Error::source(&add_behind(&extension).await.0.result.unwrap_err()).unwrap(),
         "no `content`",
     );
 }

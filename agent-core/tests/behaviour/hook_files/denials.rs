@@ -137,10 +137,11 @@ async fn what_a_pager_prints_is_no_denial() {
 
 #[tokio::test]
 async fn a_gate_that_logs_its_input_denies_nothing_by_that() {
-    let arguments = json!({"a": 1, "b": 2, "note": "x\n\\n {'block': True}", "cancel": true});
+    let added = json!({"note": "x\n\\n {'block': True}", "cancel": true});
     for command in ["cat", r#"input=$(cat); echo "checking $input""#] {
         let (folder, log) = (Folder::new(), Log::default());
-        let run = adder(arguments.clone(), &log).run("go");
+        let (run, added) = (adder(one_and_two(), &log).run("go"), added.clone());
+        let run = run.hook_tool_call(move |_| Decision::patch(added.clone()));
         run.attach(folder.load(shell("tool_call", command)).unwrap())
             .await
             .unwrap();

@@ -21,7 +21,7 @@ async fn the_version_1_sample_works_however_it_was_saved_or_spelt() {
             let model = script()
                 .call("add", json!({"a": 666, "b": 0}))
                 .call("add", one_and_two())
-                .call("broken", json!({"after": 0, "x": 666}));
+                .call("broken", json!({"after": 0}));
             let run = with_tools(model, Budget::new(), &log).run("go");
             let report = run.attach(folder.load(&contents).unwrap()).report().await;
             // The sample's gate looks for 666 in its whole input, where the random id may have it

@@ -19,7 +19,10 @@ impl Scripted {
         sample.with_schema(json!({"type": "object"}))
     }
 
-    pub fn with_schema(self, schema: Value) -> Self {
+    pub fn with_schema(self, mut schema: Value) -> Self {
+        if let Some(Value::Object(listed)) = schema.get_mut("properties") {
+            listed.insert("do".into(), json!({}));
+        }
         self.set("TOOLS", json!([{"name": "act", "inputSchema": schema}]))
     }
 

@@ -10,7 +10,8 @@ fn transfer(ledger: &Log, ways: &'static [&'static str]) -> Tools {
         clone ledger;
         /// Transfer.
         #[timeout(secs(1))]
-        tool transfer(#[context] cx: &ToolContext) -> Result<&'static str, BoxError> {
+        tool transfer(#[context] cx: &ToolContext, to: Option<u8>) -> Result<&'static str, BoxError> {
+            let _ = to;
             ledger.add(cx.idempotency_key());
             let unsure = || OutcomeUnknown::new(DbDown);
             match ways[ledger.lines().len() - 1] {

@@ -65,7 +65,12 @@ async fn an_answer_out_of_bounds_is_repaired_wrapped_or_not() {
 }
 
 #[tokio::test]
-async fn the_feature_alone_checks_nothing() {
-    let agent = agent! { "review": &str -> Review; model script().say(r#"{"stars": 6}"#) };
-    assert_eq!(agent.run("go").await.unwrap().stars, 6);
+async fn a_pattern_holds_only_if_bounds_are_checked() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Code(#[schemars(regex(pattern = "^[A-Z]+$"))] String);
+    let model = || script().say(r#""abc""#).say(r#""ABC""#);
+    let builder = || Agent::<&str, Code>::builder("code").model(model());
+    for (builder, code) in [(builder(), "abc"), (builder().check_bounds(), "ABC")] {
+        assert_eq!(builder.build().unwrap().run("go").await.unwrap().0, code);
+    }
 }

@@ -71,7 +71,7 @@ async fn an_answer_that_the_output_hooks_block_is_withheld_from_the_history() {
     assert_eq!(report.result.unwrap_err().stage(), Stage::PermissionDenied);
     assert_eq!(
         result_texts(&report.messages),
-        ["(This answer was withheld.)"]
+        ["The call was made, but its result was withheld."]
     );
 }
 

@@ -1,5 +1,5 @@
 use agent_core::prelude::*;
-use agent_core::{BuildError, Check, ErrorKind, RunContext};
+use agent_core::{Check, ErrorKind, RunContext};
 
 use crate::support::*;
 
@@ -156,9 +156,18 @@ async fn a_judge_that_a_validator_asks_spends_from_the_runs_budget() {
     assert_eq!(error.stage(), Stage::BudgetExceeded);
 }
 
-#[test]
-fn a_validator_that_could_never_run_is_refused() {
-    let builder = Counter::builder("count").skill_fn("one", "One.", |_| Ok(1));
-    let built = builder.validate(|number| Ok(even(number))).build();
-    assert_eq!(built.unwrap_err(), BuildError::NothingToValidate);
+#[tokio::test]
+async fn the_answer_of_a_rust_skill_is_validated_and_a_refusal_ends_the_run() {
+    let agent: Agent<u32, u32> = agent! {
+        /// Repeat.
+        skill repeat |number: u32| number;
+        validate |number| if number % 2 == 0 { Check::pass() } else { Check::fail("it is odd") };
+    };
+    assert_eq!(agent.run(2).await.unwrap(), 2);
+    let error = agent.run(1).await.unwrap_err();
+    assert_eq!(error.stage(), Stage::ResponseParseFailed);
+    assert_has(
+        error,
+        "a validator refused the answer of skill `repeat`: it is odd",
+    );
 }

@@ -123,6 +123,10 @@ async fn simulate_run(
         timeline
             .of_kind(EventKind::ListenerFailed)
             .filter(|event| payload(event)["listener"] != "the summary")
+            // A hook that breaks on the note about changed arguments costs only the note.
+            .filter(|event| !payload(event)["listener"]
+                .to_string()
+                .contains("hook tool_result"))
             .count(),
         std::mem::take(&mut state.listener_failures),
         "P2: each listener's failure is announced"

@@ -15,7 +15,7 @@ use crate::integrations::extension::wire::hook::{
 use crate::integrations::extension::wire::media;
 use crate::integrations::extension::wire::messages::{List, Shape, plain};
 use crate::integrations::extension::wire::methods::Tier;
-use crate::vocabulary::error::TimedOut;
+use crate::vocabulary::error::{Explained, TimedOut};
 
 use crate::{
     BoxError, Content, Decision, Handler, Listeners, PendingCall, PendingInput, PendingOutput,
@@ -240,5 +240,20 @@ async fn ask<W: DeserializeOwned, P>(
         }
         Err(error) => Err(error),
     };
-    Ok(decision.map_err(|error| extension.error(error))?)
+    decision.map_err(|error| {
+        let printable = printable(&error);
+        Explained::boxed(printable, extension.error(error))
+    })
+}
+
+/// The extension's own words may quote what it was to redact, so these leave them out.
+fn printable(error: &CallError) -> String {
+    match error {
+        CallError::Down(_) => "it is down".to_owned(),
+        CallError::Refused(error) => format!("it answered with error {}", error.code),
+        CallError::BadAnswer(_) => "its answer is not valid".to_owned(),
+        CallError::AnswerTooLarge(_) | CallError::Unsendable(_) | CallError::Silent(_) => {
+            error.to_string()
+        }
+    }
 }

@@ -76,16 +76,26 @@ impl Sample {
 struct Dump {
     sql: &'static str,
     json: &'static str,
+    /// The runs whose answer is not the usual one, since their history was written otherwise.
+    answers: &'static [(&'static str, &'static str)],
 }
 
 const LOG_V1: Dump = Dump {
     sql: include_str!("../../../samples/store-v1-runs.sql"),
     json: include_str!("../../../samples/store-v1-runs.json"),
+    answers: &[],
 };
 
 const LOG_V2: Dump = Dump {
     sql: include_str!("../../../samples/log-v2-runs.sql"),
     json: include_str!("../../../samples/log-v2-runs.json"),
+    answers: &[(
+        "waiting_with_a_compacted_history",
+        "go|You have already made these calls, in turns that were left out:\n\
+         - pay {\"cents\":1} succeeded: 1\n\
+         - pay {\"cents\":11} succeeded: 11\n\
+         - pay {\"cents\":21} succeeded: 21|31|2|3",
+    )],
 };
 
 const DUMPS: [Dump; 2] = [LOG_V1, LOG_V2];
@@ -107,6 +117,8 @@ fn sorted(log: &Log) -> Vec<String> {
 
 async fn goes_on(name: &str, answer: &str, effects: &[&str], requests: usize) {
     for dump in &DUMPS {
+        let own = dump.answers.iter().find(|(run, _)| *run == name);
+        let answer = own.map_or(answer, |(_, answer)| answer);
         goes_on_from(dump, name, answer, effects, requests).await;
     }
 }

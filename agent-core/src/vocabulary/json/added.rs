@@ -1,0 +1,36 @@
+//! Showing a model its changed arguments, without what a hook has added to them.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+const HIDDEN: &str = "(not shown)";
+
+/// Gives `arguments` with a value only where the model `asked` with one. Anything else may be a
+/// secret that a hook has put in. A `null` is how a strict model leaves an argument out.
+pub(crate) fn without_added_values(arguments: &Value, asked: &Value) -> Value {
+    match (arguments, asked) {
+        (Value::Null, _) => Value::Null,
+        (Value::Object(fields), _) => {
+            let shown = |(key, field): (&String, _)| {
+                (key.clone(), without_added_values(field, &asked[key]))
+            };
+            Value::Object(fields.iter().map(shown).collect())
+        }
+        (Value::Array(items), Value::Array(sent)) if items.len() == sent.len() => {
+            let pairs = items.iter().zip(sent);
+            Value::from_iter(pairs.map(|(item, sent)| without_added_values(item, sent)))
+        }
+        // An item may have been put in anywhere, so its place does not show who wrote it.
+        (Value::Array(items), Value::Array(sent)) => {
+            let sent: HashSet<&Value> = sent.iter().collect();
+            let shown = |item: &Value| match sent.contains(item) {
+                true => item.clone(),
+                false => HIDDEN.into(),
+            };
+            items.iter().map(shown).collect()
+        }
+        (Value::Array(_), _) | (_, Value::Null) => HIDDEN.into(),
+        _ => arguments.clone(),
+    }
+}
