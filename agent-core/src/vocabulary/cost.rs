@@ -112,6 +112,17 @@ impl fmt::Debug for Cost {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Price {
+    rates: Rates,
+    /// Each holds past its number of input tokens. They are in the order that they were given.
+    tiers: [Option<(u64, Rates)>; MAX_TIERS],
+}
+
+/// The tiers are an array so that a `Price` can be `Copy` and a `const`.
+const MAX_TIERS: usize = 4;
+
+/// What one token of each kind costs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Rates {
     input: Cost,
     output: Cost,
     cache_read: Cost,
@@ -124,41 +135,84 @@ impl Price {
     #[track_caller]
     pub const fn per_million(input: f64, output: f64) -> Self {
         Self {
-            input: per_token(input),
-            output: per_token(output),
-            cache_read: per_token(input),
-            cache_write: per_token(input),
+            rates: Rates {
+                input: per_token(input),
+                output: per_token(output),
+                cache_read: per_token(input),
+                cache_write: per_token(input),
+            },
+            tiers: [None; MAX_TIERS],
         }
     }
 
     /// Sets the rate for input that came from the provider's cache.
     #[track_caller]
-    pub const fn cache_read(self, per_million: f64) -> Self {
-        Self {
-            cache_read: per_token(per_million),
-            ..self
-        }
+    pub const fn cache_read(mut self, per_million: f64) -> Self {
+        self.rates.cache_read = per_token(per_million);
+        self
     }
 
     /// Sets the whole rate for input that was written to the provider's cache.
     #[track_caller]
-    pub const fn cache_write(self, per_million: f64) -> Self {
-        Self {
-            cache_write: per_token(per_million),
-            ..self
-        }
+    pub const fn cache_write(mut self, per_million: f64) -> Self {
+        self.rates.cache_write = per_token(per_million);
+        self
     }
 
-    /// What these tokens cost.
+    /// Bills the whole of a request at `price` if it has more than this many input tokens, cached
+    /// ones included. `price` has its own cache rates. Of several tiers, the highest that a request
+    /// passes counts.
+    ///
+    /// ```
+    /// # use agent_core::{Cost, Price, Usage};
+    /// let price = Price::per_million(2.0, 12.0).above(200_000, Price::per_million(4.0, 18.0));
+    /// assert_eq!(price.of(Usage::new(250_000, 1_000)), Cost::dollars(1.018));
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If that makes more than 4 tiers above the first.
+    #[track_caller]
+    pub const fn above(mut self, tokens: u64, price: Self) -> Self {
+        self.add_tier(tokens, price.rates);
+        let mut place = 0;
+        while place < MAX_TIERS {
+            if let Some((higher, rates)) = price.tiers[place] {
+                self.add_tier(if higher > tokens { higher } else { tokens }, rates);
+            }
+            place += 1;
+        }
+        self
+    }
+
+    #[track_caller]
+    const fn add_tier(&mut self, tokens: u64, rates: Rates) {
+        let mut free = 0;
+        while self.tiers[free].is_some() {
+            free += 1;
+            assert!(
+                free < MAX_TIERS,
+                "a price has at most 4 tiers above its first"
+            );
+        }
+        self.tiers[free] = Some((tokens, rates));
+    }
+
+    /// What one request with this usage costs.
     pub fn of(&self, usage: Usage) -> Cost {
+        let tiers = self.tiers.iter().flatten();
+        let rates = tiers
+            .filter(|(tokens, _)| usage.input_tokens > *tokens)
+            .max_by_key(|(tokens, _)| *tokens)
+            .map_or(&self.rates, |(_, rates)| rates);
         let cached = usage
             .cached_input_tokens
             .saturating_add(usage.cache_write_tokens);
         let parts = [
-            (self.input, usage.input_tokens.saturating_sub(cached)),
-            (self.cache_read, usage.cached_input_tokens),
-            (self.cache_write, usage.cache_write_tokens),
-            (self.output, usage.output_tokens),
+            (rates.input, usage.input_tokens.saturating_sub(cached)),
+            (rates.cache_read, usage.cached_input_tokens),
+            (rates.cache_write, usage.cache_write_tokens),
+            (rates.output, usage.output_tokens),
         ];
         let costs = parts.map(|(rate, tokens)| Cost(rate.0.saturating_mul(tokens)));
         costs.into_iter().sum()

@@ -33,7 +33,7 @@ impl<'a> Billing<'a> {
         &mut self,
         replied: &mut Result<Reply, ModelError>,
         charged: Usage,
-        price: Option<Price>,
+        price: Option<&Price>,
     ) {
         self.usage = usage_of(replied).beyond(charged);
         if let Ok(reply) = replied {

@@ -96,8 +96,8 @@ impl AnyModel {
         self
     }
 
-    pub(crate) fn price(&self) -> Option<Price> {
-        self.terms.as_ref()?.price
+    pub(crate) fn price(&self) -> Option<&Price> {
+        self.terms.as_ref()?.price.as_ref()
     }
 
     pub(crate) fn limiters(&self) -> &[Limiter] {

@@ -188,3 +188,33 @@ async fn under_a_cost_budget_a_model_with_no_price_fails_by_name_before_any_requ
     assert_eq!(errors.lines(), ["budget_exceeded"; 2]);
     assert_eq!(primary.request_count(), 0);
 }
+
+#[tokio::test]
+async fn a_long_prompt_is_billed_at_its_tier_and_passes_the_cap() {
+    const TIERED: Price =
+        Price::per_million(2.0, 12.0).above(200_000, Price::per_million(4.0, 18.0));
+    let model = script().reply(Reply::text("done").usage(Usage::new(250_000, 1_000)));
+    let agent: Chat = agent! {
+        model model.priced(TIERED);
+        budget Budget::new().cost(Cost::dollars(0.75));
+    };
+    let report = agent.run("go").report().await;
+    assert_eq!(report.result.unwrap_err().stage(), Stage::BudgetExceeded);
+    assert_eq!(report.usage.cost, Some(Cost::dollars(1.018)));
+}
+
+#[test]
+fn the_highest_tier_that_the_whole_input_passes_counts() {
+    let [low, middle, high] = [1.0, 2.0, 3.0].map(|rate| Price::per_million(rate, 0.0));
+    for price in [
+        low.above(100, middle).above(200, high),
+        low.above(200, high).above(100, middle),
+        low.above(100, middle.above(200, high)),
+    ] {
+        for (tokens, rate) in [(100, 1), (101, 2), (200, 2), (201, 3)] {
+            let mut usage = Usage::new(tokens, 500);
+            usage.cached_input_tokens = 90;
+            assert_eq!(price.of(usage).picodollars(), tokens * rate * 1_000_000);
+        }
+    }
+}
