@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::call::{Answered, ModelCall, SendError, Unanswered};
 use super::dropped_calls::DroppedCalls;
-use super::trim::{Loss, next_loss, size, tokens_in};
+use super::trim::{Loss, next_loss};
 use super::{ModelSettings, RequestTemplate};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
@@ -16,6 +16,7 @@ use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{ErrorKind, Fault, Suppressed};
 use crate::vocabulary::event::ModelErrorRecord;
 use crate::vocabulary::message::{Message, check_pairing};
+use crate::vocabulary::model::size::{size, tokens_in};
 use crate::vocabulary::model::{AnyModel, ModelError, ModelErrorKind, Purpose};
 use crate::vocabulary::sync::boxed;
 

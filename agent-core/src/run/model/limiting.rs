@@ -7,7 +7,6 @@ use tokio::time::Instant;
 
 use super::attempt::Attempt;
 use super::billing::usage_of;
-use super::trim::{size, tokens_in};
 use crate::run::delivery::emit;
 use crate::run::meter::Stop;
 use crate::run::state::RunState;
@@ -22,7 +21,7 @@ impl Attempt<'_> {
         &self,
         request: &Request<'_>,
     ) -> Result<Vec<Permit>, Stop> {
-        let tokens = tokens_in(request.system().len() + size(request.messages));
+        let tokens = request.estimated_tokens();
         let mut permits = Vec::new();
         for limiter in self.model.limiters() {
             // An attempt around this one has its place, and would wait for this one for ever.
@@ -50,7 +49,7 @@ impl Attempt<'_> {
     }
 
     pub(super) fn tell_limiters(&self, permits: Vec<Permit>, replied: &Result<Reply, ModelError>) {
-        let tokens = usage_of(replied).total_tokens();
+        let usage = usage_of(replied);
         for permit in permits {
             match replied {
                 Err(error) if error.kind() == ModelErrorKind::RateLimit => {
@@ -59,11 +58,20 @@ impl Attempt<'_> {
                         self.call.was_crowded_out.store(true, Ordering::Relaxed);
                     }
                 }
-                Err(_) if tokens == 0 => {}
-                _ => permit.answered(tokens),
+                // The smaller or mended request that follows must not wait for this one's tokens.
+                Err(error) if usage.total_tokens() == 0 && is_turned_away(error) => {
+                    permit.turned_away();
+                }
+                Err(_) if usage.total_tokens() == 0 => {}
+                _ => permit.answered(usage),
             }
         }
     }
+}
+
+fn is_turned_away(error: &ModelError) -> bool {
+    use ModelErrorKind::{BadRequest, ContextOverflow};
+    matches!(error.kind(), BadRequest | ContextOverflow)
 }
 
 struct Waiting<'a> {

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::vocabulary::content::Content;
 use crate::vocabulary::model::Instructions;
+use crate::vocabulary::model::size::size_of_tools;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::Tools;
 
@@ -54,13 +55,8 @@ impl RequestTemplate {
 
     /// Roughly what the prompt and the tools cost a model, in bytes.
     pub(super) fn size(&self) -> usize {
-        *self.size.get_or_init(|| {
-            let tools = self.tools.specs().iter();
-            let tools = tools.map(|spec| {
-                spec.name().len() + spec.description().len() + spec.parameters().to_string().len()
-            });
-            self.instructions.system.text().len() + tools.sum::<usize>()
-        })
+        let size = || self.instructions.system.text().len() + size_of_tools(self.tools.specs());
+        *self.size.get_or_init(size)
     }
 
     pub(crate) fn prompt(&self) -> Content {

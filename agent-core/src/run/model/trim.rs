@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use crate::vocabulary::media::Media;
-use crate::vocabulary::message::{Message, media_in};
+use crate::vocabulary::message::Message;
+use crate::vocabulary::model::size::size;
 
 /// The bytes that a cut result keeps at least.
 const STUB: usize = 200;
@@ -15,37 +15,6 @@ pub(super) enum Loss {
     Results(Vec<Message>),
     /// These whole turns.
     Turns(Range<usize>),
-}
-
-/// Roughly what the messages cost a model, in bytes.
-pub(super) fn size(messages: &[Message]) -> usize {
-    let calls = |message: &Message| -> usize {
-        message
-            .tool_calls()
-            .iter()
-            .map(|call| call.tool().len() + call.arguments().len())
-            .sum()
-    };
-    messages
-        .iter()
-        .map(|message| 1 + message.content().text().len() + calls(message))
-        .chain(media_in(messages).map(media_size))
-        .sum()
-}
-
-/// Providers scale an image to about 1,600 tokens. A PDF's pages are not counted, so its bytes must
-/// do.
-fn media_size(media: &Media) -> usize {
-    const IMAGE: usize = 6_400;
-    match media.size() {
-        Some(bytes) if !media.is_image() => IMAGE.max(bytes / 16),
-        _ => IMAGE,
-    }
-}
-
-/// A rough count, for text that no provider has counted yet.
-pub(super) fn tokens_in(bytes: usize) -> u64 {
-    bytes.div_ceil(4) as u64
 }
 
 pub(super) fn next_loss(messages: &[Message], input_at: usize) -> Option<Loss> {

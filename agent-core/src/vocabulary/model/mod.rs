@@ -7,6 +7,7 @@ mod health;
 mod limiter;
 mod reply;
 mod request;
+pub(crate) mod size;
 
 use std::sync::Arc;
 

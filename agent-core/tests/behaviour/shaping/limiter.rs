@@ -268,3 +268,23 @@ async fn one_slot_is_enough_for_nested_agents_failovers_and_a_limiter_given_twic
     };
     assert_eq!(outer.run("go").await.unwrap(), "done");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_greeting_does_not_wait_for_what_other_calls_spent_beyond_their_estimates() {
+    let long = "x".repeat(200_000);
+    for earlier in [
+        vec![("Write a book.", Usage::new(10, 109_990))],
+        vec![("Read the file.", Usage::new(110_000, 0))],
+        vec![(&*long, Usage::new(95_000, 10)); 2],
+    ] {
+        let reply = |model: ScriptedModel, usage| model.reply(Reply::text("done").usage(usage));
+        let model = earlier.iter().map(|call| call.1).fold(script(), reply);
+        let key = Limiter::new().tokens_per_minute(200_000);
+        let agent: Agent<String, String> = agent! { model model.say("Hello.").limited(&key) };
+        let start = Instant::now();
+        for input in earlier.iter().map(|call| call.0).chain(["Hi."]) {
+            agent.run(input.to_owned()).await.unwrap();
+        }
+        assert_eq!(start.elapsed(), Duration::ZERO);
+    }
+}

@@ -13,6 +13,7 @@ use tokio::time::timeout_at;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
+use crate::vocabulary::usage::Usage;
 
 /// Keeps any number of models and agents within one key's limits. Give it to each with
 /// [`Model::limited`](crate::Model::limited). Clones share the queue, and setting a limit makes a
@@ -150,9 +151,15 @@ pub(crate) struct Permit {
 }
 
 impl Permit {
-    /// The server took the call. It said how many tokens that was, unless this is 0.
-    pub(crate) fn answered(self, tokens: u64) {
-        unpoisoned(self.queue.pace.lock()).answered(&self.start, tokens);
+    /// The server took the call. If `usage` is empty, the estimate stands.
+    pub(crate) fn answered(self, usage: Usage) {
+        unpoisoned(self.queue.pace.lock()).answered(&self.start, usage);
+        self.queue.freed.notify_one();
+    }
+
+    /// The server would not take this request, so it counts for no tokens.
+    pub(crate) fn turned_away(self) {
+        unpoisoned(self.queue.pace.lock()).release(&self.start);
         self.queue.freed.notify_one();
     }
 

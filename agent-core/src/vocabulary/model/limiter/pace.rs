@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::vocabulary::usage::Usage;
+
 /// A minute and 3%, since requests that leave evenly do not arrive evenly.
 const WINDOW: Duration = Duration::from_millis(61_800);
 /// Timers ring up to a millisecond late. Without making that up, no pace could pass 1,000 a second.
@@ -92,11 +94,12 @@ impl Pace {
         })
     }
 
-    pub(super) fn answered(&mut self, start: &Start, tokens: u64) {
+    pub(super) fn answered(&mut self, start: &Start, usage: Usage) {
         self.successes += 1;
         self.learned_gap = self.learned_gap * 99 / 100;
+        let tokens = usage.total_tokens();
         if let Some(window) = self.tokens.as_mut().filter(|_| tokens > 0) {
-            window.surplus = tokens.saturating_sub(start.estimate);
+            window.latest = [Surplus::of(start.estimate, usage), window.latest[0]];
             window.settle(start.number, tokens);
         }
     }
@@ -108,6 +111,10 @@ impl Pace {
             self.slowings += 1;
             self.learned_gap = (self.gap() * 2).clamp(SHORTEST_LEARNED_GAP, LONGEST_LEARNED_GAP);
         }
+        self.release(start);
+    }
+
+    pub(super) fn release(&mut self, start: &Start) {
         if let Some(window) = &mut self.tokens {
             window.settle(start.number, 0);
         }
@@ -123,11 +130,43 @@ struct TokenWindow {
     /// How many have stopped counting.
     expired: u64,
     total: u128,
-    /// By how much the latest call passed its estimate, which leaves out the reply and the tools.
-    surplus: u64,
+    /// The surplus of each of the last two calls that were answered.
+    latest: [Surplus; 2],
+}
+
+/// What a call spent beyond its estimate, which is only of the input.
+#[derive(Clone, Copy, Default)]
+struct Surplus {
+    estimate: u64,
+    input: u64,
+    output: u64,
+}
+
+impl Surplus {
+    fn of(estimate: u64, usage: Usage) -> Self {
+        Self {
+            estimate,
+            input: usage.input_tokens.saturating_sub(estimate),
+            output: usage.output_tokens,
+        }
+    }
+
+    /// The same surplus for a call with this estimate. A shorter input is misjudged by less.
+    fn scaled_to(self, estimate: u64) -> u64 {
+        let share = (estimate as f64 / self.estimate.max(1) as f64).min(1.0);
+        self.output
+            .saturating_add((self.input as f64 * share) as u64)
+    }
 }
 
 impl TokenWindow {
+    /// What a call with this estimate is likely to spend. Only a surplus that two calls in a row
+    /// have had is expected again, since one large call says nothing of the next.
+    fn expected(&self, estimate: u64) -> u64 {
+        let [last, before] = self.latest.map(|surplus| surplus.scaled_to(estimate));
+        estimate.saturating_add(last.min(before))
+    }
+
     /// `None` if there is room now. Otherwise the next time at which there may be.
     fn room_at(&mut self, estimate: u64, now: Instant) -> Option<Instant> {
         while let Some(&(expiry, tokens)) = self.calls.front()
@@ -137,13 +176,13 @@ impl TokenWindow {
             self.expired += 1;
             self.total -= u128::from(tokens);
         }
-        let wanted = self.total + u128::from(estimate) + u128::from(self.surplus);
+        let wanted = self.total + u128::from(self.expected(estimate));
         let (expiry, _) = self.calls.front()?;
         (self.total > 0 && wanted > u128::from(self.limit)).then_some(*expiry)
     }
 
     fn hold(&mut self, estimate: u64, now: Instant) -> u64 {
-        let tokens = estimate.saturating_add(self.surplus);
+        let tokens = self.expected(estimate);
         self.total += u128::from(tokens);
         self.calls.push_back((now + WINDOW, tokens));
         self.expired + self.calls.len() as u64 - 1
