@@ -5,6 +5,7 @@ use std::time::Duration;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::rate_limit::{delay_in, is_over_the_whole_limit};
 use crate::integrations::http::response::{header, retry_after, root_cause};
 use crate::integrations::http::secrets::Secrets;
 use crate::vocabulary::json;
@@ -32,6 +33,7 @@ const OVERFLOW: &[&str] = &[
     "request entity too large",
     "payload too large",
     "payload size exceeds",
+    "string_above_max_length",
 ];
 
 const QUOTA: &[&str] = &[
@@ -41,6 +43,7 @@ const QUOTA: &[&str] = &[
     "billing_hard_limit",
     "billing_error",
     "credit balance",
+    "api usage limits",
 ];
 
 /// Gemini and xAI answer a bad key with a 400.
@@ -60,6 +63,7 @@ const NEEDS_RESPONSES: &[&str] = &[
 /// The statuses that errors of these types have, for when one arrives inside a 200.
 const STATUS_OF_TYPE: &[(&str, u16)] = &[
     ("rate_limit", 429),
+    ("too_many_requests", 429),
     ("overloaded", 529),
     ("authentication", 401),
     ("invalid_api_key", 401),
@@ -107,7 +111,8 @@ pub(crate) fn classify(http_status: u16, body: &str, secrets: &Secrets) -> Model
         details.find_map(|detail| detail[field].as_str())
     };
     let reason = detail("reason").unwrap_or_default();
-    let labels = format!("{} {} {reason}", error["code"], error["type"]).to_lowercase();
+    let (code, subcode) = (&error["code"], &error["details"]["error_code"]);
+    let labels = format!("{code} {subcode} {} {reason}", error["type"]).to_lowercase();
 
     let told = if http_status >= 300 {
         Some(http_status)
@@ -124,6 +129,7 @@ pub(crate) fn classify(http_status: u16, body: &str, secrets: &Secrets) -> Model
         // Whether it counts bytes or a minute's tokens, only a smaller request will do.
         413 => ModelErrorKind::ContextOverflow,
         _ if says(QUOTA) => ModelErrorKind::Quota,
+        429 if is_over_the_whole_limit(&everything) => ModelErrorKind::ContextOverflow,
         429 => ModelErrorKind::RateLimit,
         _ if says(OVERFLOW) => ModelErrorKind::ContextOverflow,
         // Groq refuses a call that its model wrote badly. Another sample may be fine.
@@ -144,7 +150,8 @@ pub(crate) fn classify(http_status: u16, body: &str, secrets: &Secrets) -> Model
     if kind == ModelErrorKind::MalformedReply {
         error = error.with_retryable(true);
     }
-    if let Some(delay) = detail("retryDelay").and_then(seconds) {
+    let in_words = || delay_in(&everything).filter(|_| error.is_retryable());
+    if let Some(delay) = detail("retryDelay").and_then(seconds).or_else(in_words) {
         error = error.with_retry_after(delay);
     }
     if let Some(id) = root["request_id"].as_str() {

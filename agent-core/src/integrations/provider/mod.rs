@@ -16,6 +16,7 @@
 
 pub(crate) mod classify;
 pub(crate) mod options;
+mod rate_limit;
 pub(crate) mod reply;
 pub(crate) mod request;
 pub(crate) mod schema;

@@ -9,6 +9,7 @@ mod foreign_schemas;
 mod gemini;
 mod histories;
 mod hosted;
+mod limits;
 mod live;
 mod media;
 mod openai;
