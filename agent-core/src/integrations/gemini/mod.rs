@@ -16,7 +16,8 @@ use crate::{Model, ModelError, Reply, Request};
 static SERVICE: Service = Service {
     official_url: "https://generativelanguage.googleapis.com",
     is_official_host: |host| host == "generativelanguage.googleapis.com",
-    key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    // The order is that of Google's SDKs, so that the same project is billed.
+    key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
     url_variables: &["GEMINI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"],
 };
 
@@ -45,7 +46,7 @@ impl Gemini {
         }
     }
 
-    /// Reads `GEMINI_API_KEY` or else `GOOGLE_API_KEY`, and `GEMINI_BASE_URL` or else
+    /// Reads `GOOGLE_API_KEY` or else `GEMINI_API_KEY`, and `GEMINI_BASE_URL` or else
     /// `GOOGLE_GEMINI_BASE_URL`. At least one must be set.
     pub fn from_env(model: impl Into<String>) -> Result<Self, EnvError> {
         Ok(Self {

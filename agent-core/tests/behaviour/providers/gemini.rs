@@ -174,3 +174,26 @@ async fn a_schema_stands_beside_tools_only_from_gemini_3() {
         assert_eq!(asked.system.is_empty(), is_enforced);
     }
 }
+
+#[tokio::test]
+async fn with_both_keys_in_the_environment_googles_is_sent() {
+    // A test cannot set its own environment, so this one runs again in a child process.
+    if std::env::var("GOOGLE_API_KEY").as_deref() == Ok("googles-key") {
+        let model = agent_core::Gemini::from_env("m").unwrap();
+        run_on(model, &Log::default()).await.result.unwrap();
+        return;
+    }
+    let server = Wire::Gemini.whole().serve([Said::text("done")]).await;
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child
+        .arg("with_both_keys_in_the_environment_googles_is_sent")
+        .env("GOOGLE_API_KEY", "googles-key")
+        .env("GEMINI_API_KEY", "geminis-key")
+        .env("GEMINI_BASE_URL", &server.url);
+    let ended = tokio::task::spawn_blocking(move || child.output()).await;
+    assert!(ended.unwrap().unwrap().status.success());
+    assert_eq!(
+        server.requests()[0].headers["x-goog-api-key"],
+        "googles-key"
+    );
+}
