@@ -226,3 +226,26 @@ async fn a_local_server_that_calls_a_cut_reply_completed_is_not_believed() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_list_of_what_to_include_still_asks_for_the_reasoning() {
+    let (ours, logprobs) = (
+        "reasoning.encrypted_content",
+        "message.output_text.logprobs",
+    );
+    for given in [json!([logprobs]), json!([logprobs, ours])] {
+        let route = Route {
+            extra_body: Some(("include", given)),
+            ..Wire::Responses.whole()
+        };
+        let server = route.serve([Said::text("done")]).await;
+        run_on(route.model(&server), &Log::default())
+            .await
+            .result
+            .unwrap();
+        assert_eq!(
+            server.requests()[0].body["include"],
+            json!([ours, logprobs])
+        );
+    }
+}

@@ -27,6 +27,14 @@ fn merge(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
         match (fields.get_mut(name), value) {
             (_, Value::Null) => drop(fields.remove(name)),
             (Some(Value::Object(ours)), Value::Object(theirs)) => merge(ours, theirs),
+            // Without our entry, the Responses API would leave out the model's reasoning.
+            (Some(Value::Array(ours)), Value::Array(theirs)) if name == "include" => {
+                for entry in theirs {
+                    if !ours.contains(entry) {
+                        ours.push(entry.clone());
+                    }
+                }
+            }
             _ => drop(fields.insert(name.clone(), value.clone())),
         }
     }

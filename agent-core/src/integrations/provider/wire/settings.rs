@@ -162,9 +162,9 @@ macro_rules! setters {
             self.with(|settings| settings.headers.push((name.into(), value.into())))
         }
 
-        /// Sets a field in every request's body. An object is merged into ours of that name, and
-        /// null removes ours. A field that is about tools, such as `parallel_tool_calls`, goes only
-        /// beside tools.
+        /// Sets a field in every request's body. An object is merged into ours of that name, as is
+        /// a list for `include`, and null removes ours. A field that is about tools, such as
+        /// `parallel_tool_calls`, goes only beside tools.
         pub fn extra_body(
             self,
             field: impl Into<String>,
