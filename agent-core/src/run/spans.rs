@@ -96,6 +96,10 @@ impl Trace {
             otel.status_description = Empty,
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
+            gen_ai.usage.cache_read.input_tokens = Empty,
+            gen_ai.usage.cache_write.input_tokens = Empty,
+            gen_ai.usage.reasoning.output_tokens = Empty,
+            agent_core.usage.estimated = Empty,
             gen_ai.output.messages = Empty,
         );
         Self::of(span, context)
@@ -125,6 +129,10 @@ impl Trace {
             gen_ai.response.finish_reasons = Empty,
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
+            gen_ai.usage.cache_read.input_tokens = Empty,
+            gen_ai.usage.cache_write.input_tokens = Empty,
+            gen_ai.usage.reasoning.output_tokens = Empty,
+            agent_core.usage.estimated = Empty,
             gen_ai.system_instructions = Empty,
             gen_ai.input.messages = Empty,
         );
@@ -223,6 +231,27 @@ impl Trace {
                 .record("gen_ai.usage.input_tokens", signed(usage.input_tokens));
             open.span
                 .record("gen_ai.usage.output_tokens", signed(usage.output_tokens));
+            let parts = [
+                (
+                    "gen_ai.usage.cache_read.input_tokens",
+                    usage.cached_input_tokens,
+                ),
+                (
+                    "gen_ai.usage.cache_write.input_tokens",
+                    usage.cache_write_tokens,
+                ),
+                (
+                    "gen_ai.usage.reasoning.output_tokens",
+                    usage.reasoning_tokens,
+                ),
+            ];
+            // A part that is 0 may be one that the server did not report.
+            for (name, tokens) in parts.into_iter().filter(|(_, tokens)| *tokens > 0) {
+                open.span.record(name, signed(tokens));
+            }
+            if usage.is_estimated() {
+                open.span.record("agent_core.usage.estimated", true);
+            }
         }
     }
 

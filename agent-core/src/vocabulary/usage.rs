@@ -27,6 +27,8 @@ pub struct Usage {
     /// [`Price`](crate::Price).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) estimated: bool,
 }
 
 fn is_zero(tokens: &u64) -> bool {
@@ -46,6 +48,12 @@ impl Usage {
     /// Input and output together.
     pub fn total_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    /// Whether any of these tokens were estimated from the size of a request and its reply, since
+    /// the provider gave no count. Budgets and limiters count them like any others.
+    pub fn is_estimated(&self) -> bool {
+        self.estimated
     }
 
     /// What is left when `part` is taken out.
@@ -82,6 +90,7 @@ impl Usage {
                 .cost
                 .zip(other.cost)
                 .map(|(own, other)| costs(own, other)),
+            estimated: self.estimated || other.estimated,
         }
     }
 }

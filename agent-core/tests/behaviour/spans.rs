@@ -458,3 +458,22 @@ async fn the_stretches_of_a_run_are_numbered_and_go_under_the_span_that_prepare_
         runs[run].has(ended(outcome));
     }
 }
+
+#[tokio::test]
+async fn spans_have_the_cached_and_the_reasoning_tokens() {
+    let (closed, _guard) = Closed::capture();
+    let mut usage = Usage::new(100, 20);
+    (usage.cached_input_tokens, usage.cache_write_tokens) = (40, 10);
+    usage.reasoning_tokens = 5;
+    let agent: Chat = agent! { model script().reply(Reply::text("done").usage(usage)) };
+    agent.run("go").await.unwrap();
+    let spans = closed.take();
+    assert_eq!(spans.len(), 2);
+    for span in spans {
+        span.has(json!({
+            "gen_ai.usage.cache_read.input_tokens": 40,
+            "gen_ai.usage.cache_write.input_tokens": 10,
+            "gen_ai.usage.reasoning.output_tokens": 5,
+        }));
+    }
+}

@@ -37,6 +37,7 @@ struct Choice<'a> {
     #[serde(borrow)]
     content: Option<Said<'a>>,
     finish_reason: Option<String>,
+    continuation_token: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +83,9 @@ pub(crate) struct Candidate {
     counts: [u64; 6],
     allowance: Allowance,
     was_given: bool,
+    is_paused: bool,
+    /// Resumes the reply from where it now ends.
+    continuation_token: Option<String>,
 }
 
 impl Candidate {
@@ -110,11 +114,22 @@ impl Candidate {
         self.was_given = true;
         let is_given = |reason: &String| !matches!(&**reason, "" | "FINISH_REASON_UNSPECIFIED");
         if let Some(reason) = choice.finish_reason.filter(is_given) {
+            self.is_paused = reason == "CONTINUATION";
             self.draft.stop = Some(Stop::from_reason(&reason));
         }
+        let written = self.written();
         for_each(choice.content.and_then(|said| said.parts), |part| {
             self.add(part)
-        })
+        })?;
+        // A stream has tokens along the way, and an older one would repeat what came after it.
+        if choice.continuation_token.is_some() || self.written() != written {
+            self.continuation_token = choice.continuation_token;
+        }
+        Ok(())
+    }
+
+    fn written(&self) -> (usize, usize) {
+        (self.draft.text.len(), self.draft.calls.len())
     }
 
     fn add(&mut self, raw: &RawValue) -> Result<(), Unreadable> {
@@ -217,6 +232,13 @@ impl Reader for Candidate {
 
     fn draft(&mut self) -> &mut Draft {
         &mut self.draft
+    }
+
+    fn resume(&mut self) -> Option<(&'static str, Value)> {
+        let token = self.continuation_token.take();
+        let token = token.filter(|token| self.is_paused && !token.is_empty())?;
+        (self.counts, self.was_given, self.is_paused) = ([0; 6], false, false);
+        Some(("continuationToken", token.into()))
     }
 
     fn finish(mut self) -> Draft {

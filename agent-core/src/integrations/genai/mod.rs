@@ -15,6 +15,7 @@ use genai::{Client, ClientBuilder, ServiceTarget};
 
 use self::reply::Exchange;
 use super::http::{self, secrets::Secrets};
+use super::provider::reply::charged_if_dropped;
 use super::provider::request::{Family, MediaRules, Outgoing};
 use crate::{BoxError, Dialect, Model, ModelError, Reply, Request, ToolChoice};
 
@@ -199,11 +200,9 @@ impl Model for Genai {
         );
         let outgoing = Outgoing::new(request, &origin, to.family, self.tool_choice.as_ref());
         let prepared = request::prepare(self, &outgoing, &to);
-        let exchange = Exchange::new(self, &to, request);
-        exchange
-            .read(target, prepared)
-            .await?
-            .into_reply(&outgoing, &to.secrets)
+        let reading = Exchange::new(self, &to, request).read(target, prepared);
+        let draft = charged_if_dropped(request, reading).await?;
+        draft.into_reply(&outgoing, &to.secrets)
     }
 
     fn name(&self) -> &str {

@@ -1,12 +1,12 @@
-//! Failures in a 200 that genai takes for an empty answer, or whose cause it drops. They are read
-//! from the server's own JSON.
+//! Failures in a 200 that genai takes for an empty answer, or whose cause it drops, and usage
+//! that it misses. They are read from the server's own JSON.
 
 use serde_json::Value;
 
 use crate::integrations::http::secrets::Secrets;
 use crate::integrations::provider::classify::classify;
 use crate::integrations::provider::reply::Stop;
-use crate::{ModelError, ModelErrorKind};
+use crate::{ModelError, ModelErrorKind, Usage};
 
 #[derive(Default)]
 pub(super) struct Overlooked {
@@ -15,6 +15,8 @@ pub(super) struct Overlooked {
     stop: Option<Stop>,
     /// The stream said `[DONE]`, which is enough without a stop reason.
     pub(super) is_done: bool,
+    /// Moonshot gives a stream's usage there.
+    pub(super) usage_in_choice: Option<Usage>,
 }
 
 impl Overlooked {
@@ -27,6 +29,14 @@ impl Overlooked {
         let choice = &json["choices"][0];
         if !response["error"].is_null() || !choice["error"].is_null() || json["type"] == "error" {
             self.error = Some(json.to_string());
+        }
+
+        if let Some(counts) = choice.get("usage") {
+            let count = |name: &str| counts[name].as_u64().unwrap_or(0);
+            self.usage_in_choice = Some(Usage {
+                cached_input_tokens: count("cached_tokens"),
+                ..Usage::new(count("prompt_tokens"), count("completion_tokens"))
+            });
         }
 
         let items = response["output"].as_array().into_iter().flatten();

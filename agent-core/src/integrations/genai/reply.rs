@@ -70,7 +70,9 @@ impl<'a> Exchange<'a> {
         match (overlooked, failure) {
             (Ok(Some(stop)), _) => self.draft.stop = Some(stop),
             (Ok(None), None) => {}
-            (Err(error), _) | (_, Some(error)) => return Err(self.draft.kept_in(error, secrets)),
+            (Err(error), _) | (_, Some(error)) => {
+                return Err(self.draft.kept_in(error, self.request, secrets));
+            }
         }
         Ok(self.draft)
     }
@@ -144,6 +146,7 @@ impl<'a> Exchange<'a> {
                     self.request.stream_text(&chunk.content).await;
                 }
                 ChatStreamEvent::ReasoningChunk(chunk) => {
+                    self.draft.reasoning_bytes += chunk.content.len();
                     self.request.stream_reasoning(&chunk.content).await
                 }
                 ChatStreamEvent::End(end) => {
@@ -167,6 +170,11 @@ impl<'a> Exchange<'a> {
 
     fn take(&mut self, mut ending: Ending, context: Context) {
         self.draft.usage = self.usage(&ending.usage);
+        let usage_in_choice = unpoisoned(self.overlooked.lock()).usage_in_choice;
+        if let Some(usage) = usage_in_choice.filter(|_| self.draft.usage.total_tokens() == 0) {
+            self.draft.usage = usage;
+        }
+        self.draft.reasoning_bytes = ending.reasoning.as_ref().map_or(0, String::len);
         self.draft.stop = ending.reason.map(|reason| Stop::from_reason(reason.raw()));
         // These two refuse a field for reasoning, though they give some.
         let takes_reasoning = !matches!(self.to.kind, AdapterKind::Groq | AdapterKind::Mistral);

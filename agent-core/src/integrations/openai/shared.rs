@@ -95,6 +95,8 @@ pub(super) struct Counts {
     completion_tokens: Count,
     output_tokens: Count,
     total_tokens: Count,
+    /// Moonshot gives this outside the details.
+    cached_tokens: Count,
     prompt_tokens_details: Option<Details>,
     input_tokens_details: Option<Details>,
     completion_tokens_details: Option<Details>,
@@ -120,7 +122,7 @@ impl Counts {
         let given = [
             self.prompt_tokens.or(self.input_tokens),
             self.completion_tokens.or(self.output_tokens),
-            input.cached_tokens,
+            input.cached_tokens.or(self.cached_tokens),
             input.cache_write_tokens,
             output.and_then(|output| output.reasoning_tokens),
             self.total_tokens,

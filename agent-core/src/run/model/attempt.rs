@@ -3,16 +3,18 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use super::billing::{Billing, usage_of};
+use super::billing::{Billing, charge, usage_of};
 use super::failover::{self, RestingMembers};
 use super::streaming::TextSink;
 use crate::run::meter::Stop;
 use crate::run::state::RunState;
 use crate::run::step::{Path, Step};
+use crate::vocabulary::cost::Price;
 use crate::vocabulary::error::Fault;
 use crate::vocabulary::message::{Message, media_in};
 use crate::vocabulary::model::{
-    AnyModel, Failover, Model, ModelError, ModelErrorKind, ModelHost, Reply, Request, Streamed,
+    AnyModel, Failover, Model, ModelError, ModelErrorKind, ModelHost, Purpose, Reply, Request,
+    Streamed,
 };
 use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::sync::{BoxFuture, boxed, unpoisoned};
@@ -45,13 +47,14 @@ pub(super) struct Attempt<'a> {
     pub(super) path: Path,
     pub(super) text: &'a dyn TextSink,
     outer: Option<&'a Attempt<'a>>,
-    /// Made if the model turns out to have attempts inside it.
+    /// Made if the model turns out to have attempts inside it, or is charged before it ends.
     inner: OnceLock<Mutex<Inner>>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Inner {
     open: usize,
+    has_had_attempts: bool,
     /// The attempt around them must not be charged this again.
     charged: Usage,
 }
@@ -120,12 +123,12 @@ impl<'a> Attempt<'a> {
             self.tell_limiters(permits, &replied);
         }
         step.trace.replied(replied.as_ref());
-        let price = self.outward().find_map(|attempt| attempt.model.price());
+        let inner = self.inner();
         step.effect
-            .settle(&mut replied, self.inner().charged, price);
+            .settle(&mut replied, inner.charged, self.price());
         match &replied {
-            Ok(reply) if self.inner.get().is_none() => {
-                let tokens = reply.0.usage.total_tokens();
+            Ok(_) if !inner.has_had_attempts => {
+                let tokens = step.effect.usage().total_tokens();
                 self.call.tokens.store(tokens, Ordering::Relaxed);
             }
             Ok(_) => {}
@@ -163,6 +166,16 @@ impl<'a> Attempt<'a> {
         let replied = attempts.await;
         unpoisoned(inner.lock()).charged += usage_of(&replied);
         replied
+    }
+
+    fn price(&self) -> Option<&Price> {
+        self.outward().find_map(|attempt| attempt.model.price())
+    }
+
+    /// Keeps a stop for the call, and gives the error that stands for it on the way up.
+    fn stopped(&self, stop: Stop) -> ModelError {
+        self.call.stop.get_or_init(|| stop);
+        not_asked()
     }
 
     fn inner(&self) -> Inner {
@@ -207,6 +220,23 @@ impl ModelHost for Attempt<'_> {
         self.run.catch_up()
     }
 
+    fn charge(&self, mut usage: Usage, purpose: Purpose) -> Usage {
+        usage.cost = self.price().map(|price| price.of(usage));
+        charge(self.run, self.model.name().into(), purpose, usage);
+        usage
+    }
+
+    fn charge_part(&self, usage: Usage, purpose: Purpose) -> Usage {
+        let usage = self.charge(usage, purpose);
+        unpoisoned(self.inner.get_or_init(Mutex::default).lock()).charged += usage;
+        usage
+    }
+
+    fn check_budgets(&self) -> Result<(), ModelError> {
+        let checked = self.run.meter.check_budgets();
+        checked.map_err(|stop| self.stopped(stop))
+    }
+
     fn fail_over<'a>(
         &'a self,
         failover: &'a Failover,
@@ -224,10 +254,7 @@ impl ModelHost for Attempt<'_> {
             let replied = self.make_inner(model, self.text, request).await;
             replied.map_err(|error| match error {
                 AttemptError::Failed(error) => error,
-                AttemptError::Stopped(stop) => {
-                    self.call.stop.get_or_init(|| stop);
-                    not_asked()
-                }
+                AttemptError::Stopped(stop) => self.stopped(stop),
             })
         }))
     }
@@ -238,7 +265,9 @@ struct Open<'a>(&'a Mutex<Inner>);
 
 impl<'a> Open<'a> {
     fn count_in(inner: &'a Mutex<Inner>) -> Self {
-        unpoisoned(inner.lock()).open += 1;
+        let mut counts = unpoisoned(inner.lock());
+        counts.open += 1;
+        counts.has_had_attempts = true;
         Self(inner)
     }
 }

@@ -5,7 +5,7 @@ use crate::run::spans::Trace;
 use crate::run::state::RunState;
 use crate::run::step::{Effect, StepKind};
 use crate::vocabulary::cost::Price;
-use crate::vocabulary::model::{AnyModel, Model, ModelError, Reply, Request};
+use crate::vocabulary::model::{AnyModel, Model, ModelError, Purpose, Reply, Request};
 use crate::vocabulary::text::Name;
 use crate::vocabulary::usage::Usage;
 
@@ -25,6 +25,11 @@ impl<'a> Billing<'a> {
             answered_by: None,
             usage: Usage::default(),
         }
+    }
+
+    /// What this attempt spent itself, once it is settled.
+    pub(super) fn usage(&self) -> Usage {
+        self.usage
     }
 
     /// Takes on what the call spent beyond `charged`, which attempts inside it have been charged.
@@ -72,17 +77,20 @@ impl Effect for Billing<'_> {
         if self.usage.is_nothing() {
             return;
         }
-        run.meter.charge_usage(self.usage);
-        emit!(
-            run.delivery,
-            Usage {
-                model: self
-                    .answered_by
-                    .take()
-                    .unwrap_or_else(|| self.model.name().into()),
-                purpose: self.request.purpose,
-                usage: self.usage
-            }
-        );
+        let model = self.answered_by.take();
+        let model = model.unwrap_or_else(|| self.model.name().into());
+        charge(run, model, self.request.purpose, self.usage);
     }
+}
+
+pub(super) fn charge(run: &RunState, model: Name, purpose: Purpose, usage: Usage) {
+    run.meter.charge_usage(usage);
+    emit!(
+        run.delivery,
+        Usage {
+            model,
+            purpose,
+            usage
+        }
+    );
 }

@@ -10,6 +10,7 @@ use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::ToolSpec;
+use crate::vocabulary::usage::Usage;
 
 /// The system prompt, with and without the description of the output.
 #[derive(Clone, Debug, Default)]
@@ -68,6 +69,16 @@ pub(crate) enum Streamed {
 pub(crate) trait ModelHost: Sync {
     /// Gives what the model must wait for before it streams any more, if anything.
     fn stream(&self, kind: Streamed, delta: &str) -> Option<BoxFuture<'_, ()>>;
+
+    /// Charges for one of several requests that a reply takes, and gives the usage with its cost.
+    /// The reply or the error that follows must include it.
+    fn charge_part(&self, usage: Usage, purpose: Purpose) -> Usage;
+
+    /// Charges for a request that no reply or error will tell of, and gives the usage with its cost.
+    fn charge(&self, usage: Usage, purpose: Purpose) -> Usage;
+
+    /// Fails if the run allows the call no further request.
+    fn check_budgets(&self) -> Result<(), ModelError>;
 
     fn fail_over<'a>(
         &'a self,

@@ -7,16 +7,17 @@ use super::wires::*;
 use super::*;
 
 #[tokio::test]
-async fn a_session_goes_on_after_an_empty_answer() {
+async fn a_session_goes_on_after_an_empty_answer_to_a_tools_result() {
     for route in routes() {
         for empty in ["", " \n"] {
-            let server = route.serve([Said::text(empty), Said::text("now")]).await;
-            let agent: Chat = agent! { model route.model(&server) };
+            let replies = [Said::add("c1"), Said::text(empty), Said::text("now")];
+            let server = route.serve(replies).await;
+            let agent = with_tools(route.model(&server), Budget::new(), &Log::default());
             let mut chat = agent.session();
             assert_eq!(chat.run("first").await.unwrap().trim(), "", "{route:?}");
             let answer = chat.run("second").await.map_err(|error| error.to_string());
             assert_eq!(answer, Ok("now".to_owned()), "{route:?}");
-            assert_eq!(chat.messages()[1].content().text().trim(), "");
+            assert_eq!(chat.messages()[3].content().text().trim(), "");
         }
     }
 }

@@ -3,6 +3,7 @@
 #[cfg(feature = "genai")]
 mod adapter;
 mod anthropic;
+mod continuation;
 mod every_wire;
 mod failures;
 mod foreign_schemas;
@@ -20,6 +21,7 @@ mod responses;
 mod schemas;
 mod stop_reasons;
 mod streams;
+mod usage;
 mod wires;
 
 use agent_core::prelude::*;

@@ -218,3 +218,30 @@ async fn a_fallback_is_not_asked_to_continue_another_models_pause() {
         );
     }
 }
+
+/// A reply with no text, in which the model wrote no stop sequence either.
+fn empty_reply(route: &Route) -> Canned {
+    let mut reply = route.reply(&Said::text(""));
+    let body = String::from_utf8(reply.body).unwrap();
+    reply.body = body
+        .replace(r#""completion_tokens":20"#, r#""completion_tokens":5"#)
+        .replace(r#""total_tokens":120"#, r#""total_tokens":105"#)
+        .into();
+    reply
+}
+
+#[tokio::test]
+async fn an_empty_reply_to_the_user_is_retried_and_is_never_the_answer() {
+    for route in routes() {
+        let empty = empty_reply(&route);
+        let replies = [empty.clone(), route.reply(&Said::text("now"))];
+        let server = route.serve_canned(replies).await;
+        let report = run_on(route.model(&server), &Log::default()).await;
+        assert_eq!(report.result.unwrap(), "now", "{route:?}");
+
+        let server = route.serve_canned([empty]).await;
+        let error = failure_on(route.model(&server)).await;
+        let seen = (model_failure(&error).kind(), server.requests().len());
+        assert_eq!(seen, (MalformedReply, 3), "{route:?}");
+    }
+}

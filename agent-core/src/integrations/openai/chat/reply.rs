@@ -34,6 +34,8 @@ struct Choice<'a> {
     message: Option<Said<'a>>,
     delta: Option<Said<'a>>,
     finish_reason: Option<String>,
+    /// Moonshot gives a stream's usage here.
+    usage: Option<Counts>,
 }
 
 #[derive(Deserialize)]
@@ -126,9 +128,8 @@ impl Completion {
         }
         let chunk: Chunk = serde_json::from_str(text)?;
         self.draft.set_model(chunk.model);
-        if let Some(counts) = chunk.usage {
-            self.draft.usage = counts.usage(&mut self.counts, self.is_gemini);
-        }
+        let has_usage = chunk.usage.is_some();
+        self.count(chunk.usage);
         if chunk.error.is_some() || chunk.object.as_deref() == Some("error") {
             return Err(Unreadable::Error);
         }
@@ -142,6 +143,7 @@ impl Completion {
         let Some(choice) = first else {
             return Ok(false);
         };
+        self.count(choice.usage.filter(|_| !has_usage));
         if choice.error.is_some() {
             return Err(Unreadable::Error);
         }
@@ -151,7 +153,16 @@ impl Completion {
         }
         match if whole { choice.message } else { choice.delta } {
             Some(said) => self.add(said, whole).map(|()| true),
-            None => Ok(!matches!(self.draft.stop, None | Some(Stop::Finished))),
+            None => Ok(!matches!(
+                self.draft.stop,
+                None | Some(Stop::Finished | Stop::MaybeAtSequence)
+            )),
+        }
+    }
+
+    fn count(&mut self, counts: Option<Counts>) {
+        if let Some(counts) = counts {
+            self.draft.usage = counts.usage(&mut self.counts, self.is_gemini);
         }
     }
 

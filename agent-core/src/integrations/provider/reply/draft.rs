@@ -6,8 +6,9 @@ use super::Stop;
 use super::arguments::without_repeats;
 use crate::integrations::http::secrets::Secrets;
 use crate::integrations::provider::classify::quote;
-use crate::integrations::provider::request::Outgoing;
-use crate::{ModelError, ModelErrorKind, Reply, ToolCall, Usage};
+use crate::integrations::provider::request::{Family, Outgoing};
+use crate::vocabulary::model::size::tokens_in;
+use crate::{Message, ModelError, ModelErrorKind, Reply, Request, ToolCall, Usage};
 
 /// A reply as far as it has been read.
 #[derive(Default)]
@@ -15,14 +16,26 @@ pub(crate) struct Draft {
     pub(crate) text: String,
     /// What has come and has not been shown yet.
     pub(crate) reasoning: String,
+    /// The bytes of reasoning that have come in answer to the latest request.
+    pub(crate) reasoning_bytes: usize,
     pub(crate) calls: Vec<ToolCall>,
+    /// What the server has counted for the latest request.
     pub(crate) usage: Usage,
+    pub(crate) earlier: EarlierRequests,
     pub(crate) model: Option<String>,
     pub(crate) provider_data: Option<Value>,
     /// Why the model stopped, once the server has said.
     pub(crate) stop: Option<Stop>,
     /// The stream's closing event has come.
     pub(crate) closed: bool,
+}
+
+/// The requests that a reply has taken before the latest one. The run has been charged for them.
+#[derive(Default)]
+pub(crate) struct EarlierRequests {
+    usage: Usage,
+    /// The bytes of text and calls that they gave.
+    written: usize,
 }
 
 impl Draft {
@@ -36,11 +49,73 @@ impl Draft {
         self.stop.as_ref().is_some_and(Stop::is_failure)
     }
 
+    fn written(&self) -> usize {
+        let call = |call: &ToolCall| call.tool().len() + call.arguments().len();
+        self.text.len() + self.calls.iter().map(call).sum::<usize>()
+    }
+
+    /// The latest request's usage, with an estimate for each count that the server left out.
+    fn latest_usage(&self, request: Request<'_>) -> Usage {
+        let written = self.written().saturating_sub(self.earlier.written) + self.reasoning_bytes;
+        let mut usage = self.usage;
+        // A failure before the model wrote anything is the server's, which does not bill it.
+        if written == 0 && self.stop.is_none() {
+            return usage;
+        }
+        if usage.input_tokens == 0 {
+            usage.input_tokens = request.estimated_tokens();
+        }
+        if usage.output_tokens == 0 {
+            usage.output_tokens = tokens_in(written);
+        }
+        usage.estimated = usage != self.usage;
+        usage
+    }
+
+    fn whole_usage(&self, request: Request<'_>) -> Usage {
+        let mut usage = self.earlier.usage;
+        usage += self.latest_usage(request);
+        usage
+    }
+
+    /// Charges the run for the latest request, so that the next can go on with this reply.
+    pub(crate) fn end_request(&mut self, request: Request<'_>) {
+        let usage = self.latest_usage(request);
+        self.earlier.usage += request.host.charge_part(usage, request.purpose);
+        self.earlier.written = self.written();
+        (self.usage, self.reasoning_bytes, self.stop) = (Usage::default(), 0, None);
+    }
+
     /// Adds what came before the failure, and what it cost.
-    pub(crate) fn kept_in(&self, failure: ModelError, secrets: &Secrets) -> ModelError {
+    pub(crate) fn kept_in(
+        &self,
+        failure: ModelError,
+        request: Request<'_>,
+        secrets: &Secrets,
+    ) -> ModelError {
         failure
             .with_partial_text(secrets.scrub(&self.text))
-            .with_usage(self.usage)
+            .with_usage(self.whole_usage(request))
+    }
+
+    /// Why the model stopped, given what it wrote.
+    fn judge(&self, stop: Stop, outgoing: &Outgoing<'_>) -> Stop {
+        let is_empty = self.text.trim().is_empty() && self.calls.is_empty();
+        // A model may have nothing to add to what its tools have done.
+        let follows_results = matches!(outgoing.request.messages().last(), Some(Message::Tool(_)));
+        let wrote_a_sequence = outgoing.family != Family::Gemini
+            && self.usage.output_tokens > self.usage.reasoning_tokens;
+        match stop {
+            Stop::Unlisted(reason) if is_empty => Stop::gave_up(&reason),
+            Stop::Calling if self.calls.is_empty() => {
+                Stop::Botched("the model stopped to call tools, and none came".to_owned())
+            }
+            Stop::MaybeAtSequence if wrote_a_sequence => Stop::Finished,
+            Stop::Finished | Stop::MaybeAtSequence if is_empty && !follows_results => {
+                Stop::Botched("the model stopped without writing anything".to_owned())
+            }
+            stop => stop,
+        }
     }
 
     pub(crate) fn into_reply(
@@ -48,18 +123,13 @@ impl Draft {
         outgoing: &Outgoing<'_>,
         secrets: &Secrets,
     ) -> Result<Reply, ModelError> {
-        let is_empty = self.text.trim().is_empty() && self.calls.is_empty();
-        let stop = match self.stop.take().unwrap_or(Stop::Finished) {
-            Stop::Unlisted(reason) if is_empty => Stop::gave_up(&reason),
-            Stop::Calling if self.calls.is_empty() => {
-                Stop::Botched("the model stopped to call tools, and none came".to_owned())
-            }
-            stop => stop,
-        };
+        let stop = self.stop.get_or_insert(Stop::Finished).clone();
+        let stop = self.judge(stop, outgoing);
         let error = |kind, message: &str| {
-            self.kept_in(ModelError::new(kind, quote(message, secrets)), secrets)
+            let error = ModelError::new(kind, quote(message, secrets));
+            self.kept_in(error, outgoing.request, secrets)
         };
-        let mut reply = Reply::default().usage(self.usage);
+        let mut reply = Reply::default().usage(self.whole_usage(outgoing.request));
         match stop {
             Stop::Failed(kind, message) => return Err(error(kind, &message)),
             Stop::Botched(message) => {
@@ -70,7 +140,7 @@ impl Draft {
                 self.calls.clear();
             }
             Stop::Unlisted(reason) => reply.0.stop_reason = Some(secrets.scrub(&reason).into()),
-            Stop::Finished | Stop::Calling => {}
+            Stop::Finished | Stop::MaybeAtSequence | Stop::Calling => {}
         }
         for call in &mut self.calls {
             if let Some(arguments) = without_repeats(call.arguments()) {

@@ -3,6 +3,7 @@
 mod arguments;
 mod counts;
 mod draft;
+mod in_flight;
 mod lists;
 mod stop;
 
@@ -14,6 +15,7 @@ use serde::de::IgnoredAny;
 pub(crate) use self::arguments::arguments_text;
 pub(crate) use self::counts::{Count, latest, with_total};
 pub(crate) use self::draft::Draft;
+pub(crate) use self::in_flight::charged_if_dropped;
 pub(crate) use self::lists::{Allowance, check_count, for_each};
 pub(crate) use self::stop::Stop;
 use super::classify::{classify, quote};

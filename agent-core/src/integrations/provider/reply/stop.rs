@@ -3,8 +3,11 @@
 use crate::ModelErrorKind;
 use crate::vocabulary::text::shortened;
 
+#[derive(Clone)]
 pub(crate) enum Stop {
     Finished,
+    /// The model finished, or wrote one of the user's stop sequences, which the text leaves out.
+    MaybeAtSequence,
     /// To have its calls run.
     Calling,
     /// The reply goes back to the model to be continued.
@@ -28,8 +31,8 @@ impl Stop {
             .unwrap_or_default()
             .to_ascii_lowercase();
         match word.as_str() {
-            "stop" | "eos" | "function_call" | "end_turn" | "stop_sequence" | "complete"
-            | "completed" => Self::Finished,
+            "stop" | "stop_sequence" => Self::MaybeAtSequence,
+            "eos" | "function_call" | "end_turn" | "complete" | "completed" => Self::Finished,
             "tool_calls" | "tool_call" | "tool_use" => Self::Calling,
             "pause_turn" | "compaction" => Self::Unfinished,
             "length"

@@ -17,7 +17,8 @@ const SSE_FIELDS: [&[u8]; 5] = [b"data:", b":", b"event:", b"id:", b"retry:"];
 
 pub(super) struct Incoming<'a> {
     response: Response,
-    received: usize,
+    /// The bytes of this body, and of any that gave the start of the same reply.
+    received: &'a mut usize,
     settings: &'a Settings,
     connection: &'a Connection,
     request: Request<'a>,
@@ -34,13 +35,14 @@ fn ends_line(byte: &u8) -> bool {
 impl<'a> Incoming<'a> {
     pub(super) fn new(
         response: Response,
+        received: &'a mut usize,
         settings: &'a Settings,
         connection: &'a Connection,
         request: Request<'a>,
     ) -> Self {
         Self {
             response,
-            received: 0,
+            received,
             settings,
             connection,
             request,
@@ -51,9 +53,9 @@ impl<'a> Incoming<'a> {
 
     pub(super) async fn read(
         mut self,
-        mut reader: impl Reader,
+        reader: &mut impl Reader,
         expects_stream: bool,
-    ) -> Result<Draft, ModelError> {
+    ) -> Result<(), ModelError> {
         let limit = self.settings.max_reply_bytes as u64;
         if self
             .response
@@ -65,13 +67,11 @@ impl<'a> Incoming<'a> {
         // Some servers answer whole when asked for a stream, and some the other way round.
         let content_type = header(self.response.headers(), "content-type").unwrap_or_default();
         let is_whole = content_type.contains("json") || content_type.contains("html");
-        let read = if content_type.contains("event-stream") || (expects_stream && !is_whole) {
-            self.read_stream(&mut reader).await
+        if content_type.contains("event-stream") || (expects_stream && !is_whole) {
+            self.read_stream(reader).await
         } else {
-            self.read_whole(&mut reader).await
-        };
-        read.map_err(|error| reader.draft().kept_in(error, &self.connection.secrets))?;
-        Ok(reader.finish())
+            self.read_whole(reader).await
+        }
     }
 
     async fn read_whole(&mut self, reader: &mut impl Reader) -> Result<(), ModelError> {
@@ -84,10 +84,11 @@ impl<'a> Incoming<'a> {
     }
 
     async fn parse_whole(&self, body: &str, reader: &mut impl Reader) -> Result<(), ModelError> {
+        let known = reader.draft().text.len();
         reader
             .whole(body)
             .map_err(|why| self.unreadable(why, body))?;
-        self.show(reader.draft(), 0).await;
+        self.show(reader.draft(), known).await;
         Ok(())
     }
 
@@ -181,6 +182,7 @@ impl<'a> Incoming<'a> {
     /// gives only signs of life.
     async fn show(&self, draft: &mut Draft, known: usize) {
         let reasoning = std::mem::take(&mut draft.reasoning);
+        draft.reasoning_bytes += reasoning.len();
         if !self.settings.streaming {
             return self.request.stream_text("").await;
         }
@@ -198,8 +200,8 @@ impl<'a> Incoming<'a> {
         } = self.connection;
         let chunk = within(self.settings.idle_timeout, self.response.chunk()).await?;
         let chunk = chunk.map_err(|error| transport_error(&error, server, secrets))?;
-        self.received += chunk.as_ref().map_or(0, |chunk| chunk.len());
-        if self.received > self.settings.max_reply_bytes {
+        *self.received += chunk.as_ref().map_or(0, |chunk| chunk.len());
+        if *self.received > self.settings.max_reply_bytes {
             return Err(self.too_large());
         }
         Ok(chunk)

@@ -48,6 +48,12 @@ pub(crate) trait Reader: Send {
     fn event(&mut self, data: &str) -> Result<(), Unreadable>;
     fn draft(&mut self) -> &mut Draft;
     fn finish(self) -> Draft;
+
+    /// If the server has paused the reply, gives the field to add to the same request to resume it.
+    /// The reader then takes the next reply as more of this one.
+    fn resume(&mut self) -> Option<(&'static str, Value)> {
+        None
+    }
 }
 
 /// Users paste base URLs with and without the start of the path, so an overlap is not repeated.
