@@ -15,6 +15,7 @@ use genai::{Client, ClientBuilder, ServiceTarget};
 
 use self::reply::Exchange;
 use super::http::{self, secrets::Secrets};
+use super::provider::classify::without_media_urls;
 use super::provider::reply::charged_if_dropped;
 use super::provider::request::{Family, MediaRules, Outgoing};
 use crate::{BoxError, Dialect, Model, ModelError, Reply, Request, ToolChoice};
@@ -108,6 +109,23 @@ impl Genai {
             ..self
         }
     }
+
+    async fn exchange(
+        &self,
+        request: Request<'_>,
+        target: ServiceTarget,
+        to: &Destination,
+    ) -> Result<Reply, ModelError> {
+        let origin = format!(
+            "genai {} {} {}",
+            to.kind, to.server, target.model.model_name
+        );
+        let outgoing = Outgoing::new(request, &origin, to.family, self.tool_choice.as_ref());
+        let prepared = request::prepare(self, &outgoing, to);
+        let reading = Exchange::new(self, to, request).read(target, prepared);
+        let draft = charged_if_dropped(request, reading).await?;
+        draft.into_reply(&outgoing, &to.secrets)
+    }
 }
 
 /// Where one request goes, as the client has resolved it.
@@ -149,6 +167,7 @@ impl Destination {
         let family = match kind {
             AdapterKind::Gemini | AdapterKind::GeminiIx => Family::Gemini,
             AdapterKind::Mistral => Family::Mistral,
+            AdapterKind::DeepSeek => Family::DeepSeek,
             _ => Family::of(&host, &target.model.model_name),
         };
         let is_claude =
@@ -192,17 +211,19 @@ impl Model for Genai {
         let target = self.client.resolve_service_target(&*self.model).await;
         let target =
             target.map_err(|error| failure::before_sending(&error, &Secrets::default()))?;
-        let to = Destination::of(&target, &self.options);
+        let mut to = Destination::of(&target, &self.options);
         to.media_rules().check(request.messages())?;
-        let origin = format!(
-            "genai {} {} {}",
-            to.kind, to.server, target.model.model_name
-        );
-        let outgoing = Outgoing::new(request, &origin, to.family, self.tool_choice.as_ref());
-        let prepared = request::prepare(self, &outgoing, &to);
-        let reading = Exchange::new(self, &to, request).read(target, prepared);
-        let draft = charged_if_dropped(request, reading).await?;
-        draft.into_reply(&outgoing, &to.secrets)
+        loop {
+            let error = match self.exchange(request, target.clone(), &to).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            // The family is not remembered, since the client may resolve the next request elsewhere.
+            match Family::revealed_by(&error).filter(|_| to.family == Family::Other) {
+                Some(revealed) => to.family = revealed,
+                None => return Err(without_media_urls(error, request.messages())),
+            }
+        }
     }
 
     fn name(&self) -> &str {

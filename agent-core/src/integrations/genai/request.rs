@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::{Destination, Genai};
 use crate::integrations::provider::request::{
-    ABOUT_TOOLS, Call, CallResult, Context, Entry, Family, IdRule, Outgoing, SKIP_SIGNATURE, Said,
-    Tool, alternating,
+    ABOUT_TOOLS, Call, CallResult, Context, Entry, Family, IdRule, NO_REASONING, Outgoing,
+    SKIP_SIGNATURE, Said, Tool, alternating,
 };
 use crate::integrations::provider::schema::{
     ANTHROPIC, OPENAI, for_gemini, loose_answer, strict_answer,
@@ -157,6 +157,10 @@ fn parts(said: &Said<'_>, keeps_reasoning: bool, family: Family) -> MessageConte
     }
     let mut signature = (family == Family::Gemini).then(|| vec![SKIP_SIGNATURE.to_owned()]);
     parts.extend(calls.map(|call| tool_call(call, signature.take())));
+    let is_reasoning = |part: &ContentPart| matches!(part, ContentPart::ReasoningContent(text) if !text.is_empty());
+    if family == Family::DeepSeek && !parts.iter().any(is_reasoning) {
+        parts.insert(0, ContentPart::ReasoningContent(NO_REASONING.to_owned()));
+    }
     MessageContent::from_parts(parts)
 }
 

@@ -195,9 +195,10 @@ impl RecordedRun {
             Payload::MessageEnd { message, usage, .. } => {
                 attempt(Ok(Reply::from(message).usage(usage)))
             }
+            // A replay could not get past a refusal of old reasoning, which no journal holds.
             Payload::Retry {
                 error: Some(error), ..
-            } => attempt(Err(error)),
+            } if error.retryable => attempt(Err(error)),
             Payload::Compaction {
                 error,
                 ahead,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reqwest::Url;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -9,8 +10,9 @@ use super::rate_limit::{delay_in, is_over_the_whole_limit};
 use crate::integrations::http::response::{header, retry_after, root_cause};
 use crate::integrations::http::secrets::Secrets;
 use crate::vocabulary::json;
+use crate::vocabulary::message::media_in;
 use crate::vocabulary::text::shortened;
-use crate::{ModelError, ModelErrorKind};
+use crate::{Message, ModelError, ModelErrorKind};
 
 const QUOTED_CHARS: usize = 500;
 const SEARCHED_CHARS: usize = 64 * 1024;
@@ -192,10 +194,14 @@ fn seconds(text: &str) -> Option<Duration> {
     delay.filter(|delay| !delay.is_zero())
 }
 
-/// Mistral's API and its chat templates both name the length that they want.
-pub(crate) fn refuses_call_id(error: &ModelError) -> bool {
-    let words = error.message().to_lowercase();
-    words.contains("tool call id") && (words.contains("length of 9") || words.contains("length 9"))
+/// Hides what a server has quoted of the signed URLs of a request's media.
+pub(crate) fn without_media_urls(mut error: ModelError, messages: &[Message]) -> ModelError {
+    let mut signatures = Secrets::default();
+    for url in media_in(messages).filter_map(|media| Url::parse(media.as_url()?).ok()) {
+        signatures.add_from_url(&url);
+    }
+    error.0.message = signatures.scrub(error.message());
+    error
 }
 
 pub(crate) fn transport_error(

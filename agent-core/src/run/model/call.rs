@@ -246,7 +246,12 @@ impl<'a> ModelCall<'a> {
         waits.min()
     }
 
-    async fn back_off(&self, error: ModelError, wait: Duration, path: Path) -> Result<(), Stop> {
+    pub(super) async fn back_off(
+        &self,
+        error: ModelError,
+        wait: Duration,
+        path: Path,
+    ) -> Result<(), Stop> {
         let run = self.run;
         announce_retry(run, path.attempt, wait, &error);
         let mut step = Step::open(run, path, Recovering::from(suppressed(error)));

@@ -1,10 +1,13 @@
-//! Shrinking the history and asking again, for as long as it overflows or is about to.
+//! Shrinking the history and asking again, for as long as it overflows, is about to, or is refused
+//! for something stale.
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::call::{Answered, ModelCall, SendError, Unanswered};
 use super::dropped_calls::DroppedCalls;
+use super::stale::Search;
 use super::trim::{Loss, next_loss};
 use super::{ModelSettings, RequestTemplate};
 use crate::run::delivery::emit;
@@ -43,7 +46,7 @@ impl Draft {
     }
 
     fn commit(self, conversation: &mut Conversation) {
-        if self.rounds > 0 {
+        if !Arc::ptr_eq(&self.messages, conversation.messages()) {
             conversation.replace_with_compacted(self.messages, self.input_at);
         }
     }
@@ -134,9 +137,8 @@ impl ModelCall<'_> {
         conversation: &mut Conversation,
         mut unanswered: Unanswered,
     ) -> Result<Answered, Failure> {
-        while let Some(overflow) = unanswered.overflow()
-            && self.shrink_once(&mut draft, overflow, false).await?
-        {
+        let mut search = Search::default();
+        while self.lighten(&mut draft, &mut search, &unanswered).await? {
             let path = unanswered.last_attempt.next_attempt();
             match self.send(&draft.messages, path).await {
                 Err(SendError::Fatal(failure)) => return Err(failure),
@@ -155,6 +157,26 @@ impl ModelCall<'_> {
             conversation.leave_out_unseen_media();
         }
         Err(unanswered.into_failure(self.run))
+    }
+
+    /// Takes from the draft what may be the cause of the failure. False if nothing can be.
+    async fn lighten(
+        &self,
+        draft: &mut Draft,
+        search: &mut Search,
+        unanswered: &Unanswered,
+    ) -> Result<bool, Failure> {
+        if let Some(overflow) = unanswered.overflow() {
+            return self.shrink_once(draft, overflow, false).await;
+        }
+        let error = &unanswered.error;
+        let Some(messages) = search.next_history(error, &draft.messages, draft.input_at) else {
+            return Ok(false);
+        };
+        draft.messages = Arc::new(messages);
+        self.back_off(error.clone(), Duration::ZERO, unanswered.last_attempt)
+            .await?;
+        Ok(true)
     }
 
     /// False if nothing more can go.

@@ -1,4 +1,5 @@
-//! Asking the model: its hooks and retries, failover, and compaction when the history overflows.
+//! Asking the model: its hooks and retries, failover, compaction when the history overflows, and
+//! leaving out what is stale when it is refused.
 
 mod attempt;
 mod billing;
@@ -8,6 +9,7 @@ mod dropped_calls;
 mod failover;
 mod limiting;
 mod partial;
+mod stale;
 mod streaming;
 mod template;
 mod trim;

@@ -58,7 +58,7 @@ pub struct ModelError(pub(crate) Box<Details>);
 #[derive(Clone, Debug)]
 pub(crate) struct Details {
     kind: ModelErrorKind,
-    message: String,
+    pub(crate) message: String,
     status: Option<u16>,
     request_id: Option<String>,
     retry_after: Option<Duration>,

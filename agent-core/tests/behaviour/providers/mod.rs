@@ -19,6 +19,7 @@ mod reasoning;
 mod recorded;
 mod responses;
 mod schemas;
+mod stale;
 mod stop_reasons;
 mod streams;
 mod usage;

@@ -6,7 +6,7 @@ use crate::integrations::openai::shared::{
     FILE_NAME, function, instructions, is_azure, media_url, tool_choice,
 };
 use crate::integrations::provider::request::{
-    Entry, Family, IdRule, Outgoing, SKIP_SIGNATURE, Said, alternating, object,
+    Entry, Family, IdRule, NO_REASONING, Outgoing, SKIP_SIGNATURE, Said, alternating, object,
 };
 use crate::integrations::provider::wire::settings::Settings;
 use crate::{Dialect, Media};
@@ -127,6 +127,10 @@ fn assistant(said: &Said<'_>, family: Family) -> Value {
         if let Some(reasoning) = said.kept(field) {
             message[field] = reasoning.clone();
         }
+    }
+    let reasoning = said.kept("reasoning_content").and_then(Value::as_str);
+    if family == Family::DeepSeek && reasoning.is_none_or(str::is_empty) {
+        message["reasoning_content"] = NO_REASONING.into();
     }
     message
 }

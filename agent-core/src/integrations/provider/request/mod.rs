@@ -14,10 +14,13 @@ pub(crate) use self::history::{Call, CallResult, Entry, Said, alternating};
 pub(crate) use self::media::MediaRules;
 use self::tool_names::ToolNames;
 use super::schema::{self, Parameters};
-use crate::{Media, Request, ToolChoice, ToolSpec};
+use crate::{Media, ModelError, Request, ToolChoice, ToolSpec};
 
 /// What Gemini takes as the signature of a call that another model made.
 pub(crate) const SKIP_SIGNATURE: &str = "skip_thought_signature_validator";
+
+/// What DeepSeek takes as the reasoning of another model's message. It may refuse an empty string.
+pub(crate) const NO_REASONING: &str = " ";
 
 /// Servers refuse these fields in a request that has no tools.
 pub(crate) const ABOUT_TOOLS: [&str; 4] = [
@@ -43,6 +46,8 @@ const MISTRAL_NAMES: [&str; 8] = [
 pub(crate) enum Family {
     Gemini,
     Mistral,
+    /// It wants reasoning on each of the assistant's messages, as Kimi does too.
+    DeepSeek,
     Other,
 }
 
@@ -55,8 +60,29 @@ impl Family {
             || MISTRAL_NAMES.iter().any(|name| model.contains(name))
         {
             Self::Mistral
+        } else if host == "api.deepseek.com"
+            // Other hosts serve R1 under such names, and some of them refuse the field.
+            || (model.starts_with("deepseek-") && !model.contains("r1"))
+        {
+            Self::DeepSeek
         } else {
             Self::Other
+        }
+    }
+
+    /// A deployment can have any name, so its refusal may be the first sign of its family.
+    pub(crate) fn revealed_by(error: &ModelError) -> Option<Self> {
+        let words = error.message().to_lowercase();
+        let says = |signs: [&str; 2]| signs.iter().any(|sign| words.contains(sign));
+        if words.contains("tool call id") && says(["length of 9", "length 9"]) {
+            // Mistral's API and its chat templates both name the length that they want.
+            Some(Self::Mistral)
+        } else if says(["reasoning_content", "reasoning content"])
+            && says(["passed back", "missing"])
+        {
+            Some(Self::DeepSeek)
+        } else {
+            None
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What all of a model's requests share.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::OnceLock;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder, Url};
@@ -19,8 +19,8 @@ pub(crate) struct Connection {
     /// The server and the model, to which alone their provider data goes back.
     pub(super) origin: String,
     pub(super) family: Family,
-    /// The server has refused a call's id in Mistral's words, though no name gave it away.
-    pub(super) is_mistral: AtomicBool,
+    /// The family that a refusal has revealed, though no name gave it away.
+    pub(super) revealed_family: OnceLock<Family>,
 }
 
 impl Connection {
@@ -59,7 +59,7 @@ impl Connection {
             secrets,
             server,
             family: wire.family(),
-            is_mistral: AtomicBool::new(false),
+            revealed_family: OnceLock::new(),
         })
     }
 

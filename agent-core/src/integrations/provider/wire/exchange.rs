@@ -1,6 +1,5 @@
 //! One call and its reply, which takes several requests if the server pauses it.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
@@ -14,7 +13,7 @@ use super::{Reader, Wire, extra_body};
 use crate::integrations::http::response::body_start;
 use crate::integrations::http::secrets::Secrets;
 use crate::integrations::provider::classify::{
-    classify, refuses_call_id, transport_error, with_headers,
+    classify, transport_error, with_headers, without_media_urls,
 };
 use crate::integrations::provider::reply::{charged_if_dropped, within};
 use crate::integrations::provider::request::{Family, Outgoing};
@@ -31,20 +30,20 @@ pub(crate) async fn complete(wire: &impl Wire, request: Request<'_>) -> Result<R
         .get_or_init(|| Connection::open(wire));
     let connection = connection.as_ref().map_err(bad_request)?;
     wire.media_rules().check(request.messages())?;
-    let mut family = connection.family;
-    if connection.is_mistral.load(Ordering::Relaxed) {
-        family = Family::Mistral;
-    }
     loop {
+        let family = *connection
+            .revealed_family
+            .get()
+            .unwrap_or(&connection.family);
         let choice = wire.settings().tool_choice.as_ref();
         let outgoing = Outgoing::new(request, &connection.origin, family, choice);
-        match exchange(wire, connection, &outgoing).await {
-            // A deployment can have any name, so its refusal may be the first sign of Mistral.
-            Err(error) if family == Family::Other && refuses_call_id(&error) => {
-                connection.is_mistral.store(true, Ordering::Relaxed);
-                family = Family::Mistral;
-            }
-            replied => return replied,
+        let error = match exchange(wire, connection, &outgoing).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        match Family::revealed_by(&error).filter(|_| family == Family::Other) {
+            Some(revealed) => _ = connection.revealed_family.set(revealed),
+            None => return Err(without_media_urls(error, request.messages())),
         }
     }
 }
