@@ -64,6 +64,7 @@ pub use run::exit::Report;
 pub use run::format::{ModelInput, ModelOutput};
 pub use run::future::Run;
 pub use run::history::Inbox;
+pub use run::model::RequestBuilder;
 pub use serde_json::{Value, json};
 pub use slots::bus::Events;
 pub use slots::decision::{Decision, RequestPatch};

@@ -50,7 +50,7 @@ impl Standalone {
         (judged, finish(run).await)
     }
 
-    fn start(&self) -> RunState {
+    pub(super) fn start(&self) -> RunState {
         let options = RunOptions::with_context(self.context.clone());
         RunState::start(self.config.clone(), options, &|| None)
     }

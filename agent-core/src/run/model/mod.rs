@@ -8,13 +8,16 @@ mod compaction;
 mod dropped_calls;
 mod failover;
 mod limiting;
+mod outside;
 mod partial;
+mod request_builder;
 mod stale;
 mod streaming;
 mod template;
 mod trim;
 
 pub(super) use call::{Answered, ModelCall};
+pub use request_builder::RequestBuilder;
 pub(crate) use template::{RequestTemplate, followed_by};
 
 use crate::vocabulary::compaction::Compaction;

@@ -81,6 +81,11 @@ impl Reply {
     pub fn message(&self) -> &AssistantMessage {
         &self.0.message
     }
+
+    /// The tokens that the reply cost, as [`usage`](Self::usage) set them.
+    pub fn spent(&self) -> Usage {
+        self.0.usage
+    }
 }
 
 impl From<AssistantMessage> for Reply {

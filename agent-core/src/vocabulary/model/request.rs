@@ -95,6 +95,8 @@ pub(crate) trait ModelHost: Sync {
 }
 
 /// What a [`Model`](crate::Model) is asked. It borrows the history, so it is free to copy.
+///
+/// [`builder`](Self::builder) makes one, and [`to_builder`](Self::to_builder) changes one.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub(crate) run: &'a RunInfo,

@@ -9,6 +9,7 @@ mod finishing;
 mod history;
 mod inbox;
 mod limiter;
+mod made_requests;
 mod patches;
 mod prompts;
 mod run_budget;
