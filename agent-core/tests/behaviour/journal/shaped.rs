@@ -142,3 +142,20 @@ async fn the_report_page_shows_cost_waits_and_the_inbox() {
         assert_has(&page, part);
     }
 }
+
+#[tokio::test]
+async fn a_run_that_went_on_without_its_old_reasoning_replays() {
+    let scratch = Scratch::new();
+    let model = script()
+        .reply(Reply::call("add", one_and_two()).provider_data("here", json!("reasoning")))
+        .fail(model_error(ModelErrorKind::BadRequest))
+        .say("3");
+    let run = with_tools(model, Budget::new(), &Log::default()).run("go");
+    assert_eq!(
+        run.attach(scratch.journal().with_content()).await.unwrap(),
+        "3"
+    );
+    let replay = Replay::load(&scratch.path, scratch.events()[0].run_id()).unwrap();
+    let again = with_tools(replay, Budget::new(), &Log::default());
+    assert_eq!(again.run("go").await.unwrap(), "3");
+}

@@ -139,7 +139,7 @@ async fn caching_marks_the_prompt_and_the_end_of_the_history_and_counts_as_input
     });
     let server = Server::start([Canned::json(
         200,
-        json!({"content": [], "stop_reason": "end_turn", "usage": usage}),
+        json!({"content": [], "stop_reason": "stop_sequence", "usage": usage}),
     )])
     .await;
     let agent: Chat = agent! { model claude(&server).prompt_caching(true); prompt "Be brief." };

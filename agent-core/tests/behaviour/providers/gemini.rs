@@ -33,12 +33,12 @@ async fn the_path_has_the_version_the_model_and_the_method() {
             "/proxy/v1beta/models/g:generateContent",
         ),
     ] {
-        let server = Server::start([Canned::json(200, candidate(json!([])))]).await;
+        let server = Server::start([Canned::json(200, candidate(json!([{"text": "ok"}])))]).await;
         let model = Gemini::new(name)
             .base_url(format!("{}{base}", server.url))
             .api_key(KEY);
         let report = run_on(model.streaming(streaming), &Log::default()).await;
-        assert_eq!(report.result.unwrap(), "");
+        assert_eq!(report.result.unwrap(), "ok");
         let sent = server.requests().remove(0);
         assert_eq!(
             (sent.path.as_str(), sent.headers["x-goog-api-key"].as_str()),

@@ -43,7 +43,7 @@ fn media_counts(messages: &[Message]) -> Vec<usize> {
 
 #[tokio::test]
 async fn a_session_goes_on_without_reasoning_that_the_server_cannot_open() {
-    for route in routes().filter(|route| !route.through_genai || route.wire == Wire::Messages) {
+    for route in routes().filter(|route| !route.through_genai || route.wire != Wire::Responses) {
         let replies = [Said::add("c1").after_reasoning(), Said::text("3")];
         let server = refusing(&route, SIGNATURE, cannot_decrypt(), &replies).await;
         let log = Log::default();

@@ -73,7 +73,7 @@ async fn a_call_that_is_dropped_in_flight_is_charged_for_its_request() {
         let events = route.events(&Said::text("So far so good"));
         let begun = events
             .iter()
-            .position(|event| event.to_string().contains("far "));
+            .position(|event| event.to_string().contains(r#""far ""#));
         let reply = route.stream_of(&events[..=begun.unwrap()]);
         let server = Server::start([reply.ending(Ending::Silent)]).await;
         let agent: Chat = agent! { model route.model(&server) };
