@@ -66,6 +66,10 @@ pub(crate) enum Streamed {
 }
 
 /// What the run does for a model while it answers.
+#[cfg_attr(
+    not(feature = "__wire"),
+    allow(dead_code, reason = "only the providers charge before a call ends")
+)]
 pub(crate) trait ModelHost: Sync {
     /// Gives what the model must wait for before it streams any more, if anything.
     fn stream(&self, kind: Streamed, delta: &str) -> Option<BoxFuture<'_, ()>>;
