@@ -63,6 +63,7 @@ pub use run::callback::RunContext;
 pub use run::exit::Report;
 pub use run::future::Run;
 pub use run::history::Inbox;
+pub use run::model::RequestBuilder;
 pub use serde_json::{Value, json};
 pub use slots::bus::Events;
 pub use slots::decision::{Decision, RequestPatch};

@@ -1,4 +1,5 @@
-//! Asking the model: its hooks and retries, failover, and compaction when the history overflows.
+//! Asking the model: its hooks and retries, failover, compaction when the history overflows, and
+//! leaving out what is stale when it is refused.
 
 mod attempt;
 mod billing;
@@ -7,11 +8,15 @@ mod compaction;
 mod dropped_calls;
 mod failover;
 mod limiting;
+mod outside;
+mod request_builder;
+mod stale;
 mod streaming;
 mod template;
 mod trim;
 
 pub(super) use call::{Answered, ModelCall};
+pub use request_builder::RequestBuilder;
 pub(crate) use template::{RequestTemplate, followed_by};
 
 use crate::vocabulary::compaction::Compaction;

@@ -10,6 +10,7 @@ use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::ToolSpec;
+use crate::vocabulary::usage::Usage;
 
 /// The system prompt, with and without the description of the output.
 #[derive(Clone, Debug, Default)]
@@ -65,9 +66,23 @@ pub(crate) enum Streamed {
 }
 
 /// What the run does for a model while it answers.
+#[cfg_attr(
+    not(feature = "__wire"),
+    allow(dead_code, reason = "only the providers charge before a call ends")
+)]
 pub(crate) trait ModelHost: Sync {
     /// Gives what the model must wait for before it streams any more, if anything.
     fn stream(&self, kind: Streamed, delta: &str) -> Option<BoxFuture<'_, ()>>;
+
+    /// Charges for one of several requests that a reply takes, and gives the usage with its cost.
+    /// The reply or the error that follows must include it.
+    fn charge_part(&self, usage: Usage, purpose: Purpose) -> Usage;
+
+    /// Charges for a request that no reply or error will tell of, and gives the usage with its cost.
+    fn charge(&self, usage: Usage, purpose: Purpose) -> Usage;
+
+    /// Fails if the run allows the call no further request.
+    fn check_budgets(&self) -> Result<(), ModelError>;
 
     fn fail_over<'a>(
         &'a self,
@@ -84,6 +99,8 @@ pub(crate) trait ModelHost: Sync {
 }
 
 /// What a [`Model`](crate::Model) is asked. It borrows the history, so it is free to copy.
+///
+/// [`builder`](Self::builder) makes one, and [`to_builder`](Self::to_builder) changes one.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub(crate) run: &'a RunInfo,

@@ -3,12 +3,14 @@
 #[cfg(feature = "genai")]
 mod adapter;
 mod anthropic;
+mod continuation;
 mod every_wire;
 mod failures;
 mod foreign_schemas;
 mod gemini;
 mod histories;
 mod hosted;
+mod limits;
 mod live;
 mod media;
 mod openai;
@@ -17,8 +19,10 @@ mod reasoning;
 mod recorded;
 mod responses;
 mod schemas;
+mod stale;
 mod stop_reasons;
 mod streams;
+mod usage;
 mod wires;
 
 use agent_core::prelude::*;
