@@ -63,7 +63,6 @@ fn clauses(block: &Block, errors: &mut Errors) {
             continue;
         }
         last_hook(clause, errors);
-        streaming_hook(clause, errors);
         repetition(clause, &block.clauses[..place], errors);
         if let Some(name) = clause
             .name()
@@ -128,18 +127,6 @@ fn last_hook(clause: &Clause, errors: &mut Errors) {
         errors.over(
             stream(&patch),
             format!("a `#[last]` hook cannot patch, {reason}; patch in another hook"),
-        );
-    }
-}
-
-fn streaming_hook(clause: &Clause, errors: &mut Errors) {
-    if let (Body::Slot(slot), Some(option)) =
-        (&clause.body, clause.attributes.option("allow_streaming"))
-        && slot.hook.as_ref().is_some_and(|hook| hook != "output")
-    {
-        errors.at(
-            option.name.span(),
-            "`#[allow_streaming]` goes only before `hook output`, since no other hook holds text back",
         );
     }
 }

@@ -142,10 +142,12 @@ fn concurrent_requests_each_stream_their_own_events() {
                 .all(|event| event["payload"]["session_id"] == events[0]["payload"]["session_id"])
         );
     }
-    assert_eq!(
-        service.ask("order 13").last().unwrap()["error"]["stage"],
-        "tool_failed"
-    );
+    let failed = Value::from_iter(service.ask("order 13"));
+    let result = failed.as_array().unwrap().last().unwrap();
+    assert_eq!(result["error"]["stage"], "tool_failed");
+    for private in ["message", "arguments", "content"] {
+        assert!(!failed.to_string().contains(private), "{failed}");
+    }
 }
 
 #[test]

@@ -110,7 +110,8 @@ fn sort(attribute: Attribute, found: &mut Attributes, errors: &mut Errors) {
 /// Reports and removes the options that `keyword` does not take.
 pub(super) fn keep_fitting(attributes: &mut Attributes, keyword: &str, errors: &mut Errors) {
     let allowed: &[&str] = match keyword {
-        "hook" => &["timeout", "name", "fail_open", "last", "allow_streaming"],
+        "hook" => &["timeout", "name", "fail_open", "last"],
+        "hook output" => &["timeout", "name", "fail_open", "last", "allow_streaming"],
         "tool" | "tools" => &[
             "timeout",
             "sequential",

@@ -48,6 +48,9 @@ pub(crate) fn block(kind: BlockKind, tokens: TokenStream, errors: &mut Errors) -
                 Body::RustSkill { .. } | Body::Broken { .. } if keyword == "skill" => {
                     "a Rust skill".to_owned()
                 }
+                Body::Slot(ref slot) if slot.hook.as_ref().is_some_and(|hook| hook == "output") => {
+                    "hook output".to_owned()
+                }
                 _ => keyword.to_string(),
             };
             attributes::keep_fitting(&mut attributes, &place, errors);

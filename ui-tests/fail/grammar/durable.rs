@@ -13,9 +13,11 @@ fn main() {
         #[repeatable]
         #[idempotent]
         tool pay() {}
+    };
+    let _: Agent<String, String> = agent! {
         /// Shout.
         #[idempotent]
-        skill shout |text| text;
+        skill shout |text: String| text;
     };
     let _: Agent<String, String> = agent! {
         model ScriptedModel::new();

@@ -13,6 +13,7 @@ mod admin;
 mod desk;
 mod telemetry;
 
+use std::future::ready;
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
 
@@ -88,7 +89,19 @@ async fn listen(variable: &str, default: u16) -> Result<TcpListener, String> {
     })
 }
 
-/// Streams the events of this request's run, and then its `result`.
+/// Arguments, results and errors may hold what is not the client's, so it is told only of progress.
+fn for_client(event: &Event) -> Option<(&'static str, agent_core::Value)> {
+    let mut payload = match event.payload() {
+        Payload::AgentStart { .. } | Payload::AgentEnd { .. } => json!({}),
+        Payload::ToolExecutionStart { tool, .. } => json!({"tool": tool}),
+        _ => return None,
+    };
+    payload["session_id"] = event.session_id().into();
+    let name = event.kind().as_str();
+    Some((name, json!({"event": name, "payload": payload})))
+}
+
+/// Streams the progress of this request's run, and then its `result`.
 #[tracing::instrument(name = "POST /ask", skip_all, fields(otel.kind = "server"))]
 async fn ask(State(service): State<Service>, question: String) -> impl IntoResponse {
     let stop = service.shutdown.child_token();
@@ -96,9 +109,7 @@ async fn ask(State(service): State<Service>, question: String) -> impl IntoRespo
     if service.trace_content {
         run = run.trace_content();
     }
-    let events = run
-        .events()
-        .map(|event| (event.kind().as_str(), json!(event)));
+    let events = run.events().filter_map(|event| ready(for_client(&event)));
 
     // On a task of its own, the run goes on however slowly the client reads, and gets to its end if
     // the client leaves.
@@ -113,8 +124,8 @@ async fn ask(State(service): State<Service>, question: String) -> impl IntoRespo
         let _guard = cancel_on_drop;
         let result = match running.await {
             Ok(Ok(answer)) => json!({"answer": answer}),
-            Ok(Err(error)) => json!({"error": error}),
-            Err(lost) => json!({"error": {"message": lost.to_string()}}),
+            Ok(Err(error)) => json!({"error": {"id": error.id(), "stage": error.stage()}}),
+            Err(_) => json!({"error": {}}),
         };
         ("result", result)
     });
