@@ -39,6 +39,10 @@ pub(super) fn open(path: &Path) -> Stored<Connection> {
     let path = std::path::absolute(path).map_err(|error| Unavailable.because(error))?;
     let mut connection = Connection::open_with_flags(&path, flags).map_err(failure)?;
     connection.busy_timeout(LOCK_WAIT).map_err(failure)?;
+    // On macOS a plain fsync leaves the data in the drive's cache. Other systems ignore this.
+    connection
+        .pragma_update(None, "fullfsync", true)
+        .map_err(failure)?;
     connection.set_prepared_statement_cache_capacity(32);
     if is_empty(&connection)? {
         #[cfg(unix)]
@@ -97,5 +101,19 @@ fn is_empty(connection: &Connection) -> Stored<bool> {
              upgrade agent-core"
         ))),
         _ => Err(Unusable.because("it is a database, but not an agent-core store")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_commit_is_synced_through_the_drives_cache() {
+        let folder = tempfile::tempdir().unwrap();
+        let connection = super::open(&folder.path().join("runs.db")).unwrap();
+        let setting = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+        assert_eq!(
+            (setting("synchronous"), setting("fullfsync")),
+            (Ok(2), Ok(1))
+        );
     }
 }
