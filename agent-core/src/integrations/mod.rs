@@ -29,3 +29,5 @@ mod progress;
 pub(crate) mod provider;
 #[cfg(any(feature = "mcp", feature = "extensions"))]
 mod tool_names;
+#[cfg(feature = "hook-file")]
+mod visible;

@@ -45,5 +45,7 @@ mod spans;
 mod steps;
 mod stopping;
 mod support;
+#[cfg(feature = "cli")]
+mod terminal;
 mod tools;
 mod within;

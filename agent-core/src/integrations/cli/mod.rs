@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use clap::Parser;
 pub use store::StoreCommand;
 
+use super::visible::visible;
 use crate::{BoxError, HookFileError};
 
 /// Tools for operating agents that are built with agent-core.
@@ -67,11 +68,8 @@ pub fn exit_code(result: Result<(), BoxError>) -> ExitCode {
     }
 }
 
-/// One line, in which a command's or server's words cannot drive the terminal.
+/// One line, in which nobody's words can drive the terminal, or hide or reorder what it shows.
 fn line(out: &mut impl Write, text: impl std::fmt::Display) -> Result<(), BoxError> {
-    Ok(writeln!(
-        out,
-        "{}",
-        text.to_string().replace(char::is_control, " ")
-    )?)
+    let text = text.to_string().replace(['\n', '\r', '\t'], " ");
+    Ok(writeln!(out, "{}", visible(&text))?)
 }

@@ -12,7 +12,7 @@ use crate::durable::store::head::{Change, Head};
 use crate::durable::store::page::PageRow;
 use crate::integrations::hook_file::trigger::pick;
 use crate::vocabulary::approval::{Millis, system_time};
-use crate::{Approval, BoxError, RunState, Status, Store};
+use crate::{Approval, BoxError, RunState, Status, Store, UnknownCall};
 
 #[derive(clap::Args)]
 pub(super) struct Command {
@@ -220,21 +220,11 @@ fn approval_json(approval: &Approval) -> Value {
 
 impl<W: Write> Printer<W> {
     fn print(&mut self, json: Value, text: impl std::fmt::Display) -> Result<(), BoxError> {
-        if !self.is_json {
-            return line(&mut self.out, text);
+        if self.is_json {
+            line(&mut self.out, json)
+        } else {
+            line(&mut self.out, text)
         }
-        // JSON may leave these as they are, and a terminal would obey them.
-        let escaped = |c: char| {
-            if c.is_control() {
-                format!("\\u{:04x}", u32::from(c))
-            } else {
-                c.into()
-            }
-        };
-        line(
-            &mut self.out,
-            json.to_string().chars().map(escaped).collect::<String>(),
-        )
     }
 
     fn done(&mut self, what: &str, subject: impl Into<Value> + ToString) -> Result<(), BoxError> {
@@ -305,6 +295,13 @@ impl<W: Write> Printer<W> {
         for approval in approvals {
             self.approval(approval)?;
         }
+        for call in head
+            .error
+            .iter()
+            .flat_map(|error| &error.record.unknown_calls)
+        {
+            line(&mut self.out, format_args!("outcome unknown: {call}"))?;
+        }
         match (head.output, status.error) {
             (Some(output), _) => line(&mut self.out, format_args!("answer: {output}")),
             (_, Some(error)) => line(&mut self.out, format_args!("error {}", error.id)),
@@ -324,8 +321,11 @@ impl<W: Write> Printer<W> {
         self.print(
             json,
             format_args!(
-                "{at}  {}  {}  {}  {state} after {tries} tries: {why}",
-                page.outbox, error.id, error.stage
+                "{at}  {}  {}  {}  {state} after {tries} tries: {why}{}",
+                page.outbox,
+                error.id,
+                error.stage,
+                UnknownCall::describe_all(&error.unknown_calls)
             ),
         )
     }

@@ -1,5 +1,5 @@
-//! Folding a storm of errors into few pages. The first of an agent and stage goes out at once, and
-//! the rest of its window go as one.
+//! Folding a storm of errors into few pages. The first of its kind goes out at once, and the rest
+//! of its window go as one.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -14,7 +14,7 @@ use super::Hook;
 use super::tries::Unfinished;
 use crate::run::delivery::background::Background;
 use crate::vocabulary::sync::unpoisoned;
-use crate::{AgentError, Name, Stage};
+use crate::{AgentError, ErrorKind, Name, Stage};
 
 /// So many fit in a PagerDuty event. The count has no limit.
 const MAX_IDS: usize = 10_000;
@@ -30,6 +30,41 @@ struct Key {
     outermost: Option<Name>,
     agent: Name,
     stage: Stage,
+    /// The tool, the hook or the kind of model error, whose name may differ only in a digit.
+    culprit: Option<Name>,
+    wording: String,
+}
+
+impl Key {
+    fn of(error: &AgentError) -> Self {
+        let culprit = match error.kind() {
+            ErrorKind::Tool(failure) => Some(failure.tool().into()),
+            ErrorKind::Denied { hook, .. } | ErrorKind::Hook { hook, .. } => Some(hook.clone()),
+            ErrorKind::Model { error, .. } => Some(error.kind().as_str().into()),
+            _ => None,
+        };
+        Self {
+            outermost: error.path().first().cloned(),
+            agent: error.agent().into(),
+            stage: error.stage(),
+            culprit,
+            wording: wording_of(&error.to_string()),
+        }
+    }
+}
+
+/// The message without its numbers and ids, which differ between the errors of one storm. A status
+/// code stays, since it may be all that tells two causes apart.
+fn wording_of(message: &str) -> String {
+    let words = message.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
+    let (mut kept, mut is_status) = (Vec::new(), false);
+    for word in words.filter(|word| !word.is_empty()) {
+        if is_status || !word.contains(|c: char| c.is_ascii_digit()) {
+            kept.push(word);
+        }
+        is_status = ["http", "status", "code"].contains(&&*word.to_ascii_lowercase());
+    }
+    kept.join(" ")
 }
 
 struct Group {
@@ -73,13 +108,13 @@ impl Groups {
         }
     }
 
-    /// False if the error opens a window, and so must be sent now.
+    /// False if the error must be sent now, because it opens a window or has an unknown call.
     pub(super) fn take(self: &Arc<Self>, hook: &Arc<Hook>, error: &AgentError) -> bool {
-        let key = Key {
-            outermost: error.path().first().cloned(),
-            agent: error.agent().into(),
-            stage: error.stage(),
-        };
+        // Someone must look up each such call by its key, which a count would lose.
+        if !error.unknown_calls().is_empty() {
+            return false;
+        }
+        let key = Key::of(error);
         // A group with errors in it stays open until it is sent.
         let is_open = |group: &Group| group.count > 0 || group.opened.elapsed() < self.window;
         let mut open = unpoisoned(self.open.lock());

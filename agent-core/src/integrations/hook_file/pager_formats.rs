@@ -1,10 +1,16 @@
 //! The bodies that pagers expect.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::UnknownCall;
+use crate::integrations::visible::visible;
 
 const PAGERDUTY_SUMMARY_BYTES: usize = 1024;
 /// PagerDuty refuses an event over 512 KB.
 const PAGERDUTY_DETAILS_BYTES: usize = 400_000;
+/// How many unknown calls stay in details that are too large.
+const PAGERDUTY_CALLS: usize = 500;
 const SLACK_TEXT_BYTES: usize = 4000;
 
 pub(super) enum Format {
@@ -31,9 +37,13 @@ impl Format {
             let reasons: Vec<_> = reasons.iter().filter_map(Value::as_str).collect();
             format!("{}: {}", reasons.join("; "), context["arguments"])
         });
+        // The unknown calls end the message, where a cut would take them first.
+        let unknown = Vec::deserialize(&context["unknown_calls"]).unwrap_or_default();
+        let named = UnknownCall::describe_all(&unknown);
+        let message = text("message").map(|all| all.strip_suffix(&named).unwrap_or(all));
         let detail = [
             text("tool"),
-            text("message").or(text("reason")).or(asked.as_deref()),
+            message.or(text("reason")).or(asked.as_deref()),
         ]
         .into_iter()
         .flatten();
@@ -62,27 +72,30 @@ impl Format {
                     text("session_id").unwrap_or_default(),
                     context["turn"]
                 );
-                let place = fitted(&place, SLACK_TEXT_BYTES / 4, slack_escape);
-                json!({
-                    "text": fitted(&summary, SLACK_TEXT_BYTES - place.len(), slack_escape) + &place
-                })
+                let end = fitted(&listed(&unknown), SLACK_TEXT_BYTES / 2, slack_escape)
+                    + &fitted(&place, SLACK_TEXT_BYTES / 4, slack_escape);
+                json!({"text": fitted(&summary, SLACK_TEXT_BYTES - end.len(), slack_escape) + &end})
             }
             Self::PagerDuty {
                 routing_key,
                 severity,
             } => {
                 let fits = context.to_string().len() <= PAGERDUTY_DETAILS_BYTES;
+                let end = fitted(&named, PAGERDUTY_SUMMARY_BYTES / 2, |_| None);
+                let start = fitted(&summary, PAGERDUTY_SUMMARY_BYTES - end.len(), |_| None);
+                let mut brief = json!({"run_id": context["run_id"]});
+                if !unknown.is_empty() {
+                    brief["unknown_calls"] = json!(unknown[..unknown.len().min(PAGERDUTY_CALLS)]);
+                }
                 let payload = json!({
-                    "summary": fitted(&summary, PAGERDUTY_SUMMARY_BYTES, |_| None),
+                    "summary": start + &end,
                     "source": fitted(
                         text("agent").filter(|name| !name.is_empty()).unwrap_or("agent"),
                         255,
                         |_| None
                     ),
                     "severity": severity,
-                    "custom_details": if fits { context.clone() } else {
-                        json!({"run_id": context["run_id"]})
-                    },
+                    "custom_details": if fits { context.clone() } else { brief },
                 });
                 json!({
                     "routing_key": routing_key,
@@ -93,6 +106,15 @@ impl Format {
             }
         }
     }
+}
+
+/// The count and then a line for each call. It is empty if there are none.
+fn listed(calls: &[UnknownCall]) -> String {
+    if calls.is_empty() {
+        return String::new();
+    }
+    let lines: String = calls.iter().map(|call| format!("\n• {call}")).collect();
+    format!("\ncalls whose outcome is unknown: {}{lines}", calls.len())
 }
 
 /// These three are all that Slack reads as mentions and links.
@@ -106,7 +128,7 @@ fn slack_escape(c: char) -> Option<&'static str> {
 /// Escaped and cut to `bytes`, never in the middle of a character or an escape.
 fn fitted(text: &str, bytes: usize, escape: fn(char) -> Option<&'static str>) -> String {
     let mut fitted = String::new();
-    for c in text.chars() {
+    for c in visible(text).chars() {
         let mut buffer = [0; 4];
         let piece = escape(c).unwrap_or_else(|| c.encode_utf8(&mut buffer));
         if fitted.len() + piece.len() + '…'.len_utf8() > bytes {

@@ -70,7 +70,7 @@ fn the_exit_code_tells_whether_the_file_and_its_actions_work() {
         (
             "fire hooks.toml stop",
             1,
-            "failed: the command exited with 1:  [2Jbad",
+            "failed: the command exited with 1: \\u001b[2Jbad",
         ),
         ("check missing.toml", 1, "cannot be read"),
     ] {

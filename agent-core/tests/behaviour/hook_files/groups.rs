@@ -146,3 +146,60 @@ async fn runs_that_outlive_a_drain_are_still_grouped() {
     agent.drain().await;
     assert_eq!(server.requests().len(), 2);
 }
+
+/// Fails one run for each call, and gives the pages that were sent before any drain.
+async fn paged_at_once(more: &str, calls: &[(&str, &str)]) -> (Vec<AgentError>, Vec<Value>) {
+    let server = Server::start([empty(202)]).await;
+    let hooks = pager(&server.url, &format!(", group_ms = 600000{more}"));
+    let mut errors = Vec::new();
+    for (tool, words) in calls {
+        let agent: Chat = agent! {
+            model script().call(*tool, json!({"words": words}));
+            /// Fail.
+            tool bank1(words: String) -> Result<(), BoxError> { Err(words.into()) }
+            /// Fail.
+            tool bank2(words: String) -> Result<(), BoxError> { Err(words.into()) }
+            /// Fail, perhaps after paying.
+            tool pay(words: String) -> Result<(), agent_core::OutcomeUnknown> {
+                Err(agent_core::OutcomeUnknown::new(words))
+            }
+        };
+        errors.push(agent.run("go").attach(&hooks).await.unwrap_err());
+    }
+    (errors, bodies(&server))
+}
+
+#[tokio::test]
+async fn only_errors_that_differ_in_nothing_but_numbers_and_ids_share_a_group() {
+    let calls = [
+        ("bank1", "order 17 (req_a8f3) got HTTP 503"),
+        ("bank1", "order 2048 (req_77c1) got HTTP 503"),
+        ("bank1", "order 17 (req_a8f3) got HTTP 402"),
+        ("bank2", "order 17 (req_a8f3) got HTTP 503"),
+        ("bank2", "the bank account is frozen"),
+    ];
+    let (errors, pages) = paged_at_once("", &calls).await;
+    assert_eq!(
+        Value::from_iter(pages.iter().map(|page| page["id"].clone())),
+        json!([0, 2, 3, 4].map(|place| errors[place].id()))
+    );
+}
+
+#[tokio::test]
+async fn p17_each_unknown_call_gets_a_page_that_shows_its_key_however_long_the_error() {
+    let words = "€<".repeat(5000);
+    for (format, text) in [
+        (", format = 'slack'", "/text"),
+        (
+            ", format = 'pagerduty', routing_key = 'k'",
+            "/payload/summary",
+        ),
+    ] {
+        let (errors, pages) = paged_at_once(format, &[("pay", &*words); 3]).await;
+        assert_eq!(pages.len(), 3);
+        for (error, page) in errors.iter().zip(pages) {
+            let key = error.unknown_calls()[0].idempotency_key();
+            assert_has(page.pointer(text).unwrap(), key);
+        }
+    }
+}

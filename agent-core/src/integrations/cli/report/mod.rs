@@ -13,6 +13,7 @@ use super::line;
 use super::scan::{Filter, scan, time_of};
 use crate::integrations::journal;
 use crate::integrations::journal::file::open_private;
+use crate::integrations::visible::visible;
 use crate::vocabulary::media::MediaTable;
 use crate::{BoxError, Cost, EventKind, Name, Outcome, Stage};
 
@@ -123,8 +124,8 @@ impl Command {
             &self.output,
             std::fs::OpenOptions::new().write(true).truncate(true),
         );
-        let written =
-            file.and_then(|mut file| file.write_all(page::page(&totals, &timelines).0.as_bytes()));
+        let page = visible(&page::page(&totals, &timelines).0);
+        let written = file.and_then(|mut file| file.write_all(page.as_bytes()));
         written.map_err(|error| format!("{}: {error}", self.output.display()))?;
         line(
             out,

@@ -87,6 +87,12 @@ fn run(timeline: &Timeline) -> Markup {
             @if let Some(error) = error {
                 div.failure {
                     p { (error.message) }
+                    @for call in &error.unknown_calls {
+                        p {
+                            strong { "outcome unknown " } code { (call.tool()) }
+                            span.quiet { " idempotency key " } code { (call.idempotency_key()) }
+                        }
+                    }
                     @for cause in &error.causes {
                         @if !error.message.contains(cause) {
                             p { span.quiet { "caused by " } (cause) }
