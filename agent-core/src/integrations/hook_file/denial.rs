@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::action::{Answer, Message, Tried};
+use super::rewrite;
 use super::trigger::plain;
 use crate::vocabulary::text::shortened;
 
@@ -22,7 +23,7 @@ const DENYING_FLAGS: [(&str, bool); 4] = [
     ("cancel", true),
     ("block", true),
 ];
-const WRAPPER_KEYS: [&str; 2] = ["hookspecificoutput", "decision"];
+pub(super) const WRAPPER_KEYS: [&str; 2] = ["hookspecificoutput", "decision"];
 /// Words for the model come before words for a person.
 const REASON_KEYS: [&str; 8] = [
     "permissiondecisionreason",
@@ -66,21 +67,24 @@ impl Output {
                 "{who} said more than 32 MiB, in which a denial could hide"
             ));
         }
-        let Some(first) = self.denial(asked) else {
-            return Tried::Answered(Answer::Yes);
-        };
-        let (how, cleaned) = (format!("{who} denied it"), |reason: String| {
-            shortened(&scrub(&reason), REASON_CHARS)
-        });
-        Tried::Answered(match self.find(asked, &FINAL_WORDS) {
-            Some(reason) => Answer::No {
-                how,
+        let cleaned = |reason: String| shortened(&scrub(&reason), REASON_CHARS);
+        if let Some(reason) = self.find(asked, &FINAL_WORDS) {
+            return Tried::Answered(Answer::No {
+                how: format!("{who} denied it"),
+                reason: cleaned(reason),
+            });
+        }
+        if let Some(key) = rewrite::key_in(&self.own_words(asked), &asked.body) {
+            return Tried::Failed(format!(
+                "{who} wants a change ({key:?}), which a hook file cannot apply; use an extension"
+            ));
+        }
+        Tried::Answered(match self.denial(asked) {
+            Some(reason) => Answer::Ask {
+                how: format!("{who} wants a person asked"),
                 reason: cleaned(reason),
             },
-            None => Answer::Ask {
-                how: format!("{who} wants a person asked"),
-                reason: cleaned(first),
-            },
+            None => Answer::Yes,
         })
     }
 
@@ -89,9 +93,13 @@ impl Output {
         self.find(asked, &DENYING_WORDS)
     }
 
+    /// A gate may log its input, in which the model's words must not pass for its own.
+    fn own_words(&self, asked: &Message) -> String {
+        String::from_utf8_lossy(&self.bytes).replace(&echoed(asked.body.trim_end()), "")
+    }
+
     fn find(&self, asked: &Message, words: &[&str]) -> Option<String> {
-        // A gate may log its input, in which the model's words must not pass for its own.
-        let text = String::from_utf8_lossy(&self.bytes).replace(&echoed(asked.body.trim_end()), "");
+        let text = self.own_words(asked);
         let (mut rest, mut unparsed) = (&*text, String::new());
         while let Some(start) = rest.find('{') {
             unparsed += &rest[..start];
@@ -232,7 +240,7 @@ fn echoed(json: &str) -> String {
 }
 
 /// Where in `text` the parser gave up. It is after the `{`, and never within a character.
-fn offset_of(error: &serde_json::Error, text: &str) -> usize {
+pub(super) fn offset_of(error: &serde_json::Error, text: &str) -> usize {
     let lines = text
         .split_inclusive('\n')
         .take(error.line().saturating_sub(1));

@@ -11,6 +11,7 @@ mod pager_formats;
 mod parse;
 mod parse_action;
 mod queue;
+mod rewrite;
 mod shell_action;
 mod syntax;
 mod table;

@@ -6,6 +6,7 @@ mod denials;
 mod groups;
 mod http;
 mod loading;
+mod rewrites;
 mod shell;
 mod storms;
 mod syntax;
