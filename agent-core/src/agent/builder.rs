@@ -24,7 +24,7 @@ use crate::vocabulary::json::describes_object;
 use crate::vocabulary::model::{AnyModel, Model};
 use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::text::Name;
-use crate::vocabulary::tool::{Knowledge, Tools};
+use crate::vocabulary::tool::{Knowledge, ToolAliases, Tools};
 
 /// Why an agent cannot be built.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -288,16 +288,19 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
             return Err(BuildError::NothingToValidate);
         }
 
+        let tool_aliases = ToolAliases::among(&everything.specs);
         let tool_names = Some(
             everything
                 .specs
                 .into_iter()
-                .map(|spec| spec.name)
+                .flat_map(|spec| [&[spec.name.clone()], tool_aliases.of(&spec.name)].concat())
                 .chain(everything.nested)
                 .collect(),
         );
-        let config =
-            Arc::new(AgentConfig::new(name, AgentKind::Single, budget).with_tools(tool_names));
+        let config = Arc::new(AgentConfig {
+            tool_aliases,
+            ..AgentConfig::new(name, AgentKind::Single, budget).with_tools(tool_names)
+        });
         let agent = Agent {
             config,
             work: Arc::new(Skills {

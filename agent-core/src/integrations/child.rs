@@ -60,22 +60,35 @@ impl ProcessGroup {
         let _ = self.child.wait().await;
     }
 
-    /// The child's standard error goes to the log, a bounded line at a time.
+    /// The child's standard error goes to the log, a scrubbed and bounded line at a time.
     #[cfg(any(feature = "mcp", feature = "extensions"))]
-    pub(crate) fn log_stderr(&mut self, program: String) {
+    pub(crate) fn log_stderr(
+        &mut self,
+        program: String,
+        secrets: std::sync::Arc<super::secrets::Secrets>,
+    ) {
         use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+        const MAX_LINE_BYTES: u64 = 16 << 10;
+
         let Some(mut stderr) = self.child.stderr.take().map(BufReader::new) else {
             return;
         };
         tokio::spawn(async move {
-            let mut line = Vec::new();
-            while let Ok(1..) = (&mut stderr).take(4096).read_until(b'\n', &mut line).await {
-                tracing::info!(
-                    program,
-                    line = ?String::from_utf8_lossy(line.trim_ascii_end()),
-                    "standard error"
-                );
-                line.clear();
+            let (mut piece, mut starts_line) = (Vec::new(), true);
+            while let Ok(1..) = (&mut stderr)
+                .take(MAX_LINE_BYTES)
+                .read_until(b'\n', &mut piece)
+                .await
+            {
+                // The rest of a long line is left out, since a cut could part a secret in two.
+                if starts_line {
+                    let scrubbed =
+                        || secrets.scrub(&String::from_utf8_lossy(piece.trim_ascii_end()));
+                    let shown = || crate::vocabulary::text::shortened(&scrubbed(), 4000);
+                    tracing::info!(program, line = ?shown(), "standard error");
+                }
+                starts_line = piece.ends_with(b"\n");
+                piece.clear();
             }
         });
     }

@@ -9,6 +9,8 @@ mod child;
 pub(crate) mod cli;
 #[cfg(feature = "extensions")]
 pub(crate) mod extension;
+#[cfg(any(feature = "mcp", feature = "extensions"))]
+mod foreign;
 #[cfg(feature = "gemini")]
 pub(crate) mod gemini;
 #[cfg(feature = "genai")]
@@ -27,6 +29,8 @@ pub(crate) mod openai;
 mod progress;
 #[cfg(feature = "__provider")]
 pub(crate) mod provider;
+#[cfg(any(feature = "__http", feature = "__child"))]
+pub(crate) mod secrets;
 #[cfg(any(feature = "mcp", feature = "extensions"))]
 mod tool_names;
 #[cfg(feature = "hook-file")]

@@ -7,6 +7,7 @@ use crate::slots::listeners::KnownTools;
 use crate::slots::registry::Slots;
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::text::Name;
+use crate::vocabulary::tool::ToolAliases;
 
 #[derive(Clone)]
 pub(crate) struct AgentConfig {
@@ -23,6 +24,7 @@ pub(crate) struct AgentConfig {
     pub(crate) inward: Option<Budget>,
     /// `None` if they cannot be known, as for a branch.
     pub(crate) known_tools: Option<Arc<KnownTools>>,
+    pub(crate) tool_aliases: ToolAliases,
     pub(crate) slots: Arc<Slots>,
     pub(crate) drain: Arc<Drain>,
 }
@@ -52,6 +54,7 @@ impl AgentConfig {
             budget,
             inward: (kind == AgentKind::Wrapper).then_some(budget),
             known_tools: None,
+            tool_aliases: ToolAliases::default(),
             wrapped: None,
             slots: Arc::default(),
             drain: Arc::default(),

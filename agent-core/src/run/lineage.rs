@@ -111,6 +111,7 @@ impl Lineage {
             ids: self.ids.clone(),
             turn: self.turn(),
             context: self.context.clone(),
+            tool_aliases: self.agent.tool_aliases.clone(),
         }
     }
 
@@ -209,7 +210,7 @@ impl Lineage {
         let mut handlers = Handlers::<S>::new();
         for slots in self.slots(S::REACH).filter(|slots| slots.wants(S::BIT)) {
             let mut outer = Handlers::<S>::new();
-            slots.find(key, &mut outer);
+            slots.find(key, self.agent.tool_aliases.of(key), &mut outer);
             if !handlers.is_empty() {
                 let repeated: HashSet<Id> = outer.iter().map(|handler| handler.id).collect();
                 handlers.retain(|inner| !repeated.contains(&inner.id));

@@ -65,13 +65,27 @@ async fn finish(run: RunState) -> Vec<Suppressed> {
 mod served {
     use serde_json::Value;
 
-    use super::{Name, Path, Standalone, Suppressed, finish};
+    use super::{AgentConfig, Name, Path, Standalone, Suppressed, finish};
     use crate::run::step::{Step, StepKind};
     use crate::vocabulary::content::Content;
     use crate::vocabulary::event::Event;
-    use crate::vocabulary::tool::{CallKey, DynTool, ToolContext, ToolError, ToolSpec};
+    use crate::vocabulary::tool::{
+        CallKey, DynTool, ToolAliases, ToolContext, ToolError, ToolSpec,
+    };
 
     impl Standalone {
+        /// The same handlers, whose filters match these names too.
+        pub(crate) fn with_tool_aliases(&self, tool_aliases: ToolAliases) -> Self {
+            let config = AgentConfig {
+                tool_aliases,
+                ..AgentConfig::clone(&self.config)
+            };
+            Self {
+                config: config.into(),
+                context: self.context.clone(),
+            }
+        }
+
         /// Calls the `on_event` listeners that want this event.
         pub(crate) async fn tell(&self, event: Event) -> Vec<Suppressed> {
             let run = self.start();
@@ -99,6 +113,7 @@ mod served {
                 attempt: 1,
                 progress: None,
                 structured: Default::default(),
+                unsent: Default::default(),
                 earlier: None,
             };
             let path = Path::current_turn(&run);

@@ -180,8 +180,8 @@ impl Handler<Event> {
 macro_rules! filtered_by_tool {
     ($($input:ty),*) => {$(
         impl Handler<$input> {
-            /// Limits it to these tools. A name that matches no tool logs a warning when it is
-            /// attached.
+            /// Limits it to these tools. A tool of an MCP server or an extension goes by its owner's
+            /// name too. A name that matches no tool logs a warning when it is attached.
             pub fn only(self, tools: impl IntoIterator<Item = impl Into<Name>>) -> Self {
                 self.filtered(tools.into_iter().map(Into::into))
             }

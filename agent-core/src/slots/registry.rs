@@ -12,6 +12,7 @@ use super::listeners::{KnownTools, Listeners, SLOT_COUNT, Stored, slot_bit};
 use crate::vocabulary::event::Event;
 use crate::vocabulary::ids::Id;
 use crate::vocabulary::sync::unpoisoned;
+use crate::vocabulary::text::Name;
 
 #[derive(Default)]
 pub(crate) struct Slots {
@@ -81,12 +82,20 @@ impl Slots {
         })
     }
 
-    /// Adds the slot's handlers that match `key`, as they stand now, to `found`.
-    pub(crate) fn find<S: Stored>(&self, key: &str, found: &mut Vec<Arc<Handler<S>>>) {
+    /// Adds the slot's handlers that match `key` or an alias of it, as they stand now, to `found`.
+    pub(crate) fn find<S: Stored>(
+        &self,
+        key: &str,
+        aliases: &[Name],
+        found: &mut Vec<Arc<Handler<S>>>,
+    ) {
+        let matches = |handler: &&Arc<Handler<S>>| {
+            handler.matches(key) || aliases.iter().any(|alias| handler.matches(alias))
+        };
         let state = unpoisoned(self.state.read());
         for listeners in state.attachments[S::INDEX].values() {
             let handlers = S::handlers(listeners).iter();
-            found.extend(handlers.filter(|handler| handler.matches(key)).cloned());
+            found.extend(handlers.filter(matches).cloned());
         }
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::panics::Contained;
 use super::text::Name;
+use super::tool::ToolAliases;
 
 /// Values found by type. A later value hides an earlier one of the same type.
 #[derive(Clone, Default)]
@@ -51,6 +52,8 @@ pub(crate) struct RunInfo {
     pub(crate) turn: u32,
     #[serde(skip)]
     pub(crate) context: Context,
+    #[serde(skip)]
+    pub(crate) tool_aliases: ToolAliases,
 }
 
 impl RunInfo {
@@ -60,6 +63,7 @@ impl RunInfo {
             ids: self.ids.clone(),
             turn: self.turn,
             context: Context::default(),
+            tool_aliases: self.tool_aliases.clone(),
         }
     }
 }

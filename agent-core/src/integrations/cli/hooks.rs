@@ -117,7 +117,7 @@ impl Sample {
                 .stages
                 .as_ref()
                 .is_none_or(|stages| stages.contains(&stage));
-            hook.trigger == trigger && in_stage && hook.covers_tool(Some(&self.tool))
+            hook.trigger == trigger && in_stage && hook.covers_tool(&self.tool, &[])
         };
         let mut hooks = HookFile::load(&self.file)?.hooks;
         hooks.retain(|hook| applies(hook));
@@ -163,9 +163,8 @@ impl Sample {
             Trigger::Error => {
                 json!({"id": id, "stage": stage, "message": self.message, "path": ["agentctl"]})
             }
-            Trigger::Prompt | Trigger::Gate(HookKind::Input | HookKind::Output) => {
-                json!({"text": self.message})
-            }
+            Trigger::Gate(HookKind::Input) => json!({"text": self.message, "prompt": self.message}),
+            Trigger::Gate(HookKind::Output) => json!({"text": self.message}),
             Trigger::Gate(HookKind::ModelRequest) => {
                 json!({"prompt": "", "messages": [{"role": "user", "content": self.message}]})
             }

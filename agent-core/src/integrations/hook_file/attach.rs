@@ -14,6 +14,7 @@ use super::{Hook, HookFile};
 use crate::run::delivery::background::Background;
 use crate::slots::handler::Slot;
 use crate::vocabulary::media::outlined;
+use crate::vocabulary::run_info::RunInfo;
 use crate::{AgentError, BoxError, Content, Decision, Event, Handler, HookKind, Listeners};
 
 /// The run's ids, and the fields given.
@@ -69,7 +70,10 @@ fn handler(hook: Arc<Hook>) -> Listeners {
             }
         }
         Trigger::Event(kind) => {
-            let on_event = move |event: Event| tell(hook.clone(), json!(event)["payload"].take());
+            let on_event = move |event: Event| {
+                let context = json!(event)["payload"].take();
+                tell(covering(&hook, &event.run, &context), context)
+            };
             named(Handler::on_event_async(on_event).only([kind]), name)
         }
         Trigger::ToolUse => {
@@ -80,19 +84,10 @@ fn handler(hook: Arc<Hook>) -> Listeners {
                     "arguments": used.arguments(),
                     "content": used.content().text()
                 );
-                tell(hook.clone(), with_media(context, used.content()))
+                let hook = covering(&hook, &used.run, &context);
+                tell(hook, with_media(context, used.content()))
             });
             named(handler, name)
-        }
-        Trigger::Prompt => {
-            let handler = Handler::hook_input_async(move |input| {
-                let tried = try_apart(
-                    hook.clone(),
-                    with_media(context!(input, "text": input.text()), input.content()),
-                );
-                async { told(tried.await).map(|()| Decision::proceed()) }
-            });
-            named(handler.fail_open().last(), name)
         }
         Trigger::Gate(kind) => gate(hook, kind),
     }
@@ -119,7 +114,7 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
                 } else {
                     Decision::block
                 };
-                ask_or(hook.clone(), context, decide)
+                ask_or(covering(&hook, &call.run, &context), context, decide)
             });
             named(handler.last(), name)
         }
@@ -132,7 +127,8 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
                     "content": result.text(),
                     "is_error": result.is_error()
                 );
-                ask(hook.clone(), with_media(context, result.content()))
+                let hook = covering(&hook, &result.run, &context);
+                ask_or(hook, with_media(context, result.content()), Decision::block)
             });
             named(handler.last(), name)
         }
@@ -148,10 +144,9 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
         }
         HookKind::Input => {
             let handler = Handler::hook_input_async(move |input| {
-                ask(
-                    hook.clone(),
-                    with_media(context!(input, "text": input.text()), input.content()),
-                )
+                // Scripts that were written for other agents read `prompt`.
+                let context = context!(input, "text": input.text(), "prompt": input.text());
+                ask(hook.clone(), with_media(context, input.content()))
             });
             named(handler.last(), name)
         }
@@ -162,6 +157,13 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
             named(handler.last(), name)
         }
     }
+}
+
+/// Gives the hook if its `tool_name` covers the tool that the context names.
+fn covering(hook: &Arc<Hook>, run: &RunInfo, context: &Value) -> Option<Arc<Hook>> {
+    let tool = context["tool"].as_str().unwrap_or_default();
+    hook.covers_tool(tool, run.tool_aliases.of(tool))
+        .then(|| hook.clone())
 }
 
 fn with_media(mut context: Value, content: &Content) -> Value {
@@ -185,34 +187,29 @@ async fn page(hook: Arc<Hook>, error: AgentError) -> Result<(), BoxError> {
     {
         return Ok(());
     }
-    tell(hook, json!(error)).await
+    tell(Some(hook), json!(error)).await
 }
 
-async fn tell(hook: Arc<Hook>, context: Value) -> Result<(), BoxError> {
-    if !hook.covers_tool(context["tool"].as_str()) {
-        return Ok(());
-    }
-    told(hook.first_tries(context).await)
-}
-
-fn told(tried: Result<Answer, Unsent>) -> Result<(), BoxError> {
+async fn tell(hook: Option<Arc<Hook>>, context: Value) -> Result<(), BoxError> {
+    let Some(hook) = hook else { return Ok(()) };
+    let tried = hook.first_tries(context).await;
     let answer =
         tried.map_err(|unsent| unsent.keep_trying(|| Vec::from_iter(Background::here())))?;
     Ok(answer.into_result()?)
 }
 
 async fn ask<Patch>(hook: Arc<Hook>, context: Value) -> Result<Decision<Patch>, BoxError> {
-    ask_or(hook, context, Decision::block).await
+    ask_or(Some(hook), context, Decision::block).await
 }
 
 async fn ask_or<Patch>(
-    hook: Arc<Hook>,
+    hook: Option<Arc<Hook>>,
     context: Value,
     on_ask: fn(String) -> Decision<Patch>,
 ) -> Result<Decision<Patch>, BoxError> {
-    if !hook.covers_tool(context["tool"].as_str()) {
+    let Some(hook) = hook else {
         return Ok(Decision::proceed());
-    }
+    };
     let told = |how, reason: String| if reason.is_empty() { how } else { reason };
     match try_apart(hook, context).await {
         Ok(Answer::Yes) => Ok(Decision::proceed()),

@@ -150,9 +150,12 @@ pub(crate) struct Hook {
 }
 
 impl Hook {
-    pub(crate) fn covers_tool(&self, tool: Option<&str>) -> bool {
-        self.tools.as_ref().is_none_or(|tools| {
-            tool.is_some_and(|tool| tools.iter().any(|name| plain(name) == plain(tool)))
-        })
+    /// `aliases` are the names that the tool has at its MCP server or in its extension.
+    pub(crate) fn covers_tool(&self, tool: &str, aliases: &[crate::Name]) -> bool {
+        let Some(wanted) = &self.tools else {
+            return true;
+        };
+        let is_wanted = |name: &str| wanted.iter().any(|wanted| plain(wanted) == plain(name));
+        is_wanted(tool) || aliases.iter().any(|alias| is_wanted(alias))
     }
 }

@@ -112,7 +112,7 @@ fn hook(entry: Field<'_>, text: &str, path: &Path) -> Result<Hook, Mistake> {
         retry_for,
         queue,
         groups,
-    } = parse_action::settings(table.require("action")?, trigger, path)?;
+    } = parse_action::settings(table.require("action")?, event, trigger, path)?;
     let line = line_at(text, entry.value.span().start);
     let outbox = table.get("name").map(Field::text).transpose()?;
     Ok(Hook {

@@ -62,6 +62,7 @@ pub(super) struct Settings {
 
 pub(super) fn settings(
     field: Field<'_>,
+    event: &str,
     trigger: Trigger,
     path: &Path,
 ) -> Result<Settings, Mistake> {
@@ -75,7 +76,8 @@ pub(super) fn settings(
         table.forbid(&["reason"], "goes only with `type = \"ask\"`")?;
     }
     let is_gate = matches!(trigger, Trigger::Gate(_));
-    if is_gate {
+    // Version 1 of the format allows the key on this one gate, and such a file must still open.
+    if is_gate && event != "user_prompt_submit" {
         table.forbid(
             &["retry_ms"],
             "has no use on a gate, whose run waits for the answer",

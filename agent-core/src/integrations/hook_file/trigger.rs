@@ -11,8 +11,6 @@ pub(crate) enum Trigger {
     /// The action can veto.
     Gate(HookKind),
     ToolUse,
-    /// The user's text, with no veto.
-    Prompt,
 }
 
 pub(crate) struct Entry {
@@ -39,8 +37,8 @@ const ALIASES: [(&str, Trigger, &str); 7] = [
     ),
     (
         "user_prompt_submit",
-        Trigger::Prompt,
-        "Like `input`, but it cannot veto.",
+        Trigger::Gate(HookKind::Input),
+        "The same as `input`.",
     ),
     (
         "pre_turn",

@@ -5,8 +5,6 @@
     allow(dead_code, reason = "MCP and genai need only some of it")
 )]
 pub(crate) mod response;
-pub(crate) mod secrets;
-mod unescaped;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +14,8 @@ use rustls::crypto::{CryptoProvider, ring};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 
+#[cfg(any(feature = "__provider", feature = "hook-file"))]
+pub(crate) use super::secrets;
 use crate::BoxError;
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -9,17 +9,22 @@ use rmcp::{RoleClient, ServiceError};
 use tokio::runtime::Handle;
 
 use super::in_flight::ProgressSender;
+use super::receipt::{Fate, Receipt};
 
 pub(super) enum Answer {
     Result(CallToolResult),
     InputRequired,
 }
 
-pub(super) enum Unanswered {
-    /// The connection was closed already.
-    NotSent(ServiceError),
-    /// The request may have reached the server.
-    Sent(ServiceError),
+pub(super) struct Unanswered {
+    pub(super) error: ServiceError,
+    pub(super) fate: Fate,
+}
+
+impl Unanswered {
+    pub(super) fn needs_new_session(&self) -> bool {
+        self.fate == Fate::SessionGone
+    }
 }
 
 /// If the future is dropped, the server is told to cancel.
@@ -28,7 +33,12 @@ pub(super) async fn send(
     params: CallToolRequestParams,
     progress: Option<ProgressSender>,
 ) -> Result<Answer, Unanswered> {
-    let mut request = CallToolRequest::new(params);
+    let (mut request, receipt) = (CallToolRequest::new(params), Receipt::default());
+    request.extensions.insert(receipt.clone());
+    let unanswered = |error| Unanswered {
+        error,
+        fate: receipt.settle(),
+    };
     if let Some(progress) = progress {
         request.extensions.insert(progress);
     }
@@ -36,7 +46,7 @@ pub(super) async fn send(
     let sent = peer
         .send_cancellable_request(request, PeerRequestOptions::no_options())
         .await
-        .map_err(Unanswered::NotSent)?;
+        .map_err(unanswered)?;
     let mut guard = CancelOnDrop {
         peer,
         runtime: Handle::current(),
@@ -45,7 +55,7 @@ pub(super) async fn send(
     let answer = sent.await_response().await;
     guard.unanswered = None;
     let answer = answer.and_then(|answer| read(answer).ok_or(ServiceError::UnexpectedResponse));
-    answer.map_err(Unanswered::Sent)
+    answer.map_err(unanswered)
 }
 
 fn read(answer: ServerResult) -> Option<Answer> {

@@ -5,6 +5,16 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
 use crate::{Content, Media};
 
+/// The types whose first bytes count for more than a server's label, since a provider refuses an
+/// image that is labelled wrongly. Other signatures are too short, or are shared by several types.
+const UNMISTAKABLE: [&str; 5] = [
+    "image/png",
+    "image/jpeg",
+    "image/gif",
+    "image/webp",
+    "application/pdf",
+];
+
 pub(super) fn text_of(result: &CallToolResult) -> String {
     joined(result, result.content.iter().map(text_of_block).collect())
 }
@@ -23,18 +33,23 @@ pub(super) fn with_media(result: &CallToolResult) -> Content {
 }
 
 fn media_of(block: &ContentBlock) -> Option<Media> {
-    let (base64, media_type) = match block {
-        ContentBlock::Image(image) => (&image.data, &image.mime_type),
-        ContentBlock::Audio(audio) => (&audio.data, &audio.mime_type),
+    let (base64, label) = match block {
+        ContentBlock::Image(image) => (&image.data, Some(&*image.mime_type)),
+        ContentBlock::Audio(audio) => (&audio.data, Some(&*audio.mime_type)),
         ContentBlock::Resource(embedded) => match &embedded.resource {
             ResourceContents::BlobResourceContents {
                 blob, mime_type, ..
-            } => (blob, mime_type.as_ref()?),
+            } => (blob, mime_type.as_deref()),
             _ => return None,
         },
         _ => return None,
     };
-    Some(Media::new(BASE64_STANDARD.decode(base64).ok()?, media_type))
+    let bytes = BASE64_STANDARD.decode(base64).ok()?;
+    let found = infer::get(&bytes).map(|kind| kind.mime_type());
+    let media_type = found
+        .filter(|found| UNMISTAKABLE.contains(found))
+        .or(label)?;
+    Some(Media::new(bytes, media_type))
 }
 
 fn joined(result: &CallToolResult, parts: Vec<String>) -> String {

@@ -7,7 +7,7 @@ use rmcp::ServiceError;
 use serde_json::Value;
 
 use super::unreadable::is_from_server;
-use crate::integrations::http::secrets::Secrets;
+use crate::integrations::secrets::Secrets;
 
 /// An MCP server could not be reached, or failed a call.
 #[derive(Clone, thiserror::Error)]
@@ -19,6 +19,12 @@ pub struct McpError {
 }
 
 impl McpError {
+    /// Says of a failed restart what it means for the call that waited for it.
+    pub(super) fn before_sending(mut self) -> Self {
+        self.message = format!("the call was not sent: {}", self.message);
+        self
+    }
+
     /// The `structuredContent` of a result with `isError`. No `tool_result` hook has seen it, so it
     /// is never printed.
     pub fn structured(&self) -> Option<&Value> {
@@ -36,16 +42,17 @@ impl fmt::Debug for McpError {
 }
 
 /// How errors name the server, and what they must not repeat.
+#[derive(Clone)]
 pub(super) struct Label {
     pub(super) server: String,
-    pub(super) secrets: Secrets,
+    pub(super) secrets: Arc<Secrets>,
 }
 
 impl Label {
-    pub(super) fn new(server: impl Into<String>) -> Self {
+    pub(super) fn new(server: impl Into<String>, secrets: Secrets) -> Self {
         Self {
             server: server.into(),
-            secrets: Secrets::default(),
+            secrets: Arc::new(secrets),
         }
     }
 

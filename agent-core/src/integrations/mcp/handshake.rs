@@ -48,7 +48,10 @@ pub(super) async fn greet<T: Transport<RoleClient> + 'static>(
     let mut reasons = Vec::new();
     for greeting in [Greeting::Probe, Greeting::Initialize, Greeting::Discover] {
         let (transport, process) = open()?;
-        let failure = match greeting.within_time(transport).await {
+        let failure = match greeting
+            .within_time(InFlight::new(transport, label.secrets.clone()))
+            .await
+        {
             Ok((service, tools)) => {
                 return Ok(Greeted {
                     service,
@@ -87,7 +90,7 @@ impl Greeting {
             Self::Initialize | Self::Discover => START_TIMEOUT,
         };
         let greeting = async {
-            let service = ().serve_with_lifecycle(InFlight::new(transport), self.lifecycle());
+            let service = ().serve_with_lifecycle(transport, self.lifecycle());
             let service = service.await.map_err(Failure::of_handshake)?;
             match service.peer().list_all_tools().await {
                 Ok(tools) => Ok((service, tools)),

@@ -11,8 +11,10 @@ use rmcp::model::{
 };
 use rmcp::transport::Transport;
 
+use super::scrub::scrubbed;
 use super::unreadable::{GARBLED, INVALID, stand_in};
 use crate::integrations::progress::Updates;
+use crate::integrations::secrets::Secrets;
 use crate::vocabulary::sync::unpoisoned;
 
 /// Among a request's extensions, it gets that request's progress. rmcp's own handler runs in a task
@@ -21,6 +23,7 @@ pub(super) type ProgressSender = Updates<ProgressNotificationParam>;
 
 pub(super) struct InFlight<T> {
     transport: T,
+    secrets: Arc<Secrets>,
     /// Ids rise in the order that requests are made.
     requests: BTreeMap<i64, Option<ProgressToken>>,
     progress: HashMap<ProgressToken, ProgressSender>,
@@ -34,9 +37,10 @@ pub(super) struct InFlight<T> {
 }
 
 impl<T> InFlight<T> {
-    pub(super) fn new(transport: T) -> Self {
+    pub(super) fn new(transport: T, secrets: Arc<Secrets>) -> Self {
         Self {
             transport,
+            secrets,
             requests: BTreeMap::new(),
             progress: HashMap::new(),
             newest_request: 0,
@@ -166,7 +170,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for InFlight<T> {
             if let Some(failure) = self.failures.pop_front() {
                 return Some(failure);
             }
-            let message = self.transport.receive().await?;
+            let message = scrubbed(self.transport.receive().await?, &self.secrets);
             if let Some(message) = self.note_received(message) {
                 return Some(message);
             }

@@ -7,40 +7,40 @@ mod error;
 mod handshake;
 mod in_flight;
 mod output;
+mod receipt;
+mod refusal;
+mod scrub;
+mod session;
 mod stdio;
 mod streamable_http;
 mod tool;
 mod unreadable;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
 use error::Label;
 pub use error::McpError;
-use handshake::{Greeted, Service, greet};
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::RoleClient;
-use rmcp::service::Peer;
-use stdio::Process;
+use session::{Sessions, Source};
 use streamable_http::{Endpoint, Headers};
 use tool::McpTool;
 
+use super::foreign::withhold_provider_keys;
 use super::http;
+use super::secrets::Secrets;
 use super::tool_names::provider_names;
 use crate::Tools;
-use crate::vocabulary::sync::unpoisoned;
 
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
-/// For telling a server over HTTP that the session is over.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const CLOSED: &str = "the connection is closed";
 
 /// A connection to an MCP server, of the current protocol revision or an older one.
 ///
 /// Its tools pass the same hooks, recovery and listeners as local ones. The connection, and a child
 /// process with all that it started, end when the last clone of this and the last agent with its
-/// tools are dropped.
+/// tools are dropped. A process that has died, or an HTTP session that has expired, is replaced at
+/// the next call.
 ///
 /// ```no_run
 /// # use agent_core::prelude::*;
@@ -62,25 +62,21 @@ pub struct McpServer {
 
 struct Connection {
     label: Label,
-    peer: Peer<RoleClient>,
     listed: Vec<rmcp::model::Tool>,
-    service: Mutex<Option<Service>>,
-    process: Option<Process>,
+    sessions: Sessions,
 }
 
 impl McpServer {
     /// Starts a server that speaks over standard input and output, and reads its list of tools. Its
     /// standard error goes to `tracing`. If the handshake fails, the command is run again for
     /// another revision's, three times at most.
-    pub async fn spawn(command: std::process::Command) -> Result<Self, McpError> {
-        let label = Label::new(command.get_program().to_string_lossy());
-        let mut command = command.into();
-        let start = || match Process::start(&mut command, &label.server) {
-            Ok((process, pipes)) => Ok((pipes, Some(process))),
-            Err(error) => Err(label.error(format_args!("cannot start: {error}"))),
-        };
-        let greeted = greet(&label, start).await?;
-        Ok(Self::new(label, greeted))
+    ///
+    /// It inherits the environment, but gets a model provider's key only if the command sets the
+    /// variable.
+    pub async fn spawn(mut command: std::process::Command) -> Result<Self, McpError> {
+        let secrets = withhold_provider_keys(&mut command);
+        let label = Label::new(command.get_program().to_string_lossy(), secrets);
+        Self::start(Source::Command(command.into()), label).await
     }
 
     /// Connects to a server over streamable HTTP, and reads its list of tools. A redirect is
@@ -95,13 +91,16 @@ impl McpServer {
         url: &str,
         headers: &[(&str, &str)],
     ) -> Result<Self, McpError> {
-        let mut label = Label::new("(invalid URL)");
-        let url = http::parse_url(url).map_err(|why| label.error(why))?;
-        label.server = url.origin().ascii_serialization();
-        label.secrets.add_from_url(&url);
+        let mut secrets = Secrets::default();
+        let url = http::parse_url(url)
+            .map_err(|why| Label::new("(invalid URL)", Secrets::default()).error(why))?;
+        secrets.add_from_url(&url);
+        for (name, value) in headers {
+            secrets.add_header(name, value);
+        }
+        let label = Label::new(url.origin().ascii_serialization(), secrets);
         let mut checked = Headers::new();
         for (name, value) in headers {
-            label.secrets.add_header(name, value);
             let header = HeaderName::try_from(*name)
                 .ok()
                 .zip(HeaderValue::try_from(*value).ok());
@@ -111,23 +110,20 @@ impl McpServer {
             checked.insert(name, value);
         }
         let endpoint = Endpoint::new(&url, checked).map_err(|why| label.error(why))?;
-        let greeted = greet(&label, || Ok((endpoint.transport(), None))).await?;
-        Ok(Self::new(label, greeted))
+        Self::start(Source::Endpoint(endpoint), label).await
     }
 
-    fn new(label: Label, greeted: Greeted) -> Self {
-        let connection = Arc::new(Connection {
-            label,
-            peer: greeted.service.peer().clone(),
-            listed: greeted.tools,
-            service: Mutex::new(Some(greeted.service)),
-            process: greeted.process,
-        });
-        Self {
-            connection,
+    async fn start(source: Source, label: Label) -> Result<Self, McpError> {
+        let (sessions, listed) = Sessions::start(source, label.clone()).await?;
+        Ok(Self {
+            connection: Arc::new(Connection {
+                label,
+                listed,
+                sessions,
+            }),
             tells_model: false,
             passes_media: false,
-        }
+        })
     }
 
     /// Tells the model of every failure that the server answers a call with, where by default only
@@ -157,8 +153,8 @@ impl McpServer {
     }
 
     /// The server's tools, as it listed them at the start. Characters that providers refuse become
-    /// `_`, long names are cut, and a name that would then collide gets a number. Filters use these
-    /// mapped names.
+    /// `_`, long names are cut, and a name that would then collide gets a number. Filters take these
+    /// names and the server's own.
     pub fn tools(&self) -> Tools {
         self.tools_with_prefix("")
     }
@@ -172,10 +168,11 @@ impl McpServer {
             .iter()
             .map(|tool| format!("{prefix}{}", tool.name))
             .collect();
-        let tool = |(place, name)| McpTool {
+        let tool = |(place, name): (usize, _)| McpTool {
             connection: self.connection.clone(),
             place,
             name,
+            prefixed_name: names[place].as_str().into(),
             tells_model: self.tells_model,
             passes_media: self.passes_media,
         };
@@ -192,13 +189,7 @@ impl McpServer {
     /// The child's input is closed. Its process group gets SIGTERM when it has exited or after 2 s,
     /// and SIGKILL 2 s after that. This goes on if the future is dropped.
     pub async fn shutdown(&self) {
-        let service = unpoisoned(self.connection.service.lock()).take();
-        if let Some(process) = &self.connection.process {
-            drop(service);
-            process.stop().await;
-        } else if let Some(mut service) = service {
-            let _ = service.close_with_timeout(CLOSE_TIMEOUT).await;
-        }
+        self.connection.sessions.stop().await;
     }
 }
 

@@ -12,9 +12,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::error::Label;
 use super::output::Output;
+use super::receipt::{Fate, Receipt};
 use crate::integrations::child::ProcessGroup;
 
 /// The wait after closing the input, and again after SIGTERM.
@@ -22,8 +24,12 @@ const GRACE: Duration = Duration::from_secs(2);
 /// For what is still in the pipe, which a process outside the group may hold open.
 const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(500);
 
-/// A line for the server, and who waits to hear that it is written.
-type Line = (Vec<u8>, oneshot::Sender<io::Result<()>>);
+/// A message for the server.
+struct Line {
+    bytes: Vec<u8>,
+    receipt: Receipt,
+    written: oneshot::Sender<io::Result<()>>,
+}
 
 /// Dropping it begins to stop the process.
 pub(super) struct Process {
@@ -32,9 +38,14 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn start(command: &mut Command, name: &str) -> io::Result<(Self, Pipes)> {
+    /// `tasks` has a task until the process is gone.
+    pub(super) fn start(
+        command: &mut Command,
+        label: &Label,
+        tasks: &TaskTracker,
+    ) -> io::Result<(Self, Pipes)> {
         let mut group = ProcessGroup::spawn(command)?;
-        group.log_stderr(name.to_owned());
+        group.log_stderr(label.server.clone(), label.secrets.clone());
         let pipes = group.child.stdin.take().zip(group.child.stdout.take());
         let (input, output) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
         let (to_server, lines) = mpsc::unbounded_channel();
@@ -48,7 +59,7 @@ impl Process {
             stop: process.stop.clone(),
             _stopped: process.stopped.clone().drop_guard(),
         };
-        tokio::spawn(supervisor.run(input, lines, output, messages));
+        tasks.spawn(supervisor.run(input, lines, output, messages));
         let pipes = Pipes {
             to_server,
             from_server,
@@ -99,8 +110,15 @@ impl Supervisor {
 }
 
 async fn write_lines(mut input: ChildStdin, mut lines: mpsc::UnboundedReceiver<Line>) {
-    while let Some((line, written)) = lines.recv().await {
-        let _ = written.send(input.write_all(&line).await);
+    while let Some(line) = lines.recv().await {
+        if line.receipt.begin_sending() {
+            let outcome = input.write_all(&line.bytes).await;
+            // A server acts only on a whole line.
+            if outcome.is_err() {
+                line.receipt.set(Fate::SessionGone);
+            }
+            let _ = line.written.send(outcome);
+        }
     }
 }
 
@@ -127,9 +145,14 @@ impl Transport<RoleClient> for Pipes {
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let (written, outcome) = oneshot::channel();
-        let queued = serde_json::to_vec(&message).map(|mut line| {
-            line.push(b'\n');
-            let _ = self.to_server.send((line, written));
+        let queued = serde_json::to_vec(&message).map(|mut bytes| {
+            bytes.push(b'\n');
+            let receipt = Receipt::of(&message);
+            let _ = self.to_server.send(Line {
+                bytes,
+                receipt,
+                written,
+            });
         });
         async {
             queued?;

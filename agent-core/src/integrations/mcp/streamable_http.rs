@@ -14,22 +14,24 @@ use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::{BoxedSseResponse, ExponentialBackoff};
 use rmcp::transport::streamable_http_client::{
-    StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError,
-    StreamableHttpPostResponse, StreamableHttpResponseLimits,
+    StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpPostResponse,
+    StreamableHttpResponseLimits,
 };
 
 use super::MAX_MESSAGE_BYTES;
 use super::in_flight::number_of;
+use super::receipt::Receipt;
+use super::refusal::{HttpError, fate_of};
 use super::unreadable::{INVALID, read_message, stand_in};
 use crate::BoxError;
 use crate::integrations::http::{self, response::root_cause};
+use crate::integrations::secrets::Secrets;
 
 const MAX_REDIRECTS: usize = 5;
 /// With rmcp's 16, a few slow calls would hold up every other.
 const MAX_OPEN_REQUESTS: usize = 256;
 
 pub(super) type Headers = HashMap<HeaderName, HeaderValue>;
-type HttpError = StreamableHttpError<reqwest::Error>;
 
 pub(super) struct Endpoint {
     client: reqwest::Client,
@@ -40,7 +42,9 @@ impl Endpoint {
     pub(super) fn new(url: &Url, headers: Headers) -> Result<Self, BoxError> {
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
             .custom_headers(headers)
-            .max_concurrent_requests(MAX_OPEN_REQUESTS);
+            .max_concurrent_requests(MAX_OPEN_REQUESTS)
+            // rmcp's own recovery would cut off the calls that the old session is still answering.
+            .reinit_on_expired_session(false);
         // By default a broken stream is resumed for ever, so a call to a dead server would hang.
         let mut resumption = ExponentialBackoff::default();
         (resumption.max_times, resumption.base_duration) = (Some(3), Duration::from_millis(250));
@@ -52,9 +56,10 @@ impl Endpoint {
         Ok(Self { client, config })
     }
 
-    pub(super) fn transport(&self) -> StreamableHttpClientTransport<Client> {
+    pub(super) fn transport(&self, secrets: Arc<Secrets>) -> StreamableHttpClientTransport<Client> {
         let client = Client {
             http: self.client.clone(),
+            secrets,
             has_common_stream: Arc::default(),
         };
         StreamableHttpClientTransport::with_client(client, self.config.clone())
@@ -84,6 +89,7 @@ fn within_origin(redirect: Attempt<'_>) -> Action {
 #[derive(Clone)]
 pub(super) struct Client {
     http: reqwest::Client,
+    secrets: Arc<Secrets>,
     /// The server has a stream of its own, where some put their answers.
     has_common_stream: Arc<AtomicBool>,
 }
@@ -105,13 +111,19 @@ impl StreamableHttpClient for Client {
             ClientJsonRpcMessage::Request(request) => Some(request.id.clone()),
             _ => None,
         };
+        let receipt = Receipt::of(&message);
+        if !receipt.begin_sending() {
+            return Err(HttpError::TransportChannelClosed);
+        }
         let mut limits = StreamableHttpResponseLimits::default();
         limits.max_sse_event_size = MAX_MESSAGE_BYTES;
         limits.max_json_response_size = MAX_MESSAGE_BYTES;
         let posted = self
             .http
             .post_message_with_response_limits(uri, message, session, token, headers, limits);
-        let response = posted.await.map_err(with_root_cause);
+        let response = posted.await;
+        receipt.set(fate_of(&response));
+        let response = response.map_err(|error| self.reworded(error));
         let Some(id) = request else {
             // Nothing waits for this, so what the server says of it must fail no call.
             return response.map(|_| Accepted);
@@ -146,7 +158,7 @@ impl StreamableHttpClient for Client {
             headers,
             MAX_MESSAGE_BYTES,
         );
-        let opened = opened.await.map_err(with_root_cause);
+        let opened = opened.await.map_err(|error| self.reworded(error));
         if is_common && opened.is_err() {
             self.has_common_stream.store(false, Ordering::Relaxed);
         }
@@ -160,15 +172,35 @@ impl StreamableHttpClient for Client {
         token: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        self.http.delete_session(uri, session, token, headers).await
+        match self.http.delete_session(uri, session, token, headers).await {
+            // The session has ended already.
+            Err(HttpError::Client(error))
+                if matches!(
+                    error.status(),
+                    Some(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
+                ) =>
+            {
+                Ok(())
+            }
+            deleted => deleted.map_err(|error| self.reworded(error)),
+        }
     }
 }
 
-/// reqwest's own words name the URL, and not what went wrong.
-fn with_root_cause(error: HttpError) -> HttpError {
-    match error {
-        HttpError::Client(error) => io::Error::other(root_cause(&error)).into(),
-        other => other,
+impl Client {
+    /// rmcp logs the errors that it is given, so they must hold no secret. It would also pass on a
+    /// session that expires during a call as the server's own answer to that call.
+    fn reworded(&self, error: HttpError) -> HttpError {
+        let words = match error {
+            HttpError::ServerDoesNotSupportSse | HttpError::HttpStatus(_) => return error,
+            // reqwest's own words name the URL, and not what went wrong.
+            HttpError::Client(error) => match error.status() {
+                Some(status) => format!("HTTP {status}"),
+                None => root_cause(&error),
+            },
+            other => other.to_string(),
+        };
+        io::Error::other(self.secrets.scrub(&words)).into()
     }
 }
 

@@ -9,12 +9,16 @@ use serde_json::Value;
 use super::call::{Answer, Unanswered, progress_text, send};
 use super::content::{text_of, with_media};
 use super::error::describe;
+use super::receipt::Fate;
+use super::session::Session;
 use super::unreadable::is_from_server;
 use super::{Connection, McpError};
 use crate::integrations::progress::relay;
 use crate::vocabulary::json::ArgumentCheck;
 use crate::vocabulary::validator::Validator;
-use crate::{Content, Tool, ToolAnnotations, ToolContext, ToolError, ToolFailureKind, ToolSpec};
+use crate::{
+    Content, Name, Tool, ToolAnnotations, ToolContext, ToolError, ToolFailureKind, ToolSpec,
+};
 
 const INPUT_REQUIRED: &str = "the call did not finish, because the server asks for more input \
     (`input_required`), which this client cannot give";
@@ -25,6 +29,8 @@ pub(super) struct McpTool {
     pub(super) place: usize,
     /// Its name for the model.
     pub(super) name: String,
+    /// The user's prefix and the server's name, before that was made fit for providers.
+    pub(super) prefixed_name: Name,
     pub(super) tells_model: bool,
     pub(super) passes_media: bool,
 }
@@ -36,17 +42,20 @@ impl Tool for McpTool {
         parameters.insert("type".to_owned(), "object".into());
         let description = listed.description.as_deref().unwrap_or_default();
         let claims = listed.annotations.as_ref().map(annotations_of);
-        ToolSpec::new(&self.name, description, parameters.clone().into())
-            .with_annotations(claims.unwrap_or_default())
+        let mut spec = ToolSpec::new(&self.name, description, parameters.clone().into());
+        spec.aliases = vec![listed.name.as_ref().into(), self.prefixed_name.clone()];
+        spec.aliases.dedup();
+        spec.with_annotations(claims.unwrap_or_default())
             .bounded(self.check_against(parameters.into()))
     }
 
     async fn call(&self, arguments: &Value, cx: &ToolContext) -> Result<Content, ToolError> {
-        let Connection { label, peer, .. } = &*self.connection;
-        let mut call = CallToolRequestParams::new(self.listed().name.clone());
-        call.arguments = arguments.as_object().cloned();
-        let text_of_update = |update| label.secrets.scrub(&progress_text(update));
-        match relay(cx, text_of_update, |updates| send(peer, call, updates)).await {
+        let label = &self.connection.label;
+        let mut outcome = self.send_in(&*self.session(cx).await?, arguments, cx).await;
+        if outcome.as_ref().is_err_and(Unanswered::needs_new_session) {
+            outcome = self.send_in(&*self.session(cx).await?, arguments, cx).await;
+        }
+        match outcome {
             Ok(Answer::Result(result)) if result.is_error == Some(true) => {
                 let structured = result.structured_content.as_ref();
                 Err(self.reported(label.error_with(text_of(&result), structured)))
@@ -63,8 +72,8 @@ impl Tool for McpTool {
                 Ok(content)
             }
             Ok(Answer::InputRequired) => Err(self.reported(label.error(INPUT_REQUIRED))),
-            Err(Unanswered::NotSent(error)) => Err(label.error(describe(&error)).into()),
-            Err(Unanswered::Sent(error)) => Err(match &error {
+            Err(Unanswered { error, fate }) => Err(match &error {
+                _ if fate != Fate::Sent => label.error(describe(&error)).into(),
                 ServiceError::McpError(sent) if sent.code == ErrorCode::INVALID_PARAMS => {
                     ToolError::bad_arguments(label.secrets.scrub(&sent.message))
                 }
@@ -78,6 +87,34 @@ impl Tool for McpTool {
 }
 
 impl McpTool {
+    async fn session(&self, cx: &ToolContext) -> Result<Arc<Session>, McpError> {
+        let Connection {
+            label, sessions, ..
+        } = &*self.connection;
+        cx.unsent.set(true);
+        let session = sessions.current(label).await;
+        cx.unsent.set(false);
+        session.map_err(McpError::before_sending)
+    }
+
+    async fn send_in(
+        &self,
+        session: &Session,
+        arguments: &Value,
+        cx: &ToolContext,
+    ) -> Result<Answer, Unanswered> {
+        let label = &self.connection.label;
+        let mut call = CallToolRequestParams::new(self.listed().name.clone());
+        call.arguments = arguments.as_object().cloned();
+        let text_of_update = |update| label.secrets.scrub(&progress_text(update));
+        let send = |updates| send(&session.peer, call, updates);
+        let outcome = relay(cx, text_of_update, send).await;
+        if outcome.as_ref().is_err_and(Unanswered::needs_new_session) {
+            session.mark_gone();
+        }
+        outcome
+    }
+
     fn listed(&self) -> &rmcp::model::Tool {
         &self.connection.listed[self.place]
     }

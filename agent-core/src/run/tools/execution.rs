@@ -109,6 +109,7 @@ impl<'a> Call<'a> {
             attempt: attempt.path.attempt,
             progress: reporting.as_ref().map(|open| open.for_tool(&spec.name)),
             structured: Default::default(),
+            unsent: Default::default(),
             earlier: Some(Earlier {
                 history: self.calls.history.clone(),
                 reply_at: self.calls.reply_at,
@@ -123,7 +124,7 @@ impl<'a> Call<'a> {
             Err(invalid) => Box::pin(std::future::ready(Err(invalid))),
         };
         let returned = step.call(spec.timeout, call).await;
-        let content = returned.unwrap_or_else(|fault| Err(ToolError::from_fault(fault)))?;
+        let content = returned.unwrap_or_else(|fault| Err(cx.unsent.error_of(fault)))?;
         Ok(Unjudged::new(Output {
             content,
             structured: cx.structured.into_inner(),

@@ -1,5 +1,6 @@
 //! What the loop asks of a tool.
 
+mod aliases;
 mod annotations;
 mod failure;
 mod function;
@@ -13,6 +14,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub(crate) use aliases::ToolAliases;
 pub use annotations::ToolAnnotations;
 pub use failure::{ToolError, ToolFailure, ToolFailureKind};
 pub use function::FnTool;
@@ -23,6 +25,7 @@ pub(crate) use progress::{Progress, ProgressSink};
 use serde_json::Value;
 pub(crate) use set::DynTool;
 pub use set::Tools;
+pub(crate) use unknown::Unsent;
 pub use unknown::{OutcomeUnknown, UnknownCall};
 
 use super::content::Content;
@@ -59,6 +62,8 @@ pub(crate) enum Repetition {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
     pub(crate) name: Name,
+    /// What its MCP server or its extension calls it.
+    pub(crate) aliases: Vec<Name>,
     description: Content,
     parameters: Arc<Value>,
     annotations: ToolAnnotations,
@@ -84,6 +89,7 @@ impl ToolSpec {
     pub fn new(name: impl Into<Name>, description: impl Into<Content>, parameters: Value) -> Self {
         Self {
             name: name.into(),
+            aliases: Vec::new(),
             description: description.into(),
             argument_type: None,
             argument_bounds: None,
@@ -259,6 +265,8 @@ pub struct ToolContext {
     pub(crate) progress: Option<Progress>,
     /// Where an MCP tool leaves its `structuredContent`.
     pub(crate) structured: OnceLock<Arc<Value>>,
+    /// An MCP tool sets it while it waits for its server to start again.
+    pub(crate) unsent: Unsent,
     /// `None` outside an agent's loop.
     pub(crate) earlier: Option<Earlier>,
 }

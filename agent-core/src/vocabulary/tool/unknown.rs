@@ -2,10 +2,12 @@
 
 use std::error::Error;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use crate::vocabulary::error::{BoxError, chain};
+use super::{ToolError, ToolFailureKind};
+use crate::vocabulary::error::{BoxError, Fault, chain};
 use crate::vocabulary::text::{Name, one_line};
 
 /// The error for a tool to return when it cannot tell whether it had its effect, as when its own
@@ -49,6 +51,32 @@ impl OutcomeUnknown {
 
     pub(super) fn is_in(error: &(dyn Error + 'static)) -> bool {
         chain(Some(error)).any(|source| source.is::<Mark>())
+    }
+}
+
+/// Whether a call has yet to leave for its server. A time-out then leaves no outcome unknown.
+#[derive(Debug, Default)]
+pub(crate) struct Unsent(AtomicBool);
+
+impl Unsent {
+    #[cfg(feature = "mcp")]
+    pub(crate) fn set(&self, is_unsent: bool) {
+        self.0.store(is_unsent, Ordering::Relaxed);
+    }
+
+    /// The error of an attempt that `fault` has cut off.
+    pub(crate) fn error_of(&self, fault: Fault) -> ToolError {
+        let mut error = ToolError::from_fault(fault);
+        if self.0.load(Ordering::Relaxed) {
+            error.kind = ToolFailureKind::Error;
+        }
+        error
+    }
+}
+
+impl Clone for Unsent {
+    fn clone(&self) -> Self {
+        Self(self.0.load(Ordering::Relaxed).into())
     }
 }
 

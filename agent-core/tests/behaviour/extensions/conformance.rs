@@ -145,11 +145,7 @@ async fn is_read(
                 "tool_call"
             };
             let sample = Sample::answering(hook, instance);
-            add_behind(&sample.builder().fail_closed().spawn().await.unwrap())
-                .await
-                .0
-                .result
-                .is_ok()
+            add_behind(&sample.spawn().await).await.0.result.is_ok()
         }
         "tool-execute/Result" => {
             let sample =

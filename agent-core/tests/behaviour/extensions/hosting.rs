@@ -86,24 +86,56 @@ async fn each_hook_patches_its_own_part() {
 }
 
 #[tokio::test]
-async fn a_call_to_anothers_tool_is_patched_only_with_leave_and_never_redirected() {
-    for (tool, allowed, ran) in [
-        ("add", "nap", "add 1 2"),
-        ("add", "add", "add 7 8"),
-        ("nap", "add", "add 1 2"),
+async fn p7_a_call_runs_as_the_extension_patched_it_or_not_at_all() {
+    let other = json!({"a": 7, "b": 8});
+    for (tool, arguments, allowed, ran) in [
+        ("add", &other, "add", Some("add 7 8")),
+        ("add", &one_and_two(), "nap", Some("add 1 2")),
+        ("add", &other, "nap", None),
+        ("nap", &other, "add", None),
     ] {
-        let sample = Sample::answering(
-            "tool_call",
-            modify(json!({"tool": tool, "arguments": {"a": 7, "b": 8}})),
+        let patch = modify(json!({"tool": tool, "arguments": arguments}));
+        let sample = Sample::answering("tool_call", patch);
+        let builder = sample.builder().may_patch(move |tool| tool == allowed);
+        let (report, log) = add_behind(&builder.spawn().await.unwrap()).await;
+        assert_eq!(log, Vec::from_iter(ran));
+        assert_eq!(
+            report.result.err().map(|error| error.stage()),
+            ran.is_none().then_some(Stage::HookFailed)
         );
-        let extension = sample
-            .builder()
-            .may_patch(move |tool| tool == allowed)
-            .spawn()
-            .await
-            .unwrap();
-        assert_eq!(add_behind(&extension).await.1, [ran]);
     }
+}
+
+#[tokio::test]
+async fn p7_a_gate_on_the_extensions_name_for_its_tool_stops_the_call() {
+    let sample = Sample::new(json!({"tools": [say()]})).set("ON_TOOL", "exit");
+    let extension = sample.spawn().await;
+    for filter in ["sample_say", "sample.say", "say"] {
+        let agent: Chat = agent! {
+            model script().call("sample_say", json!({})).say("done");
+            tools extension.tools();
+        };
+        let gate = Handler::hook_tool_call(|_| Decision::block("no")).only([filter]);
+        agent.run("go").attach(gate).await.unwrap();
+    }
+    assert!(sample.heard("tool/execute").is_empty());
+}
+
+#[tokio::test]
+async fn p7_a_served_gate_knows_anothers_tool_by_its_owners_name() {
+    let said = r#"answer '{"content":"said"}'"#;
+    let owner = Sample::new(json!({"tools": [say()]})).set("ON_TOOL", said);
+    let (tools, spy) = (owner.spawn().await.tools(), Sample::gate("proceed"));
+    let agent: Chat = agent! {
+        model script().call("sample_say", json!({})).say("done");
+        tools tools;
+    };
+    agent.run("go").attach(spy.spawn().await).await.unwrap();
+
+    let input = spy.heard("hook")[0]["input"].take();
+    let gate = listeners! { hook tool_call("sample.say") |_| Decision::block("no") };
+    let verdict = Served::new(gate).hook("tool_call", input).await;
+    assert_eq!(verdict["action"], "block");
 }
 
 #[tokio::test]
@@ -128,10 +160,8 @@ async fn a_patch_to_its_own_tool_is_the_whole_new_input() {
 async fn naming_a_tool_after_a_local_one_gives_no_right_to_patch_it() {
     let sample = Sample::answering("tool_call", modify(json!({"arguments": {"patched": true}})));
     let host = TestHost::new(sample.spawn().await);
-    assert_eq!(
-        host.tool_call("sample_say", json!({})).await.allowed(),
-        Some(&json!({}))
-    );
+    let outcome = host.tool_call("sample_say", json!({})).await;
+    assert!(matches!(outcome, HookOutcome::Failed { .. }));
 }
 
 #[tokio::test]

@@ -74,8 +74,10 @@ async fn the_default_time_outs_are_the_protocols() {
     let sample = Sample::new(json!({})).set("ON_HOOK", ":");
     let host = TestHost::new(sample.spawn().await);
     tokio::time::pause();
-    assert!(host.input("hi").await.allowed().is_some());
-    assert_has(&host.take_suppressed()[0], "timed out after 5s");
+    let HookOutcome::Failed { fault, .. } = host.input("hi").await else {
+        panic!("the input has passed")
+    };
+    assert_has(fault, "timed out after 5s");
     let HookOutcome::Failed { fault, .. } = host.tool_call("add", json!({})).await else {
         panic!("the gate is open")
     };
@@ -83,17 +85,22 @@ async fn the_default_time_outs_are_the_protocols() {
 }
 
 #[tokio::test]
-async fn other_hooks_fail_open_unless_the_user_says_otherwise() {
-    let sample = Sample::new(json!({"hooks": ["tool_result"]})).set("ON_HOOK", "exit");
-    assert_eq!(
-        result_texts(&add_behind(&sample.spawn().await).await.0.messages),
-        ["3"]
-    );
-    let strict = sample.builder().fail_closed().spawn().await.unwrap();
-    assert_eq!(
-        add_behind(&strict).await.0.result.unwrap_err().stage(),
-        Stage::HookFailed
-    );
+async fn every_hook_of_an_extension_that_crashes_ends_the_run() {
+    for hook in [
+        "input",
+        "before_agent_start",
+        "context",
+        "tool_call",
+        "tool_result",
+        "message_end",
+    ] {
+        let sample = Sample::new(json!({"hooks": [hook]})).set("ON_HOOK", "exit");
+        let (report, _) = add_behind(&sample.spawn().await).await;
+        assert_eq!(report.result.unwrap_err().stage(), Stage::HookFailed);
+        if hook == "tool_result" {
+            assert!(!result_texts(&report.messages).contains(&"3"));
+        }
+    }
 }
 
 #[tokio::test]
@@ -265,4 +272,13 @@ async fn one_that_hangs_is_found_out_even_while_calls_keep_coming() {
 async fn a_line_of_countless_tiny_values_is_a_crash_and_is_not_parsed() {
     let sample = Sample::gate(r"yes '{},' | head -n 60000 | tr -d '\n'; echo");
     assert_no_tool_runs(&sample.spawn().await, "more than 100000 values").await;
+}
+
+#[tokio::test]
+async fn fail_open_lets_a_run_past_every_broken_hook_but_a_gate() {
+    for (hook, result) in [("tool_result", Some("done")), ("tool_call", None)] {
+        let sample = Sample::new(json!({"hooks": [hook]})).set("ON_HOOK", "exit");
+        let lenient = sample.builder().fail_open().spawn().await.unwrap();
+        assert_eq!(add_behind(&lenient).await.0.result.ok().as_deref(), result);
+    }
 }

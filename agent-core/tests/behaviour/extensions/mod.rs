@@ -5,6 +5,7 @@ mod hosting;
 mod misbehaving;
 mod redacting;
 mod schemas;
+mod secrets;
 mod served_tools;
 mod services;
 mod serving;

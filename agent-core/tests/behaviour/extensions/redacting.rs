@@ -20,8 +20,8 @@ async fn shown(host: &TestHost) -> String {
 #[tokio::test]
 async fn a_result_too_large_to_send_is_withheld_and_the_next_is_redacted() {
     let sample = redactor(":");
-    let host = TestHost::new(sample.spawn().await);
-    let strict = TestHost::new(sample.builder().fail_closed().spawn().await.unwrap());
+    let host = TestHost::new(sample.builder().fail_open().spawn().await.unwrap());
+    let strict = TestHost::new(sample.spawn().await);
     for (arguments, content, why) in [
         (json!({}), "s".repeat(32 << 20), "longer than 32 MiB"),
         (
@@ -73,8 +73,8 @@ async fn an_answer_too_large_to_read_costs_only_its_own_call() {
         let once =
             format!("[ -e big ] || {{ : >big; {start}; {content}; echo '}}}}'; continue; }}");
         let sample = redactor(&once);
-        let extension = sample.builder().hook_timeout(secs(60)).spawn().await;
-        let host = TestHost::new(extension.unwrap());
+        let builder = sample.builder().fail_open().hook_timeout(secs(60));
+        let host = TestHost::new(builder.spawn().await.unwrap());
         let outcome = host.tool_result("read", json!({}), "secret").await;
         assert_has(outcome.blocked().unwrap(), why);
         assert_eq!(shown(&host).await, "***");
@@ -140,12 +140,7 @@ async fn a_call_that_is_passed_over_times_out_however_much_else_is_answered() {
     let sample = redactor(&format!(
         "[ -e first ] || {{ : >first; continue; }}; {repeat_an_answer}"
     ));
-    let extension = sample
-        .builder()
-        .hook_timeout(millis(300))
-        .fail_closed()
-        .spawn()
-        .await;
+    let extension = sample.builder().hook_timeout(millis(300)).spawn().await;
     let host = TestHost::new(extension.unwrap());
     let others = async {
         for _ in 0..1000 {

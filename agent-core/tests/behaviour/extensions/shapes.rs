@@ -48,7 +48,7 @@ fn described(request: &PendingRequest) -> String {
 }
 
 async fn patched_by(builder: ExtensionBuilder) -> HookOutcome<PendingRequest> {
-    let host = TestHost::new(builder.fail_closed().spawn().await.unwrap());
+    let host = TestHost::new(builder.spawn().await.unwrap());
     host.model_request("old", history()).await
 }
 
@@ -182,7 +182,7 @@ async fn a_patch_can_turn_a_success_into_a_failure_and_back() {
         let model = script().call(tool, arguments).say("done");
         let agent = with_tools(model, Budget::new(), &Log::default());
         agent.attach(listeners! { on_tool_error |_| Recovery::tell_model("down") });
-        agent.attach(sample.builder().fail_closed().spawn().await.unwrap());
+        agent.attach(sample.spawn().await);
         let report = agent.run("go").report().await;
         let result = results(&report.messages)[0];
         assert_eq!(
@@ -195,7 +195,7 @@ async fn a_patch_can_turn_a_success_into_a_failure_and_back() {
 #[tokio::test]
 async fn a_result_patch_with_no_known_field_is_a_broken_hook() {
     let sample = Sample::answering("tool_result", modify(json!({"text": "***"})));
-    let extension = sample.builder().fail_closed().spawn().await.unwrap();
+    let extension = sample.spawn().await;
     assert_has(
         add_behind(&extension).await.0.result.unwrap_err(),
         "no `content`",

@@ -169,3 +169,17 @@ async fn a_gates_reason_keeps_the_ordinary_words_of_a_pagers_url() {
         "production notifications need 1 approval",
     );
 }
+
+#[tokio::test]
+async fn p7_a_prompt_that_user_prompt_submit_blocks_is_not_sent() {
+    let block = r#"grep -q '"prompt":"go"' && echo '{"decision": "block", "reason": "why"}'; :"#;
+    for (command, more) in [(block, ""), ("echo why >&2; exit 2", ", retry_ms = 0")] {
+        let (folder, model) = (Folder::new(), script().say("done"));
+        let hooks = folder.load(shell_with("user_prompt_submit", command, more));
+        let agent: Chat = agent! { model model.clone() };
+        let error = agent.run("go").attach(hooks.unwrap()).await.unwrap_err();
+        assert_eq!(error.stage(), Stage::PermissionDenied);
+        assert_has(error, "why");
+        assert!(model.requests().is_empty());
+    }
+}

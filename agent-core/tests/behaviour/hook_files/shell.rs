@@ -88,7 +88,7 @@ async fn a_command_may_ignore_its_input_flood_its_output_and_leave_a_job_behind(
 #[tokio::test]
 async fn p2_a_failed_action_is_suppressed_and_the_next_still_runs() {
     let folder = Folder::new();
-    let hooks = shell("user_prompt_submit", "exit 1")
+    let hooks = shell("turn_start", "exit 1")
         + &shell("error", "echo full >&2; exit 3")
         + &shell("error", "cat >> log");
     let error = doomed()

@@ -75,7 +75,7 @@ async fn an_error_is_a_slip_only_if_the_arguments_do_not_fit_the_schema() {
         let error = refused(of_value(schema.clone()), fits).await.unwrap_err();
         assert_has(error, "failed: MCP server `sh`: no good");
         let told = refused(of_value(schema), misfit).await.unwrap();
-        assert_has(&told, "is invalid: no good");
+        assert_has(&told, "is invalid: the arguments do not fit the schema");
         assert_has(told, why);
     }
 }

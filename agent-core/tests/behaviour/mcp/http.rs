@@ -6,14 +6,14 @@ use super::unreadable::BROKEN_ANSWERS;
 use super::*;
 use crate::support::server::{Canned, Ending, Received, Server};
 
-const KEY: &str = "sk-4fJ9xQ2mZ7pL0aB3";
+pub const KEY: &str = "sk-4fJ9xQ2mZ7pL0aB3";
 
 fn answer(request: &Received, result: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": request.body["id"], "result": result})
 }
 
 /// A server of an older revision. A call's arguments are the status, type and body of its answer.
-fn serve(request: &Received) -> Canned {
+pub fn serve(request: &Received) -> Canned {
     let result = match request.body["method"].as_str() {
         None => return Canned::new(405, "text/plain", ""),
         Some("server/discover") => return Canned::new(400, "text/plain", "no session"),
@@ -60,7 +60,7 @@ fn redirect(status: u16, to: &str) -> Canned {
     Canned::new(status, "text/plain", "").header("location", to)
 }
 
-async fn connect(server: &Server) -> Result<McpServer, agent_core::McpError> {
+pub async fn connect(server: &Server) -> Result<McpServer, agent_core::McpError> {
     let url = format!("{}/mcp", server.url);
     McpServer::connect_with_headers(&url, &[("x-api-key", KEY)]).await
 }

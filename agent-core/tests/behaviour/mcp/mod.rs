@@ -5,11 +5,15 @@ mod busy;
 mod connecting;
 mod failures;
 mod http;
+mod names;
 mod one_effect;
 mod progress;
 mod real_servers;
+mod restarts;
 mod results;
 mod scripted;
+mod secrets;
+mod sessions;
 mod stopping;
 mod unreadable;
 
@@ -104,14 +108,8 @@ async fn a_server_that_stalls_or_dies_fails_the_call() {
             .unwrap_err(),
         "timed out",
     );
-    for arguments in [json!({"do": "die"}), json!({})] {
-        assert_has(
-            result_of(tools.clone(), "act", arguments)
-                .await
-                .unwrap_err(),
-            "failed: MCP server `sh`",
-        );
-    }
+    let died = result_of(tools, "act", json!({"do": "die"})).await;
+    assert_has(died.unwrap_err(), "failed: MCP server `sh`");
 }
 
 #[tokio::test]

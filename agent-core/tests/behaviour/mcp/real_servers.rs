@@ -33,8 +33,35 @@ async fn the_python_time_server_works_over_stdio() {
 }
 
 #[tokio::test]
+#[ignore = "needs mcp-server-time"]
+async fn the_python_time_server_is_started_again_after_it_is_killed() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new("sh");
+    command
+        .args([
+            "-c",
+            r#"echo $$ >process; exec "$0""#,
+            &variable("MCP_TIME_SERVER"),
+        ])
+        .current_dir(&folder);
+    let tools = McpServer::spawn(command).await.unwrap().tools();
+    let process = std::fs::read_to_string(folder.path().join("process")).unwrap();
+    let kill = format!("kill -9 {process}");
+    assert!(
+        Command::new("sh")
+            .args(["-c", &kill])
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_ends(&process).await;
+    let time = result_of(tools, "get_current_time", json!({"timezone": "Asia/Tokyo"})).await;
+    assert_has(time.unwrap(), "+09:00");
+}
+
+#[tokio::test]
 #[ignore = "needs server-everything"]
-async fn the_node_everything_server_works_over_stdio_and_http_until_it_is_killed() {
+async fn the_node_everything_server_works_over_stdio_and_http_and_after_it_is_killed() {
     let mut command = Command::new("node");
     command.args([&variable("MCP_EVERYTHING"), "stdio"]);
     let over_stdio = McpServer::spawn(command).await.unwrap();
@@ -58,18 +85,21 @@ async fn the_node_everything_server_works_over_stdio_and_http_until_it_is_killed
             "streamableHttp",
         ])
         .env("PORT", port.to_string());
-    let mut node = command
+    command
         .stdout(std::process::Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap();
-    while tokio::net::TcpStream::connect(("127.0.0.1", port))
-        .await
-        .is_err()
-    {
-        assert!(node.try_wait().unwrap().is_none(), "the server exited");
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
+        .kill_on_drop(true);
+    let mut start = async || {
+        let mut node = command.spawn().unwrap();
+        while tokio::net::TcpStream::connect(("127.0.0.1", port))
+            .await
+            .is_err()
+        {
+            assert!(node.try_wait().unwrap().is_none(), "the server exited");
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        node
+    };
+    let mut node = start().await;
     let over_http = McpServer::connect(&format!("http://127.0.0.1:{port}/mcp?key=S3cr3tT0ken"))
         .await
         .unwrap();
@@ -104,10 +134,16 @@ async fn the_node_everything_server_works_over_stdio_and_http_until_it_is_killed
     );
     let (result, _) = tokio::join!(slow, async { (sleep(1).await, node.kill().await) });
     let after = result_of(over_http.tools(), "echo", json!({"message": "anyone?"})).await;
-    for error in [result, after].map(|result| format!("{:?}", result.unwrap_err())) {
+    for (error, unknown) in [(result.unwrap_err(), 1), (after.unwrap_err(), 0)] {
+        assert_eq!(error.unknown_calls().len(), unknown, "{error}");
+        let error = format!("{error:?}");
         assert!(
             error.contains("failed: MCP server") && !error.contains("S3cr3t"),
             "{error}"
         );
     }
+
+    let _successor = start().await;
+    let echo = result_of(over_http.tools(), "echo", json!({"message": "back"})).await;
+    assert_has(echo.unwrap(), "back");
 }

@@ -179,3 +179,19 @@ async fn a_request_for_more_input_is_no_result() {
     let unknown = giving(json!({"resultType": "later", "content": []}));
     assert_has(act(&server, unknown).await.unwrap_err(), "wrong shape");
 }
+
+#[tokio::test]
+async fn an_image_is_passed_on_as_what_its_bytes_are() {
+    let content = json!([
+        {"type": "image", "data": PNG_BASE64, "mimeType": "image/jpeg"},
+        {"type": "resource", "resource": {"uri": "file:///shot", "blob": PNG_BASE64}},
+    ]);
+    let sample = Scripted::new();
+    let tools = sample.spawn().await.with_media().tools();
+    let arguments = giving(json!({"content": content}));
+    let report = call(tools, "act", arguments, Listeners::new()).await;
+    assert_eq!(
+        results(&report.messages)[0].content().media(),
+        [png(), png()]
+    );
+}

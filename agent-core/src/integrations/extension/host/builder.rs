@@ -15,6 +15,7 @@ use super::{Extension, ExtensionError, Loaded, tool};
 use crate::integrations::extension::wire::Object;
 use crate::integrations::extension::wire::hook::Hook;
 use crate::integrations::extension::wire::messages::Shape;
+use crate::integrations::foreign::withhold_provider_keys;
 
 /// An [`Extension`] that has not been started yet.
 #[must_use = "nothing starts until `spawn` is awaited"]
@@ -28,7 +29,7 @@ type ToolFilter = dyn Fn(&str) -> bool + Send + Sync;
 #[derive(Clone)]
 pub(super) struct Options {
     pub(super) may_patch: Arc<ToolFilter>,
-    pub(super) fail_closed: bool,
+    pub(super) fail_open: bool,
     pub(super) shape: Shape,
     pub(super) flags: Object,
     bus: String,
@@ -53,7 +54,7 @@ impl ExtensionBuilder {
     pub(super) fn new(command: Command) -> Self {
         let options = Options {
             may_patch: Arc::new(|_| false),
-            fail_closed: false,
+            fail_open: false,
             shape: Shape::Own,
             flags: Object::new(),
             bus: String::new(),
@@ -68,16 +69,23 @@ impl ExtensionBuilder {
     }
 
     /// Lets it patch calls to the tools for whose names `allowed` is true, besides calls to its
-    /// own.
+    /// own. A patch of any other call ends the run with `hook_failed`.
     pub fn may_patch(mut self, allowed: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         self.options.may_patch = Arc::new(allowed);
         self
     }
 
-    /// Ends the run with `hook_failed` if any of its hooks breaks, as a hook that redacts needs. By
-    /// default only `tool_call` does.
+    /// Lets the run go on when a hook other than `tool_call` breaks, as the protocol's reference
+    /// host does. The failure is a `listener_failed` event. What a broken hook would have redacted
+    /// then goes through.
+    pub fn fail_open(mut self) -> Self {
+        self.options.fail_open = true;
+        self
+    }
+
+    /// Ends the run with `hook_failed` if any of its hooks breaks. This is the default.
     pub fn fail_closed(mut self) -> Self {
-        self.options.fail_closed = true;
+        self.options.fail_open = false;
         self
     }
 
@@ -145,10 +153,14 @@ impl ExtensionBuilder {
 
     /// Starts it and does the handshake. A failure here is not retried.
     pub async fn spawn(self) -> Result<Extension, ExtensionError> {
-        let Self { command, options } = self;
+        let Self {
+            mut command,
+            options,
+        } = self;
         let program = command.get_program().to_string_lossy().into_owned();
+        let secrets = Arc::new(withhold_provider_keys(&mut command));
         let mut command = command.into();
-        let services = Arc::new(Services::new(&options.bus));
+        let services = Arc::new(Services::new(&options.bus, secrets.clone()));
         let started = Process::start(&mut command, &options, &services, 1).await;
         let (process, greeting) = started.map_err(|why| ExtensionError::new(&program, why))?;
         for flag in options.flags.keys() {
@@ -176,6 +188,7 @@ impl ExtensionBuilder {
             tools_handed_out: false.into(),
             prompts: Prompts::default(),
             options,
+            secrets,
             supervisor,
         })))
     }

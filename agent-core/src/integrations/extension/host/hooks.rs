@@ -16,7 +16,7 @@ use crate::integrations::extension::wire::media;
 use crate::integrations::extension::wire::messages::{List, Shape, plain};
 use crate::integrations::extension::wire::methods::Tier;
 use crate::vocabulary::error::TimedOut;
-
+use crate::vocabulary::run_info::RunInfo;
 use crate::{
     BoxError, Content, Decision, Handler, Listeners, PendingCall, PendingInput, PendingOutput,
     PendingRequest, PendingResult, RequestPatch, Value,
@@ -38,10 +38,10 @@ pub(super) fn handler(extension: &Extension, hook: Hook) -> Listeners {
                     extension.name()
                 ))
                 .timeout(None);
-            if is_gate || options.fail_closed {
-                handler.into()
-            } else {
+            if options.fail_open && !is_gate {
                 handler.fail_open().into()
+            } else {
+                handler.into()
             }
         }};
     }
@@ -139,32 +139,30 @@ async fn messages(extension: Extension, request: PendingRequest) -> Asked<Reques
 }
 
 async fn tool_call(extension: Extension, call: PendingCall) -> Asked<Value> {
-    let input = call_input(&extension, call.tool(), call.arguments());
+    let input = call_input(&extension, &call.run, call.tool(), call.arguments());
+    // The extension allowed only the patched call, so a refused patch must not let the other run.
     let patch = |CallPatch { tool, arguments }| {
-        let refusal = if tool.is_some_and(|tool| tool != input.tool) {
-            "it changes which tool runs"
-        } else if extension.own_tool(call.tool()).is_none()
-            && !(extension.0.options.may_patch)(call.tool())
+        if tool.is_some_and(|tool| tool != input.tool) {
+            Err("its patch changes which tool runs")
+        } else if arguments == input.arguments {
+            Ok(Decision::proceed())
+        } else if extension.own_tool(call.tool()).is_some()
+            || (extension.0.options.may_patch)(call.tool())
         {
-            "the tool is not its own, and `may_patch` does not allow it"
+            Ok(Decision::replace_arguments(arguments))
         } else {
-            return Ok(Decision::replace_arguments(arguments));
-        };
-        tracing::warn!(
-            extension = extension.name(),
-            tool = call.tool(),
-            "a patch is ignored: {refusal}"
-        );
-        Ok(Decision::proceed())
+            Err("it patches a tool that is not its own, and `may_patch` does not allow that")
+        }
     };
     ask(&extension, Hook::ToolCall, &input, patch).await
 }
 
 async fn tool_result(extension: Extension, result: PendingResult) -> Asked<Content> {
-    let CallInput { tool, arguments } = call_input(&extension, result.tool(), result.arguments());
+    let call = call_input(&extension, &result.run, result.tool(), result.arguments());
     let input = ResultInput {
-        tool,
-        arguments,
+        tool: call.tool,
+        tool_aliases: call.tool_aliases,
+        arguments: call.arguments,
         content: result.text().to_owned(),
         media: media::shown(result.content()),
         is_error: result.is_error(),
@@ -190,13 +188,14 @@ async fn tool_result(extension: Extension, result: PendingResult) -> Asked<Conte
     ask(&extension, Hook::ToolResult, input, patch).await
 }
 
-fn call_input(extension: &Extension, tool: &str, arguments: &Value) -> CallInput {
-    let tool = extension
-        .own_tool(tool)
-        .map_or(tool, |own| &own.full_name)
-        .to_owned();
+fn call_input(extension: &Extension, run: &RunInfo, tool: &str, arguments: &Value) -> CallInput {
+    let (tool, aliases) = match extension.own_tool(tool) {
+        Some(own) => (&*own.full_name, &[][..]),
+        None => (tool, run.tool_aliases.of(tool)),
+    };
     CallInput {
-        tool,
+        tool: tool.to_owned(),
+        tool_aliases: aliases.to_vec(),
         arguments: arguments.as_object().cloned().unwrap_or_default(),
     }
 }
@@ -221,7 +220,7 @@ async fn ask<W: DeserializeOwned, P>(
     let decision = match connection.request("hook", params, limit).await {
         Ok(Verdict::Continue) => Ok(Decision::proceed()),
         Ok(Verdict::Block { reason }) => Ok(Decision::block(
-            reason.unwrap_or_else(|| "no reason given".to_owned()),
+            extension.scrub(reason.as_deref().unwrap_or("no reason given")),
         )),
         Ok(Verdict::Modify { patch }) => wire::read(patch.into())
             .map_err(|why| why.to_string())
@@ -234,7 +233,7 @@ async fn ask<W: DeserializeOwned, P>(
         Err(CallError::Silent(limit)) => return Err(TimedOut(limit).into()),
         // The run goes on, but whoever can make a result large must not get it past a redaction.
         Err(error @ (CallError::Unsendable(_) | CallError::AnswerTooLarge(_)))
-            if hook == Hook::ToolResult && !options.fail_closed =>
+            if hook == Hook::ToolResult && options.fail_open =>
         {
             Ok(Decision::block(extension.error(error).to_string()))
         }

@@ -29,6 +29,7 @@ pub(super) async fn read(
     program: &str,
 ) -> String {
     let (mut frames, mut garbage) = (Frames::new(output), 0);
+    let scrub = |words: &str| services.secrets.scrub(words);
     loop {
         if !connection.has_room_for_replies()
             && timeout(TIME_TO_READ_REPLIES, connection.room_for_replies())
@@ -56,7 +57,7 @@ pub(super) async fn read(
                     tracing::warn!(
                         program,
                         method,
-                        why = excerpt(&why.to_string()),
+                        why = excerpt(&scrub(&why.to_string())),
                         "a notification is refused"
                     );
                 }
@@ -68,12 +69,16 @@ pub(super) async fn read(
                 if let Ok(answer) = &result {
                     services.learn_name(answer);
                 }
-                connection.answered(&id, result.map_err(CallError::Refused));
+                let refused = |RpcError { code, message }| {
+                    let message = scrub(&message);
+                    CallError::Refused(RpcError { code, message })
+                };
+                connection.answered(&id, result.map_err(refused));
             }
             Frame::Response { id: None, result } => {
                 tracing::warn!(
                     program,
-                    error = result.err().map(|e| e.to_string()),
+                    error = result.err().map(|error| scrub(&error.to_string())),
                     "it could not read a line"
                 );
             }
@@ -110,6 +115,7 @@ pub(super) async fn read(
                 return "it prints garbage".to_owned();
             }
             Frame::Garbage(line) => {
+                let line = scrub(&line);
                 tracing::warn!(program, line, "a line that is not JSON-RPC is skipped")
             }
         }
@@ -123,6 +129,7 @@ fn notified(
     method: &str,
     params: Value,
 ) -> serde_json::Result<()> {
+    let scrub = |words: &str| services.secrets.scrub(words);
     match method {
         "bus/publish" => services.publish(connection, wire::read(params)?),
         "log" => {
@@ -131,7 +138,8 @@ fn notified(
                 message: text,
                 fields,
             } = wire::read(params)?;
-            let fields = fields.map(|fields| Value::from(fields).to_string());
+            let text = scrub(&text);
+            let fields = fields.map(|fields| scrub(&Value::from(fields).to_string()));
             match level {
                 Level::Trace => tracing::trace!(program, text, fields, "log"),
                 Level::Debug => tracing::debug!(program, text, fields, "log"),
@@ -149,6 +157,7 @@ fn notified(
             if progress.is_some_and(|progress| !(0.0..=1.0).contains(&progress)) {
                 return Err(Error::custom("`progress` is not between 0 and 1"));
             }
+            let text = text.as_deref().map(scrub);
             tracing::info!(program, call_id, text, progress, "a tool's progress");
             let percent = progress.map(|part| format!("{:.0}%", part * 100.0));
             connection.report_progress(&call_id, text.or(percent).unwrap_or_default());

@@ -30,6 +30,7 @@ use super::wire::excerpt;
 use super::wire::hook::Hook;
 use super::wire::messages::Shape;
 use super::wire::methods::Identity;
+use crate::integrations::secrets::Secrets;
 use crate::{Event, EventKind, Handler, Listeners, Tools};
 
 /// An extension could not be started, is down, or failed a call.
@@ -51,8 +52,8 @@ impl ExtensionError {
 
 /// A child process that speaks the Smooth Extension Protocol, and is restarted if it crashes.
 ///
-/// Attaching it adds its hooks and its event subscriptions. While an extension with a `tool_call`
-/// hook is down, no tool runs. It is shut down when the last clone of this, and the last agent that
+/// Attaching it adds its hooks and its event subscriptions. While it is down, a run that reaches
+/// one of its hooks fails. It is shut down when the last clone of this, and the last agent that
 /// uses it, are dropped.
 ///
 /// ```no_run
@@ -79,12 +80,13 @@ struct Loaded {
     tools_handed_out: AtomicBool,
     prompts: Prompts,
     options: Options,
+    secrets: Arc<Secrets>,
     supervisor: Supervisor,
 }
 
 impl Extension {
-    /// Starts an extension with the protocol's defaults, and does the handshake. Its standard error
-    /// goes to `tracing`.
+    /// Starts an extension with the default options, and does the handshake. Its standard error
+    /// goes to `tracing`. It gets a model provider's key only if the command sets the variable.
     pub async fn spawn(command: Command) -> Result<Self, ExtensionError> {
         Self::builder(command).spawn().await
     }
@@ -100,7 +102,7 @@ impl Extension {
     }
 
     /// The tools that it registered in the handshake. Providers refuse dots, so
-    /// `<extension>.<tool>` becomes `<extension>_<tool>`, and filters use that name.
+    /// `<extension>.<tool>` becomes `<extension>_<tool>`, and filters take either name.
     pub fn tools(&self) -> Tools {
         self.0.tools_handed_out.store(true, Ordering::Relaxed);
         (0..self.0.tools.len())
@@ -145,7 +147,11 @@ impl Extension {
     }
 
     fn error(&self, message: impl fmt::Display) -> ExtensionError {
-        ExtensionError::new(self.name(), message)
+        ExtensionError::new(self.name(), self.scrub(&message.to_string()))
+    }
+
+    fn scrub(&self, words: &str) -> String {
+        self.0.secrets.scrub(words)
     }
 }
 

@@ -62,7 +62,7 @@ impl Process {
                 connection.subscribe(&greeting.registrations.subscriptions);
                 return Ok((process, greeting));
             }
-            Ok(Err(error)) => error.to_string(),
+            Ok(Err(error)) => services.secrets.scrub(&error.to_string()),
             Err(_) => format!("no answer in {limit:?}"),
         };
         process.kill().await;
@@ -82,7 +82,7 @@ impl Process {
             .into_owned();
         let mut group =
             ProcessGroup::spawn(command).map_err(|error| format!("cannot start: {error}"))?;
-        group.log_stderr(program.clone());
+        group.log_stderr(program.clone(), services.secrets.clone());
         let (output, input) = group
             .child
             .stdout

@@ -13,20 +13,24 @@ use crate::integrations::extension::wire::methods::{
     BusEvent, BusPublish, Key, KeyPrefix, KeyValue, SessionAction, Tier,
 };
 use crate::integrations::extension::wire::{self, excerpt};
+use crate::integrations::secrets::Secrets;
 use crate::vocabulary::sync::unpoisoned;
 
 /// One extension's, for all its lives.
 pub(super) struct Services {
     pub(super) bus: Arc<Bus>,
+    /// What must not be repeated of its words.
+    pub(super) secrets: Arc<Secrets>,
     store: Mutex<Store>,
     /// Unknown until the first handshake.
     name: OnceLock<String>,
 }
 
 impl Services {
-    pub(super) fn new(bus: &str) -> Self {
+    pub(super) fn new(bus: &str, secrets: Arc<Secrets>) -> Self {
         Self {
             bus: Bus::named(bus),
+            secrets,
             store: Mutex::default(),
             name: OnceLock::new(),
         }

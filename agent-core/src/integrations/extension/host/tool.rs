@@ -36,10 +36,14 @@ pub(super) fn register(extension: &str, tools: Vec<ToolRegistration>) -> Vec<Reg
         (name, full_name),
     )| {
         parameters.insert("type".to_owned(), "object".into());
+        let mut spec = ToolSpec::new(name, description, parameters.into());
+        spec.aliases = [&full_name, &bare_name]
+            .map(|name: &String| name.into())
+            .into();
         Registered {
             bare_name,
             full_name,
-            spec: ToolSpec::new(name, description, parameters.into()),
+            spec,
         }
     };
     tools.into_iter().zip(names).map(registered).collect()
@@ -84,11 +88,14 @@ impl Tool for ExtensionTool {
                 .await
         };
         match relay(cx, std::convert::identity, execute).await {
-            Ok(result) if result.blames_the_arguments() => {
-                Err(ToolError::bad_arguments(result.content))
-            }
+            Ok(result) if result.blames_the_arguments() => Err(ToolError::bad_arguments(
+                self.extension.scrub(&result.content),
+            )),
             Ok(result) if result.is_error => Err(self.extension.error(result.content).into()),
-            Ok(result) => Ok(result.content.into()),
+            Ok(mut result) => {
+                self.extension.0.secrets.scrub_data(&mut result.content);
+                Ok(result.content.into())
+            }
             Err(CallError::Refused(RpcError {
                 code: RpcError::INVALID_PARAMS,
                 message,

@@ -13,10 +13,11 @@ use crate::integrations::extension::wire::hook::{
 };
 use crate::integrations::extension::wire::messages::{self, List, Shape};
 use crate::integrations::extension::wire::{self, Object};
-use crate::run::standalone::Refused;
+use crate::run::standalone::{Refused, Standalone};
 use crate::slots::hook_inputs::Pending;
 use crate::slots::listeners::Stored;
 use crate::vocabulary::run_info::RunInfo;
+use crate::vocabulary::tool::ToolAliases;
 use crate::{
     Content, Message, Name, PendingCall, PendingInput, PendingOutput, PendingRequest,
     PendingResult, Purpose, json,
@@ -87,7 +88,7 @@ impl Block {
             Hook::Input => {
                 let TextInput { text, media } = read(input)?;
                 let content = Content::from(text).with_all(media.unwrap_or_default());
-                let judged = self.pass(|run| PendingInput { run, content }).await?;
+                let judged = pass(&self.handlers, |run| PendingInput { run, content }).await?;
                 with_media(
                     vec![("text", judged.text().into())],
                     input,
@@ -96,7 +97,7 @@ impl Block {
             }
             Hook::MessageEnd => {
                 let content = read::<TextInput>(input)?.text.into();
-                let judged = self.pass(|run| PendingOutput { run, content }).await?;
+                let judged = pass(&self.handlers, |run| PendingOutput { run, content }).await?;
                 vec![("text", judged.text().into())]
             }
             Hook::BeforeAgentStart => {
@@ -110,10 +111,16 @@ impl Block {
                     .await?
             }
             Hook::ToolCall => {
-                let CallInput { tool, arguments } = read(input)?;
+                let CallInput {
+                    tool,
+                    tool_aliases,
+                    arguments,
+                } = read(input)?;
+                let tool = self.local_name(&tool);
+                let handlers = self.handlers_knowing(&tool, tool_aliases);
                 let call = |run| PendingCall {
                     run,
-                    tool: self.local_name(&tool),
+                    tool,
                     call_id: Name::default(),
                     arguments: Arc::new(arguments.into()),
                     attempt: 1,
@@ -121,21 +128,23 @@ impl Block {
                     asks: None,
                     can_wait: false,
                 };
-                let judged = self.pass(call).await?;
+                let judged = pass(&handlers, call).await?;
                 vec![("arguments", Arc::unwrap_or_clone(judged.arguments))]
             }
             Hook::ToolResult => {
                 let (given, input) = (input, read::<ResultInput>(input)?);
+                let tool = self.local_name(&input.tool);
+                let handlers = self.handlers_knowing(&tool, input.tool_aliases);
                 let result = |run| PendingResult {
                     run,
-                    tool: self.local_name(&input.tool),
+                    tool,
                     call_id: Name::default(),
                     arguments: Arc::new(input.arguments.into()),
                     content: Content::from(input.content).with_all(input.media.unwrap_or_default()),
                     structured: None,
                     is_error: input.is_error,
                 };
-                let judged = self.pass(result).await?;
+                let judged = pass(&handlers, result).await?;
                 let fields = vec![
                     ("content", judged.text().into()),
                     ("is_error", judged.is_error().into()),
@@ -176,7 +185,7 @@ impl Block {
         messages: Arc<Vec<Message>>,
     ) -> Result<PendingRequest, Unfolded> {
         let pending = |run| PendingRequest::new(run, Purpose::Turn, prompt.into(), messages);
-        let judged = self.pass(pending).await?;
+        let judged = pass(&self.handlers, pending).await?;
         // Were the patch left out, the host would offer the tools that it was to take away.
         if judged.allowed.is_some() || judged.model.is_some() {
             return Err(Unfolded::Refused(Refused::Blocked {
@@ -187,13 +196,11 @@ impl Block {
         Ok(judged)
     }
 
-    async fn pass<S: Pending + Stored>(
-        &self,
-        make: impl FnOnce(RunInfo) -> S,
-    ) -> Result<S, Unfolded> {
-        let (judged, suppressed) = self.handlers.fold(make).await;
-        log_all(suppressed);
-        judged.map_err(Unfolded::Refused)
+    /// The block's handlers, whose filters match `tool` by these names too.
+    fn handlers_knowing(&self, tool: &Name, mut aliases: Vec<Name>) -> Standalone {
+        aliases.retain(|alias| self.tools.find(alias).is_none());
+        let aliases = ToolAliases::from_iter([(tool.clone(), aliases)]);
+        self.handlers.with_tool_aliases(aliases)
     }
 
     /// A host calls a served tool `<extension>.<tool>`, and the block's filters `<tool>`.
@@ -205,6 +212,15 @@ impl Block {
             .unwrap_or(tool)
             .into()
     }
+}
+
+async fn pass<S: Pending + Stored>(
+    handlers: &Standalone,
+    make: impl FnOnce(RunInfo) -> S,
+) -> Result<S, Unfolded> {
+    let (judged, suppressed) = handlers.fold(make).await;
+    log_all(suppressed);
+    judged.map_err(Unfolded::Refused)
 }
 
 fn read<T: DeserializeOwned>(input: &Object) -> Result<T, Unfolded> {

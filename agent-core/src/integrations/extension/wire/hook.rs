@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Object;
 use super::methods::Context;
 use crate::vocabulary::media::outline;
-use crate::{HookKind, Media};
+use crate::{HookKind, Media, Name};
 
 /// The protocol's hooks that have a counterpart here.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -103,6 +103,9 @@ pub(crate) struct MessagesInput<L> {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CallInput {
     pub(crate) tool: String,
+    /// What an MCP server or another extension calls the tool, if the host has renamed it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tool_aliases: Vec<Name>,
     pub(crate) arguments: Object,
 }
 
@@ -115,6 +118,8 @@ pub(crate) struct CallPatch {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ResultInput {
     pub(crate) tool: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tool_aliases: Vec<Name>,
     pub(crate) arguments: Object,
     pub(crate) content: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,16 +1,22 @@
 //! Keeps keys out of a server's or a command's words (P11). They echo a key whole, escaped, masked
 //! or by its last characters.
 
+#[cfg(any(feature = "mcp", feature = "extensions"))]
+mod data;
+#[cfg(feature = "__child")]
+mod environment;
+mod unescaped;
+#[cfg(feature = "__http")]
+mod web;
+
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
-use percent_encoding::percent_decode_str;
-use reqwest::Url;
+use unescaped::Unescaped;
+#[cfg(feature = "hook-file")]
+pub(crate) use web::suggests_credential;
 
-use super::unescaped::Unescaped;
-
+const REDACTED: &str = "[redacted]";
 /// A run of this many of a secret's characters gives it away.
 const TELLING: usize = 8;
 const MASKS: [char; 3] = ['*', '.', '…'];
@@ -23,6 +29,8 @@ pub(crate) struct Secrets {
     keys: BTreeSet<String>,
     /// Every telling run of the keys.
     runs: HashSet<Vec<u8>>,
+    /// Those that cannot be taken for ordinary data, and so are hidden in a tool's result too.
+    credentials: BTreeSet<String>,
 }
 
 impl Secrets {
@@ -46,82 +54,11 @@ impl Secrets {
         }
     }
 
-    /// Values that name a team or a beta feature are not hidden, or their words would go missing
-    /// from every error.
-    pub(crate) fn add_header(&mut self, name: &str, value: &str) {
-        if suggests_credential(name) || value.starts_with("Bearer ") || looks_random(value) {
-            self.add(value);
-        }
-        if let Some(encoded) = value.strip_prefix("Basic ")
-            && let Ok(pair) = STANDARD_NO_PAD.decode(encoded.trim().trim_end_matches('='))
-            && let Some((user, password)) = String::from_utf8_lossy(&pair).split_once(':')
-        {
-            self.add_login(user, password);
-        }
-    }
-
-    fn add_login(&mut self, user: &str, password: &str) {
-        self.add(user);
-        self.add(password);
-        self.add(&STANDARD_NO_PAD.encode(format!("{user}:{password}")));
-    }
-
-    pub(crate) fn add_from_url(&mut self, url: &Url) {
-        for part in url.path().split('/').filter(|part| looks_generated(part)) {
-            self.add(part);
-        }
-
-        if !url.username().is_empty() || url.password().is_some() {
-            self.add_login(
-                &decoded(url.username()),
-                &decoded(url.password().unwrap_or_default()),
-            );
-        }
-        for pair in url.query().unwrap_or_default().split('&') {
-            // A query may be a token and nothing else.
-            let (name, value) = pair.split_once('=').unwrap_or(("", pair));
-            if name != "api-version" {
-                self.add(&decoded(value));
-                self.add(&decoded(&value.replace('+', " ")));
-            }
-        }
-    }
-
-    /// A webhook's path is its password. Its short, ordinary words are hidden only as part of it.
-    #[cfg(feature = "hook-file")]
-    pub(crate) fn add_webhook(&mut self, url: &Url) {
-        self.add_from_url(url);
-        self.add_whole(url.path().trim_end_matches('/'));
-        for part in url.path().split('/') {
-            let is_word = part.chars().all(|c| c.is_ascii_lowercase() || c == '-');
-            if part.len() >= TELLING || (part.len() >= 4 && !is_word) {
-                self.add(part);
-            }
-        }
-    }
-
-    /// The credentials that a child process inherits, as far as their names tell.
-    #[cfg(feature = "hook-file")]
-    pub(crate) fn add_environment(&mut self) {
-        for (name, value) in std::env::vars_os() {
-            let (name, value) = (
-                name.to_string_lossy().to_uppercase(),
-                value.to_string_lossy(),
-            );
-            let endings = ["APIKEY", "TOKEN", "SECRET", "PASSWORD"];
-            let is_setting = value.len() < 4 || ["true", "false"].contains(&&*value.to_lowercase());
-            if name.ends_with("_API_KEY") {
-                self.add(&value);
-            } else if (endings.iter().any(|end| name.ends_with(end)) && !is_setting)
-                || (name.ends_with("_KEY") && is_unlike_a_word(&value))
-            {
-                self.add_whole(value.trim());
-            } else if name.ends_with("_BASE_URL")
-                && let Ok(url) = Url::parse(value.trim())
-            {
-                self.add_from_url(&url);
-            }
-        }
+    /// For a value whose name says that it is a credential.
+    fn add_credential(&mut self, value: &str) {
+        let parts = value.split_whitespace();
+        let unmistakable = parts.filter(|part| part.len() >= TELLING && is_unlike_a_word(part));
+        self.credentials.extend(unmistakable.map(str::to_owned));
     }
 
     /// For the words of someone who was not sent `others`, and so has no reason to quote a part.
@@ -154,7 +91,7 @@ impl Secrets {
             if !is_secret[place] {
                 scrubbed.push(character);
             } else if place == 0 || !is_secret[place - 1] {
-                scrubbed.push_str("[redacted]");
+                scrubbed.push_str(REDACTED);
             }
         }
         scrubbed
@@ -200,10 +137,6 @@ impl Secrets {
     }
 }
 
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
 fn is_gap(c: char) -> bool {
     !(c.is_alphanumeric() || MASKS.contains(&c) || "-_".contains(c))
 }
@@ -215,21 +148,10 @@ fn stands_alone(text: &str, part: &Range<usize>) -> bool {
     !joins(part.start) && !joins(part.end)
 }
 
-pub(crate) fn suggests_credential(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let signs = ["auth", "key", "token", "secret", "cookie", "pass", "sig"];
-    signs.iter().any(|sign| name.contains(sign))
-}
-
 fn alphanumeric_runs(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric())
 }
 
-fn looks_random(text: &str) -> bool {
-    alphanumeric_runs(text).any(|run| run.len() >= TELLING && run.contains(char::is_numeric))
-}
-
-#[cfg(feature = "hook-file")]
 fn is_unlike_a_word(text: &str) -> bool {
     text.len() >= 2 * TELLING || looks_generated(text)
 }
