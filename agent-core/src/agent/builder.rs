@@ -293,7 +293,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
             everything
                 .specs
                 .into_iter()
-                .flat_map(|spec| [&[spec.name.clone()], tool_aliases.of(&spec.name)].concat())
+                .flat_map(|spec| [tool_aliases.of(&spec.name), &[spec.name]].concat())
                 .chain(everything.nested)
                 .collect(),
         );

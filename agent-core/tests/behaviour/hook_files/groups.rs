@@ -154,7 +154,7 @@ async fn paged_at_once(more: &str, calls: &[(&str, &str)]) -> (Vec<AgentError>, 
     let mut errors = Vec::new();
     for (tool, words) in calls {
         let agent: Chat = agent! {
-            model script().call(*tool, json!({"words": words}));
+            model script().call(tool, json!({"words": words}));
             /// Fail.
             tool bank1(words: String) -> Result<(), BoxError> { Err(words.into()) }
             /// Fail.
