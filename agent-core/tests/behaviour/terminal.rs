@@ -27,11 +27,13 @@ impl Site {
         let reply = (0..times).fold(Reply::default(), |reply, cents| {
             reply.and_call("pay", json!({"account": ACCOUNT, "cents": cents}))
         });
+        let all_started = tokio::sync::Barrier::new(times);
         let agent: Agent<String, String> = agent! {
             model script().reply(reply).by_turn();
             budget Budget::new().parallel_tools(16);
             /// Pay.
             tool pay(account: String, cents: u64) -> Result<(), OutcomeUnknown> {
+                all_started.wait().await;
                 Err(OutcomeUnknown::new(format!("no receipt for {cents} to {account}")))
             }
         };

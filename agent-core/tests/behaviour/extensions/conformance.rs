@@ -145,7 +145,13 @@ async fn is_read(
                 "tool_call"
             };
             let sample = Sample::answering(hook, instance);
-            add_behind(&sample.spawn().await).await.0.result.is_ok()
+            let extension = sample.builder().may_patch(|_| true).spawn().await;
+            let host = TestHost::new(extension.unwrap());
+            // The fixtures patch a call of `bash`.
+            let call = host.tool_call("bash", json!({})).await;
+            let result = host.tool_result("bash", json!({}), "done").await;
+            !matches!(call, HookOutcome::Failed { .. })
+                && !matches!(result, HookOutcome::Failed { .. })
         }
         "tool-execute/Result" => {
             let sample =

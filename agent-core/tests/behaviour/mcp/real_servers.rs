@@ -54,7 +54,17 @@ async fn the_python_time_server_is_started_again_after_it_is_killed() {
             .unwrap()
             .success()
     );
-    assert_ends(&process).await;
+    // Until it is reaped, its other threads may hold the pipe open and take the call.
+    let probe = format!("kill -0 {process}");
+    while Command::new("sh")
+        .args(["-c", &probe])
+        .output()
+        .unwrap()
+        .status
+        .success()
+    {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
     let time = result_of(tools, "get_current_time", json!({"timezone": "Asia/Tokyo"})).await;
     assert_has(time.unwrap(), "+09:00");
 }
