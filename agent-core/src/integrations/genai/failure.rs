@@ -3,9 +3,9 @@
 use genai::{Error, webc};
 
 use super::Destination;
-use crate::integrations::http::secrets::Secrets;
 use crate::integrations::provider::classify::{classify, quote, transport_error, with_headers};
 use crate::integrations::provider::reply::Unreadable;
+use crate::integrations::secrets::Secrets;
 use crate::{ModelError, ModelErrorKind};
 
 /// genai's error is never kept as the source, since it prints URLs, headers and whole requests.

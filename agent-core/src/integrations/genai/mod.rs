@@ -14,10 +14,11 @@ use genai::resolver::AuthData;
 use genai::{Client, ClientBuilder, ServiceTarget};
 
 use self::reply::Exchange;
-use super::http::{self, secrets::Secrets};
+use super::http;
 use super::provider::classify::without_media_urls;
 use super::provider::reply::charged_if_dropped;
 use super::provider::request::{Family, MediaRules, Outgoing};
+use super::secrets::Secrets;
 use crate::{BoxError, Dialect, Model, ModelError, Reply, Request, ToolChoice};
 
 /// A model on any provider of the [genai](https://docs.rs/genai/0.7) crate, such as Bedrock and

@@ -3,9 +3,9 @@
 
 use serde_json::Value;
 
-use crate::integrations::http::secrets::Secrets;
 use crate::integrations::provider::classify::classify;
 use crate::integrations::provider::reply::Stop;
+use crate::integrations::secrets::Secrets;
 use crate::{ModelError, ModelErrorKind, Usage};
 
 #[derive(Default)]

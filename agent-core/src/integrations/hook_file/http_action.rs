@@ -10,8 +10,9 @@ use tokio::time::timeout;
 use super::action::{Answer, Message, Retryable, Tried};
 use super::denial::Output;
 use super::pager_formats::Format;
+use crate::integrations::http;
 use crate::integrations::http::response::{body_start, retry_after, root_cause};
-use crate::integrations::http::{self, secrets::Secrets};
+use crate::integrations::secrets::Secrets;
 use crate::vocabulary::text::shortened;
 
 pub(super) struct HttpAction {

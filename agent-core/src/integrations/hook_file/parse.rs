@@ -12,7 +12,7 @@ use super::syntax;
 use super::table::{Field, Mistake, line_at};
 use super::trigger::{Trigger, catalog, plain};
 use crate::Stage;
-use crate::integrations::http::secrets::Secrets;
+use crate::integrations::secrets::Secrets;
 
 const VERSION: u64 = 1;
 
@@ -112,7 +112,7 @@ fn hook(entry: Field<'_>, text: &str, path: &Path) -> Result<Hook, Mistake> {
         retry_for,
         queue,
         groups,
-    } = parse_action::settings(table.require("action")?, trigger, path)?;
+    } = parse_action::settings(table.require("action")?, event, trigger, path)?;
     let line = line_at(text, entry.value.span().start);
     let outbox = table.get("name").map(Field::text).transpose()?;
     Ok(Hook {

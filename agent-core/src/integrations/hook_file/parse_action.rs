@@ -16,7 +16,8 @@ use super::shell_action::ShellAction;
 use super::table::{Field, Mistake, Table};
 use super::trigger::Trigger;
 use crate::HookKind;
-use crate::integrations::http::{self, secrets::Secrets};
+use crate::integrations::http;
+use crate::integrations::secrets::Secrets;
 
 const DEFAULT_TIMEOUT_MS: u64 = 30_000;
 const DEFAULT_RETRY_MS: u64 = 600_000;
@@ -62,6 +63,7 @@ pub(super) struct Settings {
 
 pub(super) fn settings(
     field: Field<'_>,
+    event: &str,
     trigger: Trigger,
     path: &Path,
 ) -> Result<Settings, Mistake> {
@@ -75,7 +77,8 @@ pub(super) fn settings(
         table.forbid(&["reason"], "goes only with `type = \"ask\"`")?;
     }
     let is_gate = matches!(trigger, Trigger::Gate(_));
-    if is_gate {
+    // Version 1 of the format allows the key on this one gate, and such a file must still open.
+    if is_gate && event != "user_prompt_submit" {
         table.forbid(
             &["retry_ms"],
             "has no use on a gate, whose run waits for the answer",

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::action::{Answer, Message, Tried};
 use super::denial::{Output, REASON_CHARS};
 use crate::integrations::child::ProcessGroup;
-use crate::integrations::http::secrets::Secrets;
+use crate::integrations::secrets::Secrets;
 use crate::vocabulary::text::shortened;
 
 /// How much of standard error is read. It is cut only once scrubbed, or half a secret would show.

@@ -2,7 +2,7 @@
 
 use super::table::Mistake;
 use super::trigger::plain;
-use crate::integrations::http::secrets::{looks_generated, suggests_credential};
+use crate::integrations::secrets::{looks_generated, suggests_credential};
 
 /// How many characters are shown on each side of the mark.
 const SHOWN: usize = 60;

@@ -5,8 +5,6 @@
     allow(dead_code, reason = "MCP and genai need only some of it")
 )]
 pub(crate) mod response;
-pub(crate) mod secrets;
-mod unescaped;
 
 use std::sync::Arc;
 use std::time::Duration;

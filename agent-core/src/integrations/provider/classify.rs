@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::rate_limit::{delay_in, is_over_the_whole_limit};
 use crate::integrations::http::response::{header, retry_after, root_cause};
-use crate::integrations::http::secrets::Secrets;
+use crate::integrations::secrets::Secrets;
 use crate::vocabulary::json;
 use crate::vocabulary::message::media_in;
 use crate::vocabulary::text::shortened;

@@ -7,5 +7,7 @@ mod session;
 
 pub(crate) use conversation::{Conversation, Origin, Transcript};
 pub use inbox::Inbox;
-pub(crate) use inbox::{InboxOwner, Incoming, Mailbox};
+#[cfg(feature = "durable")]
+pub(crate) use inbox::Mailbox;
+pub(crate) use inbox::{InboxOwner, Incoming};
 pub(crate) use session::{Counted, History, SessionHistory};

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::Stop;
 use super::arguments::without_repeats;
-use crate::integrations::http::secrets::Secrets;
 use crate::integrations::provider::classify::quote;
 use crate::integrations::provider::request::{Family, Outgoing};
+use crate::integrations::secrets::Secrets;
 use crate::vocabulary::model::size::tokens_in;
 use crate::{Message, ModelError, ModelErrorKind, Reply, Request, ToolCall, Usage};
 

@@ -19,7 +19,7 @@ pub(crate) use self::in_flight::charged_if_dropped;
 pub(crate) use self::lists::{Allowance, check_count, for_each};
 pub(crate) use self::stop::Stop;
 use super::classify::{classify, quote};
-use crate::integrations::http::secrets::Secrets;
+use crate::integrations::secrets::Secrets;
 use crate::{ModelError, ModelErrorKind};
 
 pub(crate) enum Unreadable {

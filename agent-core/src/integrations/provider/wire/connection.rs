@@ -6,8 +6,9 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder, Url};
 
 use super::Wire;
-use crate::integrations::http::{self, secrets::Secrets};
+use crate::integrations::http;
 use crate::integrations::provider::request::Family;
+use crate::integrations::secrets::Secrets;
 
 pub(crate) struct Connection {
     client: Client,

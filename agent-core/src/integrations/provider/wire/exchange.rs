@@ -11,13 +11,13 @@ use super::connection::Connection;
 use super::incoming::Incoming;
 use super::{Reader, Wire, extra_body};
 use crate::integrations::http::response::body_start;
-use crate::integrations::http::secrets::Secrets;
 use crate::integrations::provider::classify::{
     classify, transport_error, with_headers, without_media_urls,
 };
 use crate::integrations::provider::reply::{charged_if_dropped, within};
 use crate::integrations::provider::request::{Family, Outgoing};
 use crate::integrations::provider::schema::InFieldOrder;
+use crate::integrations::secrets::Secrets;
 use crate::{ModelError, ModelErrorKind, Reply, Request};
 
 /// The requests that one reply may take. Gemini fills its whole context in half as many.
