@@ -88,7 +88,8 @@ use shapes::{Line, Order};
 
 #[tokio::test]
 async fn a_range_or_length_holds_wherever_it_stands() {
-    let of_cents: [(fn(u64) -> Value, &str); 8] = [
+    type WithCents = fn(u64) -> Value;
+    let of_cents: [(WithCents, &str); 8] = [
         (|n| json!({"lines": [{"cents": n}]}), "/lines/0/cents"),
         (|n| json!({"lines": [{"amount": n}]}), "/lines/0/amount"),
         (

@@ -35,8 +35,8 @@ pub fn rows() -> Vec<Row> {
         Row::of_all("One tool turn and the answer", "allocations", plain).below_peers(2.0),
         Row::of_all("The same, as in production", "µs", long_times),
         Row::of_all("The same, as in production", "allocations", long_plain),
-        Row::of_all("50 tool turns", "µs", fifty).below_peers(10.0),
-        Row::of_all("500 tool turns", "µs", five_hundred).below_peers(10.0),
+        Row::of_all("50 tool turns", "µs", fifty).below_peers(2.0),
+        Row::of_all("500 tool turns", "µs", five_hundred).below_peers(2.0),
         Row::of_all("A turn at 500 against one at 50", "ratio", growth).at_most(1.3),
         Row::new(
             "Four idle sync hooks and listeners add",

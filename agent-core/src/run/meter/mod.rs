@@ -2,14 +2,14 @@
 //!
 //! A run that has been stopped stays stopped, and every run that the stop ends gives its id.
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+mod charging;
+mod interruption;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::task::Poll;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::abort::{Abort, Level};
@@ -20,7 +20,6 @@ use super::step::Key;
 use crate::vocabulary::approval::millis;
 use crate::vocabulary::budget::{Budget, Limit};
 use crate::vocabulary::ids::new_id;
-use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 use crate::vocabulary::text::Name;
 use crate::vocabulary::usage::Usage;
 
@@ -262,90 +261,6 @@ impl Meter {
     }
 }
 
-/// Charging.
-impl Meter {
-    pub(super) fn spent(&self) -> Spent {
-        *unpoisoned(self.spent.lock())
-    }
-
-    /// Adds to what this run and all around it have spent, and stops each whose limit that passes.
-    fn charge(&self, add: impl Fn(&mut Spent, &Budget) -> Option<Limit>) -> Result<(), Stop> {
-        let mut charged = Ok(());
-        for meter in self.outward() {
-            let mut spent = unpoisoned(meter.spent.lock());
-            if let Some(limit) = add(&mut spent, &meter.agent.budget) {
-                charged = Err(meter.stop(StopReason::Passed(limit)));
-            }
-        }
-        charged
-    }
-
-    pub(super) fn charge_turn(&self) -> Result<(), Stop> {
-        if self.setting(|budget| budget.turns).is_none() {
-            let mut spent = unpoisoned(self.spent.lock());
-            if spent.own_turns >= Budget::DEFAULT_TURNS {
-                return Err(self.stop(StopReason::Passed(Limit::Turns(Budget::DEFAULT_TURNS))));
-            }
-            spent.own_turns += 1;
-        }
-        let charged = self.charge(|spent, budget| {
-            spent.turns = spent.turns.saturating_add(1);
-            let passed = budget.turns.filter(|limit| spent.turns > *limit);
-            passed.map(Limit::Turns)
-        });
-        for meter in self.outward() {
-            let mut spent = unpoisoned(meter.spent.lock());
-            match charged {
-                Ok(()) => spent.open_turns += 1,
-                // The turn is refused, so it is not reported as taken.
-                Err(_) => spent.turns -= 1,
-            }
-        }
-        unpoisoned(self.spent.lock()).has_own_open_turn = charged.is_ok();
-        charged
-    }
-
-    /// The turn that was charged last has its reply, or has failed.
-    pub(super) fn close_turn(&self) {
-        if std::mem::take(&mut unpoisoned(self.spent.lock()).has_own_open_turn) {
-            for meter in self.outward() {
-                unpoisoned(meter.spent.lock()).open_turns -= 1;
-            }
-        }
-    }
-
-    pub(super) fn charge_tool_calls(&self, calls: usize) -> Result<(), Stop> {
-        self.charge(|spent, budget| {
-            spent.tool_calls = spent.tool_calls.saturating_add(calls);
-            spent.passed_tool_calls(budget)
-        })
-    }
-
-    /// The tokens are spent already, so this refuses nothing. The next check finds the stop.
-    pub(super) fn charge_usage(&self, usage: Usage) {
-        let _ = self.charge(|spent, budget| {
-            spent.usage += usage;
-            spent.passed_usage(budget)
-        });
-    }
-
-    /// This run's meter and those around it, if they have a budget for cost.
-    fn limiting_cost(&self) -> impl Iterator<Item = &Self> {
-        self.outward()
-            .filter(|meter| meter.agent.budget.cost.is_some())
-    }
-
-    pub(super) fn limits_cost(&self) -> bool {
-        self.limiting_cost().next().is_some()
-    }
-
-    /// Whether a budget for cost covers tokens that were spent with no price.
-    pub(super) fn has_unknown_cost(&self) -> bool {
-        let mut usages = self.limiting_cost().map(|meter| meter.spent().usage);
-        usages.any(|usage| usage.cost.is_none() && usage.total_tokens() > 0)
-    }
-}
-
 /// The limits that do not add up.
 impl Meter {
     /// The tightest that was set, by this agent or by a `within` or `Run::budget` around it.
@@ -378,100 +293,5 @@ impl Meter {
             Some(Duration::MAX) => None,
             set => set,
         }
-    }
-}
-
-/// Deadlines and cancellation.
-impl Meter {
-    /// The deadline moves on while the run only waits for a person.
-    fn own_deadline(&self) -> Option<Instant> {
-        let time = self.agent.budget.time;
-        let time = time.filter(|_| self.has_limits.load(Ordering::Relaxed))?;
-        let left = time.saturating_sub(self.time_before);
-        self.started
-            .checked_add(left.saturating_add(self.checkpoint.time_waited()))
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        self.outward().filter_map(Self::own_deadline).min()
-    }
-
-    pub(super) fn time_left(&self) -> Option<Duration> {
-        Some(self.deadline()?.saturating_duration_since(Instant::now()))
-    }
-
-    /// Gives the code that dropped this run before, as a time-out does, the time to do so again.
-    pub(super) async fn wait_to_be_dropped(&self) {
-        let patience = self.time_before.saturating_mul(2) + Duration::from_secs(1);
-        let _ = self.interruptible(pin!(sleep(patience))).await;
-    }
-
-    fn own_interruption(&self) -> Option<Interruption<'_>> {
-        let reason = if self.tokens.iter().any(CancellationToken::is_cancelled) {
-            StopReason::Cancelled
-        } else if self.own_deadline()? <= Instant::now() {
-            StopReason::Passed(Limit::Time(self.agent.budget.time?))
-        } else {
-            return None;
-        };
-        Some(Interruption {
-            meter: self,
-            reason,
-        })
-    }
-
-    fn interruption(&self) -> Option<Interruption<'_>> {
-        self.outward().filter_map(Self::own_interruption).last()
-    }
-
-    fn is_interrupted(&self) -> bool {
-        self.interruption().is_some()
-    }
-
-    /// Whether this run's work will be dropped if it waits any more.
-    pub(super) fn is_being_interrupted(&self) -> bool {
-        self.is_being_abandoned() || (!self.agent.kind.is_composed() && self.is_interrupted())
-    }
-
-    /// Whether a run around this one is interrupted, and so will drop it if it waits any more.
-    /// A composed agent drops nothing.
-    pub(super) fn is_being_abandoned(&self) -> bool {
-        let single = self
-            .outward()
-            .skip(1)
-            .find(|outer| !outer.agent.kind.is_composed());
-        single.is_some_and(Self::is_interrupted)
-    }
-
-    /// Runs `work` until it ends, a token fires or the time is up.
-    pub(super) async fn interruptible<T>(
-        &self,
-        mut work: Pin<&mut impl Future<Output = T>>,
-    ) -> Result<T, Interruption<'_>> {
-        let mut alarms: Vec<BoxFuture<'_, ()>> = Vec::new();
-        for token in self.outward().flat_map(|meter| &meter.tokens) {
-            alarms.push(Box::pin(token.cancelled()));
-        }
-        let mut timer = pin!(None);
-        poll_fn(|cx| {
-            alarms.retain_mut(|alarm| alarm.as_mut().poll(cx).is_pending());
-            // The work gets one more poll after the alarm, in which nested runs see it too. So they
-            // end with an observed error, and are not dropped.
-            let interruption = self.interruption();
-            if let Poll::Ready(output) = work.as_mut().poll(cx) {
-                return Poll::Ready(Ok(output));
-            }
-            if let Some(interruption) = interruption {
-                return Poll::Ready(Err(interruption));
-            }
-            timer.set(self.deadline().map(sleep_until));
-            if let Some(timer) = timer.as_mut().as_pin_mut()
-                && timer.poll(cx).is_ready()
-            {
-                cx.waker().wake_by_ref();
-            }
-            Poll::Pending
-        })
-        .await
     }
 }
