@@ -27,6 +27,7 @@ async fn told_of(asked: Value, made: Value, policy: Listeners) -> String {
 async fn the_note_on_changed_arguments_has_no_value_that_the_model_did_not_send() {
     for (asked, added) in [
         (json!({}), json!({"token": CARD})),
+        (json!({"token": ""}), json!({"token": CARD})),
         (json!({"token": null}), json!({"token": CARD})),
         (
             json!({"flags": {"a": 1}}),
@@ -154,56 +155,48 @@ impl Model for Streaming {
     }
 }
 
-/// Gives the pieces of text that a subscriber gets, and how many of reasoning.
-async fn streamed(policy: Listeners) -> (Vec<String>, usize) {
-    let agent: Chat = agent! {
+fn streaming() -> Agent<String, String> {
+    agent! {
+        "teller";
         model Streaming;
         /// Look.
         tool look() {}
-    };
-    let run = agent.run("go").attach(policy);
-    let texts = run.events().only([EventKind::MessageUpdate]);
-    let thoughts = run.events().only([EventKind::ReasoningUpdate]);
+    }
+}
+
+/// Gives the pieces of text and of reasoning that a subscriber gets.
+async fn streamed(agent: Agent<String, String>, policy: Listeners) -> Vec<String> {
+    let run = agent.run("go".into()).attach(policy);
+    let updates = [EventKind::MessageUpdate, EventKind::ReasoningUpdate];
+    let events = run.events().only(updates);
     let _ = run.await;
     let delta = |event: &Event| payload(event)["delta"].as_str().unwrap().to_owned();
-    let texts = all_of(texts).await.iter().map(delta).collect();
-    (texts, all_of(thoughts).await.len())
+    all_of(events).await.iter().map(delta).collect()
 }
 
 #[tokio::test]
-async fn streamed_text_waits_for_the_output_hooks() {
-    let whole = format!("It is {CARD}.");
-    for (policy, texts, thoughts) in [
-        (
-            listeners! { hook output |_| Decision::block("no"); },
-            &["Looking."][..],
-            1,
-        ),
-        (
-            listeners! { hook output |it| Decision::patch(it.text().replace(CARD, "***")); },
-            &["Looking.", "It is ***."],
-            1,
-        ),
-        (
-            listeners! { hook output |_| Decision::proceed(); },
-            &["Looking.", &whole],
-            2,
-        ),
-    ] {
-        let (got, reasoning) = streamed(policy).await;
-        assert_eq!(
-            (got, reasoning),
-            (texts.iter().map(|it| it.to_string()).collect(), thoughts)
-        );
-    }
+async fn only_text_that_has_passed_the_output_hooks_is_streamed() {
+    let redacting =
+        || listeners! { hook output |it| Decision::patch(it.text().replace(CARD, "***")); };
+    let blocking = listeners! { hook output |_| Decision::block("no"); };
+    assert_eq!(streamed(streaming(), blocking).await, [""; 0]);
+    assert_eq!(streamed(streaming(), redacting()).await, ["It is ***."]);
+    let wrapped = streaming().named("desk");
+    assert_eq!(streamed(wrapped, redacting()).await, ["It is ***."]);
+    let hands_off = agent! {
+        model script().call("teller", json!({"input": "go"}));
+        #[finishes]
+        tools streaming().as_tool("Tells.");
+    };
+    assert_eq!(streamed(hands_off, redacting()).await, [""; 0]);
 }
 
 #[tokio::test]
 async fn text_streams_if_every_output_hook_allows_it() {
     let allowing = || listeners! { #[allow_streaming] hook output |_| Decision::proceed(); };
-    assert_eq!(streamed(allowing()).await.0.len(), 31);
+    assert_eq!(streamed(streaming(), allowing()).await.len(), 33);
     let both = allowing().attach(Handler::hook_output(|_| Decision::proceed()));
-    assert_eq!(streamed(both).await.0.len(), 2);
+    assert_eq!(streamed(streaming(), both).await.len(), 1);
 }
 
 fn finishing(paid: &Log, model: ScriptedModel) -> Agent<String, String> {
@@ -240,6 +233,7 @@ async fn no_event_or_listener_has_a_finishing_result_before_the_output_hooks() {
         assert!(!seen.contains(CARD), "{seen}");
         if let Err(error) = report.result {
             assert!(matches!(error.kind(), ErrorKind::Denied { .. }));
+            assert_eq!(error.unknown_calls(), []);
         }
     }
 }
@@ -251,7 +245,7 @@ async fn a_store_never_has_what_an_output_hook_takes_out_of_a_finishing_result()
         let (folder, paid) = (tempfile::tempdir().unwrap(), Log::default());
         let store = agent_core::Store::sqlite(folder.path().join("runs.db")).unwrap();
         let twice = Reply::call("pay", json!({})).and_call("pay", json!({}));
-        let agent = finishing(&paid, script().reply(twice).say("Paid.").by_turn());
+        let agent = finishing(&paid, script().reply(twice).repeat());
         agent.hook_output(move |it| match is_blocked && it.text().contains(CARD) {
             true => Decision::block("no"),
             false => Decision::patch(it.text().replace(CARD, "***")),
@@ -260,14 +254,15 @@ async fn a_store_never_has_what_an_output_hook_takes_out_of_a_finishing_result()
         assert_eq!(desk.run("key", "go".into()).await.is_err(), is_blocked);
         if is_blocked {
             desk.retry("key").await.unwrap();
-            desk.resume("key").await.unwrap();
+            let error = desk.resume("key").await.unwrap_err();
+            assert_eq!(error.unknown_calls().len(), 1);
         }
         assert_eq!(paid.lines(), ["paid"]);
         let files = std::fs::read_dir(folder.path()).unwrap();
         let bytes =
             Vec::from_iter(files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap()));
         let stored = String::from_utf8_lossy(&bytes);
-        assert!(stored.contains("Paid") && !stored.contains(CARD));
+        assert!(stored.contains("\"pay\"") && !stored.contains(CARD));
     }
 }
 

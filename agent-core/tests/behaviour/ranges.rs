@@ -1,7 +1,7 @@
 //! With no feature and no setting, a call runs only on arguments that the tool reads and whose
 //! ranges and lengths hold, and an answer is held to its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agent_core::prelude::*;
 use agent_core::{FnTool, Tool, ToolError, ToolSpec, Value};
@@ -47,16 +47,43 @@ mod shapes {
 
     #[derive(Deserialize, JsonSchema)]
     pub enum External {
+        #[serde(alias = "Send")]
         Pay(Line),
-        Count { cents: u64 },
+        Count {
+            cents: u64,
+        },
         Nothing,
     }
 
     #[derive(Deserialize, JsonSchema)]
     #[serde(tag = "kind")]
     pub enum Internal {
+        #[serde(alias = "Send")]
         Pay(Line),
-        Count { cents: u64 },
+        Count {
+            cents: u64,
+        },
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(untagged)]
+    pub enum Untagged {
+        Signed { cents: u64, by: String },
+        One(Line),
+        Many(Vec<Line>),
+    }
+
+    #[derive(Deserialize, JsonSchema)]
+    pub struct Flat {
+        note: Option<String>,
+        #[serde(flatten)]
+        action: Option<Internal>,
+    }
+
+    #[derive(Debug, Deserialize, JsonSchema)]
+    pub struct Review {
+        #[schemars(range(max = 5))]
+        stars: Option<u8>,
     }
 
     #[derive(Deserialize, JsonSchema)]
@@ -81,15 +108,41 @@ mod shapes {
         external: Option<External>,
         internal: Option<Internal>,
         tree: Option<Tree>,
+        by_number: BTreeMap<u64, Line>,
+        untagged: Option<Untagged>,
+        flat: Option<Flat>,
+        #[schemars(length(min = 2))]
+        approvers: BTreeSet<String>,
     }
 }
 
-use shapes::{Line, Order};
+use shapes::{Line, Order, Review};
 
 #[tokio::test]
 async fn a_range_or_length_holds_wherever_it_stands() {
     type WithCents = fn(u64) -> Value;
-    let of_cents: [(WithCents, &str); 8] = [
+    let of_cents: [(WithCents, &str); 14] = [
+        (
+            |n| json!({"by_number": {"7": {"cents": n}}}),
+            "/by_number/7/cents",
+        ),
+        (
+            |n| json!({"flat": {"kind": "Pay", "cents": n}}),
+            "/flat/cents",
+        ),
+        (
+            |n| json!({"internal": {"kind": "Send", "cents": n}}),
+            "/internal/cents",
+        ),
+        (
+            |n| json!({"external": {"Send": {"cents": n}}}),
+            "/external/Send/cents",
+        ),
+        (
+            |n| json!({"untagged": {"cents": n, "by": null}}),
+            "/untagged/cents",
+        ),
+        (|n| json!({"untagged": [{"cents": n}]}), "/untagged/0/cents"),
         (|n| json!({"lines": [{"cents": n}]}), "/lines/0/cents"),
         (|n| json!({"lines": [{"amount": n}]}), "/lines/0/amount"),
         (
@@ -149,6 +202,9 @@ async fn a_range_or_length_holds_wherever_it_stands() {
             json!({"large": 9_007_199_254_740_993_u64}),
             "it must be at most",
         ),
+        (json!({"untagged": [900_000]}), "it must be an object"),
+        (json!({"untagged": {"cents": 900_000, "by": "Ada"}}), "ran"),
+        (json!({"approvers": ["Ada", "Ada"]}), "must all differ"),
         (json!({"share": 0.25}), "it must be at least 0.5"),
         (
             json!({"code": "ééé", "share": 1, "external": "Nothing"}),
@@ -213,6 +269,36 @@ async fn an_answer_out_of_its_range_is_repaired() {
         "at /cents: it must be at most 5000",
     );
     assert_eq!(report.result.unwrap().cents, 5);
+}
+
+#[tokio::test]
+async fn a_key_that_an_answer_does_not_read_is_held_to_no_range() {
+    let agent = agent! { "a": &str -> Review; model script().say(r#"{"confidence": 90}"#) };
+    agent.run("go").await.unwrap();
+}
+
+#[tokio::test]
+async fn an_unread_key_is_found_in_every_kind_of_object_and_after_a_repair() {
+    let pay = |kind: &str| json!({"kind": kind, "cents": 1, "dry_run": true});
+    for arguments in [
+        json!({"by_number": {"7": {"cents": 1, "dry_run": true}}}),
+        json!({"flat": pay("Pay")}),
+        json!({"internal": pay("Send")}),
+    ] {
+        assert_has(told(typed::<Order>(), arguments).await, "no key `dry_run`");
+    }
+    let malformed =
+        Reply::default().with_calls([ToolCall::new("act", "{cents: 1, dry_run: true}")]);
+    let agent: Chat = agent! {
+        model script().reply(malformed).say("done");
+        tools typed::<Line>();
+        on_tool_error |failure| match failure.kind() {
+            ToolFailureKind::MalformedJson => Recovery::with_arguments(json!({"cents": 1, "dry_run": true})),
+            _ => Recovery::decline(),
+        };
+    };
+    let messages = agent.run("go").report().await.messages;
+    assert_has(result_texts(&messages)[0], "no key `dry_run`");
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::attempt::{Attempt, AttemptError, CallState};
-use super::streaming::{Held, Updates};
+use super::streaming::Updates;
 use super::{ModelSettings, RequestTemplate};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
@@ -44,8 +44,8 @@ pub(crate) struct Answered {
     pub(crate) reply: Reply,
     /// The tools that were offered, if the hooks narrowed them.
     pub(crate) narrowed: Option<Box<Tools>>,
-    /// What was streamed, if it waits for the `output` hooks.
-    pub(crate) held: Option<Held>,
+    /// Its text was streamed, and waits for the `output` hooks.
+    pub(crate) is_held: bool,
     /// The request and the reply together, or 0 if the model gave no count.
     pub(crate) tokens: u64,
 }
@@ -184,7 +184,7 @@ impl<'a> ModelCall<'a> {
                     return Ok(Answered {
                         reply,
                         narrowed: patched.tools,
-                        held: updates.take_held(),
+                        is_held: updates.is_holding_text(),
                         tokens,
                     });
                 }

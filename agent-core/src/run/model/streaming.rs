@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::{ModelCall, RequestTemplate};
 use crate::run::delivery::emit;
+use crate::run::lineage::Lineage;
 use crate::run::state::RunState;
 use crate::slots::hook_inputs::PendingOutput;
 use crate::vocabulary::content::Content;
@@ -28,56 +29,71 @@ pub(super) struct Updates<'a> {
     run: &'a RunState,
     template: &'a RequestTemplate,
     purpose: Purpose,
-    /// It is `Some` if an `output` hook must see the reply first.
-    held: Option<Mutex<Held>>,
+    hold: Hold,
+    has_held_text: AtomicBool,
     has_text: AtomicBool,
     has_reasoning: AtomicBool,
     /// Made at the first text of a typed answer, if anybody wants `output_update` then.
     answer: Mutex<Option<Box<PartialAnswer>>>,
 }
 
-/// What a model streamed, and no subscriber has been sent.
-#[derive(Default)]
-pub(crate) struct Held {
-    has_text: bool,
-    reasoning: String,
+/// What the `output` hooks make of streaming.
+#[derive(Clone, Copy, PartialEq)]
+enum Hold {
+    None,
+    /// The answer is sent whole once it has passed them.
+    UntilPassed,
+    /// A run around this one has a hook that will not see this answer, and may yet refuse it as its
+    /// own.
+    ForGood,
 }
 
-impl Held {
-    /// Sends the reply's `text` as the hooks left it. The reasoning may say what they took out, so
-    /// it is sent only if they changed nothing.
-    pub(crate) fn release(self, call: &ModelCall<'_>, text: &str, is_changed: bool) {
-        let updates = Updates {
-            held: None,
-            ..Updates::new(call.run, call.template, call.purpose)
+impl Hold {
+    fn of(run: &RunState) -> Self {
+        let holding = |lineage: &Lineage| {
+            let hooks = lineage.handlers::<PendingOutput>("").into_iter();
+            Vec::from_iter(
+                hooks
+                    .filter(|hook| !hook.allows_streaming)
+                    .map(|hook| hook.id),
+            )
         };
-        if !is_changed {
-            updates.push(Streamed::Reasoning, &self.reasoning);
+        let own = holding(&run.lineage);
+        let around = std::iter::successors(run.lineage.outer(), |lineage| lineage.outer());
+        match around.flat_map(holding).all(|hook| own.contains(&hook)) {
+            false => Self::ForGood,
+            true if own.is_empty() => Self::None,
+            true => Self::UntilPassed,
         }
-        if self.has_text {
-            updates.push(Streamed::Text, text);
+    }
+}
+
+impl ModelCall<'_> {
+    /// Sends an answer that was held back, as the `output` hooks have left it.
+    pub(crate) fn release(&self, answer: &str) {
+        if !answer.is_empty() {
+            Updates::new(self.run, self.template, self.purpose).push_text(answer);
         }
     }
 }
 
 impl<'a> Updates<'a> {
     pub(super) fn new(run: &'a RunState, template: &'a RequestTemplate, purpose: Purpose) -> Self {
-        let hooks = run.lineage.handlers::<PendingOutput>("");
-        let is_held = hooks.iter().any(|hook| !hook.allows_streaming);
         Self {
             run,
             template,
             purpose,
-            held: is_held.then(Mutex::default),
+            hold: Hold::of(run),
+            has_held_text: AtomicBool::new(false),
             has_text: AtomicBool::new(false),
             has_reasoning: AtomicBool::new(false),
             answer: Mutex::default(),
         }
     }
 
-    pub(super) fn take_held(&self) -> Option<Held> {
-        let mut held = unpoisoned(self.held.as_ref()?.lock());
-        Some(std::mem::take(&mut *held))
+    /// Whether text was streamed that is to be sent once it has passed the hooks.
+    pub(super) fn is_holding_text(&self) -> bool {
+        self.hold == Hold::UntilPassed && self.has_held_text.load(Ordering::Relaxed)
     }
 
     fn push_text(&self, delta: &str) {
@@ -113,12 +129,13 @@ impl<'a> Updates<'a> {
 
 impl TextSink for Updates<'_> {
     fn push(&self, kind: Streamed, delta: &str) {
-        match (kind, &self.held) {
+        match (kind, self.hold) {
             _ if delta.is_empty() || !self.purpose.is_for_user() => {}
-            (Streamed::Text, Some(held)) => unpoisoned(held.lock()).has_text = true,
-            (Streamed::Reasoning, Some(held)) => unpoisoned(held.lock()).reasoning += delta,
-            (Streamed::Text, None) => self.push_text(delta),
-            (Streamed::Reasoning, None) => {
+            (Streamed::Text, Hold::None) => self.push_text(delta),
+            (Streamed::Text, _) => self.has_held_text.store(true, Ordering::Relaxed),
+            // No hook sees the reasoning, which may say all that one would take out.
+            (Streamed::Reasoning, Hold::UntilPassed | Hold::ForGood) => {}
+            (Streamed::Reasoning, Hold::None) => {
                 self.has_reasoning.store(true, Ordering::Relaxed);
                 emit!(
                     self.run.delivery,
@@ -132,7 +149,7 @@ impl TextSink for Updates<'_> {
     }
 
     fn discard(&self) {
-        self.take_held();
+        self.has_held_text.store(false, Ordering::Relaxed);
         let (delivery, discard) = (&self.run.delivery, true);
         if self.has_reasoning.swap(false, Ordering::Relaxed) {
             emit!(

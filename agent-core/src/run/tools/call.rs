@@ -148,6 +148,12 @@ impl<'a> Call<'a> {
 
     async fn follow_state(&mut self, mut event: Event) -> Result<(), Failure> {
         loop {
+            // A call whose answer was refused gets no ending. If it had one, a retry would ask the
+            // model again, which has no result and so would make the call anew.
+            if self.refusal.is_some() {
+                self.save();
+                return Ok(());
+            }
             event = match self.apply(event) {
                 Action::PassGates => boxed(|| self.pass_gates()).await?,
                 Action::Ask => boxed(|| self.ask_person()).await,
@@ -177,6 +183,14 @@ impl<'a> Call<'a> {
             self.save();
         }
         action
+    }
+
+    /// The arguments whose keys count as the model's own, and not as added by a hook or a handler.
+    pub(super) fn written_by_model(&self) -> &Value {
+        match &self.progress.repaired {
+            Some(repaired) if !self.asked.is_object() => repaired,
+            _ => &self.asked,
+        }
     }
 
     /// What it would do to start the body again, on this event.
@@ -212,6 +226,7 @@ impl<'a> Call<'a> {
             made.outcome = match (self.progress.state, &self.progress.ending) {
                 // A deploy has marked the tool `#[repeatable]` since.
                 _ if is_harmless => CallOutcome::NotRun,
+                _ if self.refusal.is_some() => made.outcome,
                 (CallState::Started | CallState::Restarted | CallState::Unknown, _) => {
                     CallOutcome::Unknown
                 }

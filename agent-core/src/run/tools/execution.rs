@@ -119,7 +119,7 @@ impl<'a> Call<'a> {
             .context::<StandIns>()
             .and_then(|all| all.0.find(spec.name()));
         let (checked, tool) = stand_in.unwrap_or((spec, tool));
-        let call = || match checked.check_schema(&attempt.arguments, &self.asked) {
+        let call = || match checked.check_schema(&attempt.arguments, self.written_by_model()) {
             Ok(()) => tool.call_boxed(&attempt.arguments, &cx),
             Err(invalid) => Box::pin(std::future::ready(Err(invalid))),
         };

@@ -141,7 +141,7 @@ impl<'a> Call<'a> {
         let arguments = &self.attempt.arguments;
         let step = Step::open(self.attempt.run, self.attempt.path, StepKind::Check);
         let checked = step.call_sync(|| {
-            spec.check_schema(arguments, &self.asked)?;
+            spec.check_schema(arguments, self.written_by_model())?;
             spec.check_type(arguments)
         });
         checked.unwrap_or_else(|fault| Err(ToolError::from_fault(fault)))

@@ -29,9 +29,9 @@ use super::exit::Failure;
 use super::join::{Job, join};
 use super::state::RunState;
 use super::step::Key;
-use crate::vocabulary::message::{ABANDONED, Message, RESULT_WITHHELD, ToolCall, ToolResult};
+use crate::vocabulary::message::{ABANDONED, FAILED, Message, ToolCall, ToolResult};
 use crate::vocabulary::sync::boxed;
-use crate::vocabulary::tool::{ToolSpec, Tools};
+use crate::vocabulary::tool::{CallOutcome, ToolSpec, Tools};
 
 /// The context value by which `Run::replace_tools` reaches every nested run.
 pub(super) struct StandIns(pub(super) Tools);
@@ -112,7 +112,7 @@ impl<'a> Calls<'a> {
         }
         let is_answered = is_answered.get_or_insert(false);
         boxed(|| Call::new(self, place, result).run(*is_answered)).await?;
-        *is_answered |= !result.is_error || result.content == RESULT_WITHHELD;
+        *is_answered |= !result.is_error;
         Ok(())
     }
 
@@ -128,11 +128,15 @@ impl<'a> Calls<'a> {
             if progress.ending.is_none() && !is_slip && self.spec(call).is_none() {
                 gone = gone.or(Some(call));
             }
+            let has_failed = progress
+                .made
+                .is_some_and(|made| made.outcome == CallOutcome::Failed);
             (result.content, result.is_error) = match (progress.ending, progress.state) {
                 (Some(Ending::Result { content, .. }), _) => (content, false),
                 (Some(Ending::Error { content } | Ending::Fatal { content, .. }), _) => {
                     (content, true)
                 }
+                (None, CallState::New | CallState::Asked) if has_failed => (FAILED, true),
                 (None, CallState::New | CallState::Asked) => continue,
                 (None, _) => (ABANDONED, true),
             };

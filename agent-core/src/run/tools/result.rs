@@ -78,7 +78,10 @@ impl Call<'_> {
             Err(refusal) => {
                 run.abort.raise(Level::NoCalls);
                 self.refusal = Some(refusal.into());
-                self.end_with(RESULT_WITHHELD, true);
+                self.set_result(RESULT_WITHHELD, true);
+                if let Some(failure) = self.failure.take() {
+                    failure.dispose(&self.attempt);
+                }
             }
         }
         Judged {

@@ -27,7 +27,7 @@ impl Turn<'_> {
         let Answered {
             mut reply,
             narrowed,
-            held,
+            is_held,
             ..
         } = self.call.send_or_compact(self.conversation).await?;
         self.narrowed = narrowed;
@@ -35,14 +35,14 @@ impl Turn<'_> {
         let before = is_compacted.then_some(before);
 
         let message = &mut reply.0.message;
-        let (given, mut verdict) = (message.content.clone(), Ok(()));
+        let mut verdict = Ok(());
         if message.calls.is_empty() && !message.unfinished && !is_routing {
             let text;
-            (text, verdict) = pass_output_hooks(run, given.clone()).await;
+            (text, verdict) = pass_output_hooks(run, message.content.clone()).await;
             message.set_content(text);
-        }
-        if let Some(held) = held.filter(|_| verdict.is_ok()) {
-            held.release(&self.call, message.content.text(), message.content != given);
+            if is_held && verdict.is_ok() {
+                self.call.release(message.content.text());
+            }
         }
         let (reply_at, message) = self.push_and_emit(reply);
         // An answer that was refused is not saved, so a retry asks the model again.

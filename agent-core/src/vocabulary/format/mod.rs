@@ -136,7 +136,9 @@ impl<Out: 'static> OutputFormat<Out> {
             || inner.contains("\"additionalProperties\":{");
         let (own, mut checks) = (Out::schema(Sealed), Vec::<CheckValue>::new());
         if json::has_bounds(&own) {
-            checks.push(Box::new(move |value| json::check_bounds(value, &own, true)));
+            checks.push(Box::new(move |value| {
+                json::check_bounds(value, &own, json::Reader::Type)
+            }));
         }
         Self {
             schema,

@@ -7,7 +7,7 @@ use serde_json::Value;
 const HIDDEN: &str = "(not shown)";
 
 /// Gives `arguments` with a value only where the model `asked` with one. Anything else may be a
-/// secret that a hook has put in. A `null` is how a strict model leaves an argument out.
+/// secret that a hook has put in. A model that must send a key leaves it out as `null` or `""`.
 pub(crate) fn without_added_values(arguments: &Value, asked: &Value) -> Value {
     match (arguments, asked) {
         (Value::Null, _) => Value::Null,
@@ -31,6 +31,7 @@ pub(crate) fn without_added_values(arguments: &Value, asked: &Value) -> Value {
             items.iter().map(shown).collect()
         }
         (Value::Array(_), _) | (_, Value::Null) => HIDDEN.into(),
+        _ if *asked == "" && arguments != asked => HIDDEN.into(),
         _ => arguments.clone(),
     }
 }

@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use serde_json::{Map, Number, Value};
 
-use super::shape::{allows_type_of, has_tags_of, list, properties};
+use super::shape::{Shape, allows_type_of, item, list, properties, property};
 use crate::vocabulary::text::shortened;
 
 type Node = Map<String, Value>;
@@ -72,6 +72,8 @@ const RULES: [Rule; 10] = [
     ),
 ];
 
+const UNIONS: [&str; 2] = ["anyOf", "oneOf"];
+
 /// References and unions that lead one to the next for the same value. More are a circle.
 const MAX_CHAIN: usize = 8;
 /// Unions inside unions can take time that doubles with each level of the value.
@@ -127,23 +129,32 @@ fn is_limit_of_type(node: &Node, keyword: &str, limit: &Number) -> bool {
     limit.as_i64() == Some(own)
 }
 
-/// The error says where the value is out of bounds, for the model. `is_typed` says that the schema
-/// is that of a Rust type, which serde reads in more ways than the schema shows.
-pub(crate) fn check_bounds(value: &Value, schema: &Value, is_typed: bool) -> Result<(), String> {
+/// What will read the value. serde reads it in more ways than a schema shows.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reader {
+    /// Only the schema is known.
+    Unknown,
+    /// A Rust type, which is known to read every key.
+    TypeOfAllKeys,
+    /// A Rust type, which may pass over keys.
+    Type,
+}
+
+/// The error says where the value is out of bounds, for the model.
+pub(crate) fn check_bounds(value: &Value, schema: &Value, reader: Reader) -> Result<(), String> {
     let mut walk = Walk {
         root: schema,
-        is_typed,
-        listed: HashSet::new(),
+        reader,
         steps: 0,
     };
-    walk.note_names(schema);
-    walk.check(value, schema, 0).map_err(|violation| {
-        let Violation { place, reason } = *violation;
-        match place.is_empty() {
-            true => reason,
-            false => format!("at {}: {reason}", shortened(&place, 200)),
-        }
-    })
+    walk.check(value, schema, Way::to(schema))
+        .map_err(|violation| {
+            let Violation { place, reason } = *violation;
+            match place.is_empty() {
+                true => reason,
+                false => format!("at {}: {reason}", shortened(&place, 200)),
+            }
+        })
 }
 
 struct Violation {
@@ -159,32 +170,49 @@ fn violation(reason: String) -> Checked {
     Err(Box::new(Violation { place, reason }))
 }
 
+/// How the walk came to a schema, from the one for the whole of this value.
+#[derive(Clone, Copy)]
+struct Way<'a> {
+    whole: &'a Value,
+    chain: usize,
+}
+
+impl<'a> Way<'a> {
+    fn to(whole: &'a Value) -> Self {
+        Self { whole, chain: 0 }
+    }
+
+    fn on(self) -> Self {
+        let chain = self.chain + 1;
+        Self { chain, ..self }
+    }
+}
+
 struct Walk<'a> {
     root: &'a Value,
-    is_typed: bool,
-    /// The names of all properties. One of them is no alias, but belongs to a flattened enum.
-    listed: HashSet<&'a str>,
+    reader: Reader,
     steps: usize,
 }
 
-impl Walk<'_> {
-    fn check(&mut self, value: &Value, schema: &Value, chain: usize) -> Checked {
+impl<'a> Walk<'a> {
+    fn check(&mut self, value: &Value, schema: &'a Value, way: Way<'a>) -> Checked {
         self.steps += 1;
         let node = match schema {
             _ if self.steps > MAX_STEPS => return violation("it is too intricate to check".into()),
-            Value::Object(node) if chain <= MAX_CHAIN => node,
+            Value::Object(node) if way.chain <= MAX_CHAIN => node,
             _ => return Ok(()),
         };
         check_rules(value, node)?;
         for part in list(node, "allOf").chain(self.target(node)) {
-            self.check(value, part, chain + 1)?;
+            self.check(value, part, way.on())?;
         }
-        self.check_union(value, list(node, "anyOf"), chain)?;
-        self.check_union(value, list(node, "oneOf"), chain)?;
+        for union in UNIONS {
+            self.check_union(value, Vec::from_iter(list(node, union)), way.on())?;
+        }
         match value {
-            Value::Object(fields) => self.check_fields(fields, node),
+            Value::Object(fields) => self.check_fields(fields, node, way.whole),
             // serde also reads a struct from a list of its fields, where no bound would be found.
-            Value::Array(_) if self.is_typed && is_struct_only(value, node) => {
+            Value::Array(_) if self.reader != Reader::Unknown && is_struct_only(value, node) => {
                 violation("it must be an object".into())
             }
             Value::Array(items) => self.check_items(items, node),
@@ -192,64 +220,66 @@ impl Walk<'_> {
         }
     }
 
-    /// The value must be within the bounds of one variant, of those that it is most like.
-    fn check_union<'s>(
-        &mut self,
-        value: &Value,
-        variants: impl Iterator<Item = &'s Value>,
-        chain: usize,
-    ) -> Checked {
-        let mut variants = Vec::from_iter(variants.map(|one| (self.likeness(value, one), one)));
-        let best = variants.iter().map(|(likeness, _)| *likeness).max();
-        variants.retain(|(likeness, _)| Some(*likeness) == best);
-        let mut checked = Ok(());
-        for (_, variant) in variants {
-            match self.check(value, variant, chain + 1) {
-                Ok(()) => return Ok(()),
-                Err(violation) => checked = checked.and(Err(violation)),
-            }
+    /// serde takes the first variant that parses. A schema alone lets any of them hold.
+    fn check_union(&mut self, value: &Value, variants: Vec<&'a Value>, way: Way<'a>) -> Checked {
+        let mut fitting = variants.clone();
+        fitting.retain(|variant| self.fits(value, variant, 0));
+        let mut check = |variant: &&'a Value| self.check(value, variant, way);
+        match (fitting.split_first(), variants.is_empty()) {
+            (_, true) => Ok(()),
+            // It may parse all the same, by an alias that the schema does not show.
+            (None, _) => variants.iter().try_for_each(check),
+            (Some((first, others)), _) => match check(first) {
+                Err(_) if self.any_holds(value, others, way) => Ok(()),
+                checked => checked,
+            },
         }
-        checked
     }
 
-    /// Whether the value has the variant's type, then its tags, then the keys that it requires.
-    fn likeness(&self, value: &Value, variant: &Value) -> [bool; 3] {
-        let referred = variant.as_object().and_then(|node| self.target(node));
-        let Value::Object(node) = referred.unwrap_or(variant) else {
-            return [*variant == true; 3];
-        };
-        let says_type = ["type", "enum", "const"].map(|key| node.contains_key(key));
-        let has_type = !says_type.contains(&true) || allows_type_of(node, value);
-        let Value::Object(fields) = value else {
-            let is_chosen = list(node, "enum")
-                .chain(node.get("const"))
-                .any(|one| one == value);
-            let is_like = has_type && (is_chosen || !says_type[1..].contains(&true));
-            return [
-                is_like,
-                node.contains_key("properties") && !has_type,
-                is_like,
-            ];
-        };
-        let is_given = |name: &Value| name.as_str().is_some_and(|name| fields.contains_key(name));
-        [
-            has_type,
-            has_tags_of(node, fields),
-            list(node, "required").all(is_given),
-        ]
+    fn any_holds(&mut self, value: &Value, variants: &[&'a Value], way: Way<'a>) -> bool {
+        self.reader == Reader::Unknown
+            && (variants.iter()).any(|variant| self.check(value, variant, way).is_ok())
     }
 
-    fn check_fields(&mut self, fields: &Node, node: &Node) -> Checked {
-        let others = node.get("additionalProperties");
-        let others = others.filter(|_| !node.contains_key("patternProperties"));
+    /// Whether the value has the types, tags and keys that the schema asks for, whatever its bounds.
+    fn fits(&mut self, value: &Value, schema: &'a Value, chain: usize) -> bool {
+        self.steps += 1;
+        let node = match schema {
+            Value::Object(node) if chain <= MAX_CHAIN && self.steps <= MAX_STEPS => node,
+            _ => return *schema != false,
+        };
+        let mut choices = list(node, "enum").chain(node.get("const")).peekable();
+        let mut parts = list(node, "allOf").chain(self.target(node));
+        let fits_here = (!node.contains_key("type") || allows_type_of(node, value))
+            && (choices.peek().is_none() || choices.any(|choice| choice == value))
+            && parts.all(|part| self.fits(value, part, chain + 1))
+            && UNIONS.iter().all(|union| {
+                !node.contains_key(*union)
+                    || list(node, union).any(|variant| self.fits(value, variant, chain + 1))
+            });
+        fits_here
+            && match value {
+                Value::Object(fields) => {
+                    list(node, "required").all(|name| is_given(name, fields))
+                        && fields.iter().all(|(name, field)| {
+                            property(node, name).is_none_or(|schema| self.fits(field, schema, 0))
+                        })
+                }
+                Value::Array(items) => items.iter().enumerate().all(|(place, one)| {
+                    item(node, place).is_none_or(|schema| self.fits(one, schema, 0))
+                }),
+                _ => true,
+            }
+    }
+
+    fn check_fields(&mut self, fields: &Node, node: &'a Node, whole: &'a Value) -> Checked {
+        let absent = self.may_have_aliases(fields, node);
         for (name, field) in fields {
-            let listed = node.get("properties").and_then(|all| all.get(name));
-            if let Some(schema) = listed.or(others.filter(|others| others.is_object())) {
+            if let Some(schema) = property(node, name) {
                 self.check_inside(name, field, schema)?;
-            } else if self.is_typed && !self.listed.contains(name.as_str()) {
-                // A schema lists no alias, so this key may stand for any property that is absent.
-                for (_, schema) in properties(node).filter(|(name, _)| !fields.contains_key(*name))
-                {
+            }
+            if !absent.is_empty() && !Shape::new(self.root, vec![whole]).lists(name) {
+                for schema in &absent {
                     self.check_inside(name, field, schema)?;
                 }
             }
@@ -257,41 +287,55 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn check_items(&mut self, items: &[Value], node: &Node) -> Checked {
-        let mut members = list(node, "prefixItems").chain(list(node, "items"));
-        for (place, item) in items.iter().enumerate() {
-            if let Some(schema) = members.next().or(node.get("items")) {
-                self.check_inside(place, item, schema)?;
+    /// The schemas of the absent properties for which a key that is not listed may stand.
+    fn may_have_aliases(&self, fields: &Node, node: &'a Node) -> Vec<&'a Value> {
+        let absent = || properties(node).filter(|(name, _)| !fields.contains_key(*name));
+        let is_required = |name: &String| list(node, "required").any(|required| required == name);
+        let required = Vec::from_iter(absent().filter(|(name, _)| is_required(name)));
+        let takes_more = node
+            .get("additionalProperties")
+            .is_some_and(|more| *more != false);
+        let candidates = match self.reader {
+            Reader::Unknown => Vec::new(),
+            Reader::TypeOfAllKeys if required.is_empty() && !takes_more => absent().collect(),
+            Reader::TypeOfAllKeys | Reader::Type => required,
+        };
+        candidates.into_iter().map(|(_, schema)| schema).collect()
+    }
+
+    fn check_items(&mut self, items: &[Value], node: &'a Node) -> Checked {
+        for (place, one) in items.iter().enumerate() {
+            if let Some(schema) = item(node, place) {
+                self.check_inside(place, one, schema)?;
             }
+        }
+        // A set drops what is repeated, and would then be shorter than its least length.
+        let is_set = node.get("uniqueItems") == Some(&Value::Bool(true));
+        if is_set
+            && node.contains_key("minItems")
+            && items.iter().collect::<HashSet<_>>().len() < items.len()
+        {
+            return violation("its items must all differ".into());
         }
         Ok(())
     }
 
-    fn check_inside(&mut self, step: impl Display, value: &Value, schema: &Value) -> Checked {
-        self.check(value, schema, 0).map_err(|mut violation| {
-            violation.place.insert_str(0, &format!("/{step}"));
-            violation
-        })
-    }
-}
-
-impl<'a> Walk<'a> {
-    fn note_names(&mut self, schema: &'a Value) {
-        match schema {
-            Value::Object(node) => {
-                self.listed
-                    .extend(properties(node).map(|(name, _)| name.as_str()));
-                node.values().for_each(|part| self.note_names(part));
-            }
-            Value::Array(parts) => parts.iter().for_each(|part| self.note_names(part)),
-            _ => {}
-        }
+    fn check_inside(&mut self, step: impl Display, value: &Value, schema: &'a Value) -> Checked {
+        self.check(value, schema, Way::to(schema))
+            .map_err(|mut violation| {
+                violation.place.insert_str(0, &format!("/{step}"));
+                violation
+            })
     }
 
     fn target(&self, node: &Node) -> Option<&'a Value> {
         let path = node.get("$ref")?.as_str()?.strip_prefix('#')?;
         self.root.pointer(path)
     }
+}
+
+fn is_given(name: &Value, fields: &Node) -> bool {
+    name.as_str().is_some_and(|name| fields.contains_key(name))
 }
 
 fn is_struct_only(list: &Value, node: &Node) -> bool {

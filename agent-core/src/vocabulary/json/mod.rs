@@ -12,7 +12,7 @@ mod stray;
 mod weight;
 
 pub(crate) use added::without_added_values;
-pub(crate) use bounds::{check_bounds, has_bounds};
+pub(crate) use bounds::{Reader, check_bounds, has_bounds};
 pub(crate) use check::ArgumentCheck;
 pub(crate) use closer::Closer;
 pub(crate) use coerce::{coerce, may_need_coercion};

@@ -17,7 +17,7 @@ impl<'a> Shape<'a> {
         Self::new(root, vec![root])
     }
 
-    fn new(root: &'a Value, mut waiting: Vec<&'a Value>) -> Self {
+    pub(super) fn new(root: &'a Value, mut waiting: Vec<&'a Value>) -> Self {
         let mut shape = Self {
             root,
             variants: Vec::new(),
@@ -71,21 +71,19 @@ impl<'a> Shape<'a> {
     }
 
     pub(super) fn property(&self, name: &str) -> Self {
-        self.inside(|node| {
-            let listed = node
-                .get("properties")
-                .and_then(|properties| properties.get(name));
-            listed.or(node.get("additionalProperties"))
-        })
+        self.inside(|node| property(node, name))
     }
 
     pub(super) fn item(&self, place: usize) -> Self {
-        self.inside(|node| {
-            let member = node
-                .get("prefixItems")
-                .and_then(|members| members.get(place));
-            member.or(node.get("items"))
-        })
+        self.inside(|node| item(node, place))
+    }
+
+    pub(super) fn lists(&self, name: &str) -> bool {
+        let mut listed = self
+            .variants
+            .iter()
+            .filter_map(|node| node.get("properties"));
+        listed.any(|properties| properties.get(name).is_some())
     }
 
     fn inside(&self, child: impl Fn(&'a Node) -> Option<&'a Value>) -> Self {
@@ -118,8 +116,27 @@ pub(super) fn properties(node: &Node) -> impl Iterator<Item = (&String, &Value)>
         .flatten()
 }
 
+/// The schema of an object's field. No pattern is matched, so one is known to apply only where it is
+/// all that is allowed, as for a map with integer keys.
+pub(super) fn property<'a>(node: &'a Node, name: &str) -> Option<&'a Value> {
+    let listed = node.get("properties").and_then(|all| all.get(name));
+    let others = node.get("additionalProperties");
+    match node.get("patternProperties").and_then(Value::as_object) {
+        None => listed.or(others),
+        Some(patterns) if patterns.len() == 1 && others == Some(&Value::Bool(false)) => {
+            listed.or(patterns.values().next())
+        }
+        Some(_) => listed,
+    }
+}
+
+pub(super) fn item(node: &Node, place: usize) -> Option<&Value> {
+    let member = node.get("prefixItems").and_then(|all| all.get(place));
+    member.or(node.get("items"))
+}
+
 /// Whether no field contradicts a tag of this variant.
-pub(super) fn has_tags_of(node: &Node, fields: &Node) -> bool {
+fn has_tags_of(node: &Node, fields: &Node) -> bool {
     properties(node).all(|(name, property)| {
         let tag = property.get("const");
         tag.is_none_or(|tag| fields.get(name).is_none_or(|given| given == tag))

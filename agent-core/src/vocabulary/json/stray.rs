@@ -64,15 +64,19 @@ struct Suspect {
 impl Search {
     fn visit(&mut self, value: &Value, asked: &Value, shape: &Shape<'_>) {
         match value {
-            _ if shape.is_open => {}
+            // A type's schema also allows anything where an optional enum is flattened into it.
+            _ if shape.is_open && (!self.is_typed || shape.variants.is_empty()) => {}
             Value::Array(items) => {
                 for (place, item) in items.iter().enumerate().filter(|(_, item)| is_nested(item)) {
                     self.enter(&place.to_string(), item, &asked[place], &shape.item(place));
                 }
             }
             Value::Object(fields) => {
-                let shape = shape.tagged_like(fields);
-                self.check(fields, asked, &shape);
+                // A type may know a variant by an alias, which no tag in its schema matches.
+                let tagged = shape.tagged_like(fields);
+                let is_aliased = self.is_typed && tagged.variants.is_empty();
+                let shape = if is_aliased { shape } else { &tagged };
+                self.check(fields, asked, shape);
                 for (name, field) in fields.iter().filter(|(_, field)| is_nested(field)) {
                     self.enter(name, field, &asked[name], &shape.property(name));
                 }
@@ -101,7 +105,7 @@ impl Search {
             return;
         }
         let known = || shape.variants.iter().flat_map(|node| properties(node));
-        let is_unknown = |key: &&String| known().all(|(name, _)| name != *key);
+        let is_unknown = |key: &&String| !shape.lists(key);
         for key in fields.keys().filter(is_unknown) {
             if self.suspects.len() == MAX_SUSPECTS {
                 return;

@@ -29,7 +29,7 @@ pub(crate) use unknown::Unsent;
 pub use unknown::{OutcomeUnknown, UnknownCall};
 
 use super::content::Content;
-use super::json::{ArgumentCheck, check_bounds, find_stray_key, has_bounds};
+use super::json::{ArgumentCheck, Reader, check_bounds, find_stray_key, has_bounds};
 use super::message::Message;
 use super::run_info::{RunInfo, run_accessors};
 use super::text::Name;
@@ -239,8 +239,8 @@ impl ToolSpec {
             check.run(arguments).map_err(ToolError::bad_arguments)?;
         }
         if self.has_bounds {
-            check_bounds(arguments, &self.parameters, typed.is_some())
-                .map_err(ToolError::bad_arguments)?;
+            let reader = typed.map_or(Reader::Unknown, |_| Reader::TypeOfAllKeys);
+            check_bounds(arguments, &self.parameters, reader).map_err(ToolError::bad_arguments)?;
         }
         Ok(())
     }
