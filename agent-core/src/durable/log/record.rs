@@ -27,6 +27,7 @@ pub(super) enum Record {
     Opened(Box<Opened>),
     /// What a step saved. A later record takes its place, and one with no value removes it.
     Step {
+        #[serde(default, skip_serializing_if = "str::is_empty")]
         scope: Scope,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         layer: Layer,

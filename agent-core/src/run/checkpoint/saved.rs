@@ -91,8 +91,10 @@ pub(crate) struct Replied {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct CallProgress {
     pub(crate) state: CallState,
+    #[serde(default = "first", skip_serializing_if = "is_first")]
     pub(crate) attempt: u32,
     /// How many of the attempts `Recovery::retry` has asked for.
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) retries: u32,
     /// The arguments that a handler gave in place of the model's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -108,6 +110,18 @@ pub(crate) struct CallProgress {
     pub(crate) failure: Option<ToolFailureKind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ending: Option<Ending>,
+}
+
+fn first() -> u32 {
+    1
+}
+
+fn is_first(attempt: &u32) -> bool {
+    *attempt == first()
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl CallProgress {
@@ -129,6 +143,7 @@ impl CallProgress {
 pub(crate) enum Ending {
     Result {
         content: Content,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         has_listeners: bool,
     },
     Error {

@@ -86,7 +86,8 @@ impl Generator<'_> {
                 Node::FanOut(me.pair(dice, place))
             }),
             (Wrappers, |me, dice, place| {
-                let wrap = dice.pick(&[Node::Within, Node::Branch, Node::Loop]);
+                let wraps = [Node::Within, Node::Branch, Node::Loop];
+                let wrap = dice.pick(&wraps);
                 wrap(Box::new(me.node(dice, place)))
             }),
             (UserCode, |me, dice, place| {
