@@ -46,6 +46,14 @@ async fn the_note_on_changed_arguments_has_no_value_that_the_model_did_not_send(
 }
 
 #[tokio::test]
+async fn a_mistake_in_a_value_that_a_hook_added_does_not_quote_it() {
+    let made = json!({"cents": format!("a\"{CARD}")});
+    let told = told_of(json!({}), made, Listeners::new()).await;
+    assert_has(&told, "invalid type: string (not shown)");
+    assert!(!told.contains(CARD), "{told}");
+}
+
+#[tokio::test]
 async fn the_note_on_changed_arguments_passes_the_result_hooks() {
     let redacting =
         listeners! { hook tool_result |r| Decision::patch(r.text().replace(CARD, "***")); };

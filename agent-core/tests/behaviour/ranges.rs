@@ -70,6 +70,7 @@ mod shapes {
     pub enum Untagged {
         Signed { cents: u64, by: String },
         One(Line),
+        Abroad { iban: String, dry_run: bool },
         Many(Vec<Line>),
     }
 
@@ -283,6 +284,7 @@ async fn an_unread_key_is_found_in_every_kind_of_object_and_after_a_repair() {
     for arguments in [
         json!({"by_number": {"7": {"cents": 1, "dry_run": true}}}),
         json!({"flat": pay("Pay")}),
+        json!({"untagged": {"cents": 1, "dry_run": true}}),
         json!({"internal": pay("Send")}),
     ] {
         assert_has(told(typed::<Order>(), arguments).await, "no key `dry_run`");

@@ -18,7 +18,9 @@ use crate::run::ledger::{Ledger, describe};
 use crate::run::step::{Key, Recovering, Step};
 use crate::slots::recovery::Action;
 use crate::vocabulary::content::Content;
+use crate::vocabulary::error::Fault;
 use crate::vocabulary::event::RecoveryAction;
+use crate::vocabulary::json::without_added_strings;
 use crate::vocabulary::sync::boxed;
 use crate::vocabulary::tool::{ToolError, ToolFailure, ToolFailureKind};
 
@@ -76,7 +78,14 @@ enum Answer {
 
 impl<'a> Call<'a> {
     /// Keeps an attempt's error for the handlers.
-    pub(super) fn fail_as(&mut self, event: Event, error: ToolError) -> Event {
+    pub(super) fn fail_as(&mut self, event: Event, mut error: ToolError) -> Event {
+        if let (true, Fault::Error(cause)) = (error.kind.is_model_slip(), &error.fault) {
+            let (words, arguments) = (cause.to_string(), &self.attempt.arguments);
+            let shown = without_added_strings(&words, arguments, self.written_by_model());
+            if shown != words {
+                error.fault = Fault::error(shown);
+            }
+        }
         self.progress.failure = Some(error.kind);
         if let Some(earlier) = self.failure.replace(self.attempt.failure(error)) {
             earlier.dispose(&self.attempt);

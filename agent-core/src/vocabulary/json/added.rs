@@ -35,3 +35,28 @@ pub(crate) fn without_added_values(arguments: &Value, asked: &Value) -> Value {
         _ => arguments.clone(),
     }
 }
+
+/// Takes the strings that were added to `arguments` out of an error's `text`, which may quote them.
+pub(crate) fn without_added_strings(text: &str, arguments: &Value, asked: &Value) -> String {
+    /// A shorter string is no secret, and would be found inside the error's own words.
+    const MIN_BYTES: usize = 4;
+    let shown = without_added_values(arguments, asked);
+    let (mut text, mut open) = (text.to_owned(), vec![(arguments, &shown)]);
+    while let Some((value, shown)) = open.pop() {
+        match value {
+            _ if value == shown => {}
+            Value::Object(fields) => open.extend(fields.iter().map(|(key, it)| (it, &shown[key]))),
+            Value::Array(items) => {
+                open.extend(items.iter().zip(0..).map(|(it, at)| (it, &shown[at])))
+            }
+            Value::String(added) if added.len() >= MIN_BYTES => {
+                // serde quotes a string as `Debug` does.
+                text = text
+                    .replace(&format!("{added:?}"), HIDDEN)
+                    .replace(added, HIDDEN);
+            }
+            _ => {}
+        }
+    }
+    text
+}

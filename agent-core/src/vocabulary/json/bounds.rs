@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use serde_json::{Map, Number, Value};
 
-use super::shape::{Shape, allows_type_of, item, list, properties, property};
+use super::shape::{Shape, allows_type_of, has_required, item, list, properties, property};
 use crate::vocabulary::text::shortened;
 
 type Node = Map<String, Value>;
@@ -260,7 +260,7 @@ impl<'a> Walk<'a> {
         fits_here
             && match value {
                 Value::Object(fields) => {
-                    list(node, "required").all(|name| is_given(name, fields))
+                    has_required(node, fields)
                         && fields.iter().all(|(name, field)| {
                             property(node, name).is_none_or(|schema| self.fits(field, schema, 0))
                         })
@@ -332,10 +332,6 @@ impl<'a> Walk<'a> {
         let path = node.get("$ref")?.as_str()?.strip_prefix('#')?;
         self.root.pointer(path)
     }
-}
-
-fn is_given(name: &Value, fields: &Node) -> bool {
-    name.as_str().is_some_and(|name| fields.contains_key(name))
 }
 
 fn is_struct_only(list: &Value, node: &Node) -> bool {

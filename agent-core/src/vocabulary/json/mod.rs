@@ -11,7 +11,7 @@ pub(crate) mod stored;
 mod stray;
 mod weight;
 
-pub(crate) use added::without_added_values;
+pub(crate) use added::{without_added_strings, without_added_values};
 pub(crate) use bounds::{Reader, check_bounds, has_bounds};
 pub(crate) use check::ArgumentCheck;
 pub(crate) use closer::Closer;

@@ -78,6 +78,13 @@ impl<'a> Shape<'a> {
         self.inside(|node| item(node, place))
     }
 
+    /// Leaves the variants that `fields` has all the required keys of, if there are any.
+    pub(super) fn complete_in(&self, fields: &Node) -> Option<Self> {
+        let mut variants = self.variants.clone();
+        variants.retain(|node| has_required(node, fields));
+        (!variants.is_empty()).then_some(Self { variants, ..*self })
+    }
+
     pub(super) fn lists(&self, name: &str) -> bool {
         let mut listed = self
             .variants
@@ -133,6 +140,11 @@ pub(super) fn property<'a>(node: &'a Node, name: &str) -> Option<&'a Value> {
 pub(super) fn item(node: &Node, place: usize) -> Option<&Value> {
     let member = node.get("prefixItems").and_then(|all| all.get(place));
     member.or(node.get("items"))
+}
+
+pub(super) fn has_required(node: &Node, fields: &Node) -> bool {
+    let is_given = |name: &Value| name.as_str().is_some_and(|name| fields.contains_key(name));
+    list(node, "required").all(is_given)
 }
 
 /// Whether no field contradicts a tag of this variant.

@@ -76,7 +76,9 @@ impl Search {
                 let tagged = shape.tagged_like(fields);
                 let is_aliased = self.is_typed && tagged.variants.is_empty();
                 let shape = if is_aliased { shape } else { &tagged };
-                self.check(fields, asked, shape);
+                // A key that only another variant of an enum has is not read either.
+                let complete = self.is_typed.then(|| shape.complete_in(fields)).flatten();
+                self.check(fields, asked, complete.as_ref().unwrap_or(shape));
                 for (name, field) in fields.iter().filter(|(_, field)| is_nested(field)) {
                     self.enter(name, field, &asked[name], &shape.property(name));
                 }
