@@ -9,6 +9,8 @@ mod composition;
 mod delivery;
 #[cfg(feature = "sqlite")]
 mod durable;
+#[cfg(all(any(feature = "mcp", feature = "extensions"), unix))]
+mod environment;
 mod errors;
 #[cfg(all(feature = "extensions", unix))]
 mod extensions;

@@ -1,7 +1,7 @@
 //! What an extension inherits, and the secrets that it repeats (P11).
 
 use super::*;
-use crate::support::environment::{OWN_TOKEN, PROVIDER_KEY, has_keys};
+use crate::environment::{OWN_TOKEN, PROVIDER_KEY, has_keys};
 
 #[tokio::test]
 async fn p11_an_extension_gets_a_providers_key_only_from_its_command() {

@@ -2,7 +2,7 @@
 
 use super::scripted::*;
 use super::*;
-use crate::support::environment::{OWN_TOKEN, PROVIDER_KEY, has_keys};
+use crate::environment::{OWN_TOKEN, PROVIDER_KEY, has_keys};
 
 #[tokio::test]
 async fn p11_a_server_gets_a_providers_key_only_from_its_command() {

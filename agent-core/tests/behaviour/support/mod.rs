@@ -1,7 +1,5 @@
 //! What several topics share.
 
-#[cfg(all(any(feature = "mcp", feature = "extensions"), unix))]
-pub mod environment;
 #[cfg_attr(
     not(all(feature = "anthropic", feature = "gemini")),
     allow(dead_code, reason = "the providers' tests use all of it")
