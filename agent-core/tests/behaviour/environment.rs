@@ -1,5 +1,7 @@
 //! Tests that need variables in their own process, which safe code cannot set.
 
+use crate::support::assert_has;
+
 pub const PROVIDER_KEY: &str = "sk-proj-Zq81hTr0Lm44wXyA9b2C";
 pub const OWN_TOKEN: &str = "ghp_7Hk2Lq9XvB4nM1sT6wYc";
 
@@ -16,6 +18,6 @@ pub fn has_keys() -> bool {
         .env("TRACKER_TOKEN", OWN_TOKEN)
         .output()
         .unwrap();
-    super::assert_has(String::from_utf8_lossy(&output.stdout), "ok. 1 passed");
+    assert_has(String::from_utf8_lossy(&output.stdout), "ok. 1 passed");
     false
 }
