@@ -29,6 +29,8 @@ pub struct Head {
     /// The key of the earlier run of its session that has to end first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub behind: Option<Name>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<Name, Name>,
     pub state: RunState,
     /// When it entered that state.
     pub since: Millis,
@@ -146,6 +148,7 @@ impl Head {
             address: String::new(),
             session,
             behind: None,
+            labels: BTreeMap::new(),
             state: RunState::Ready,
             since: 0,
             claims: 0,
