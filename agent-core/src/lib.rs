@@ -46,6 +46,12 @@ mod integrations;
 #[allow(missing_docs, reason = "only the macros themselves are for users")]
 mod macros;
 mod models;
+#[cfg(any(feature = "durable", feature = "hook-file"))]
+#[cfg_attr(
+    not(all(feature = "durable", feature = "hook-file")),
+    allow(dead_code, unused_imports, reason = "each feature uses a part of it")
+)]
+mod paging;
 pub mod prelude;
 mod run;
 mod slots;

@@ -51,6 +51,7 @@ impl<In: DeserializeOwned + JsonSchema + Send + 'static, Out: Serialize + Send +
         spec.is_agent = true;
         Tools {
             nested: self.config.tool_names().unwrap_or_default(),
+            agents: self.config.with_inner().collect(),
             ..Tools::single(spec, Arc::new(body))
         }
     }

@@ -291,6 +291,7 @@ impl<In: Send + 'static, Out: Send + 'static> AgentBuilder<In, Out> {
         );
         let config = Arc::new(AgentConfig {
             tool_aliases,
+            inner: everything.agents.into(),
             ..AgentConfig::new(name, AgentKind::Single, budget).with_tools(tool_names)
         });
         let agent = Agent {

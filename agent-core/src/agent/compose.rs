@@ -90,8 +90,11 @@ impl<In: Send + 'static, Out: Send + 'static> Work<In, Out> for Wrapper<In, Out>
 /// The settings of a pipeline that has its members' tools.
 pub(super) fn around(name: impl Into<Name>, members: &[&AgentConfig]) -> AgentConfig {
     let tools: Option<Vec<_>> = members.iter().map(|member| member.tool_names()).collect();
-    AgentConfig::new(name.into(), AgentKind::Pipeline, Budget::new())
-        .with_tools(tools.map(|tools| tools.concat()))
+    let config = AgentConfig {
+        inner: members.iter().flat_map(|it| it.with_inner()).collect(),
+        ..AgentConfig::new(name.into(), AgentKind::Pipeline, Budget::new())
+    };
+    config.with_tools(tools.map(|tools| tools.concat()))
 }
 
 pub(super) async fn run_member<Out: 'static>(
@@ -186,6 +189,7 @@ impl<In: Send + 'static, Out: Send + 'static> Agent<In, Out> {
     fn wrapped(&self, name: Name, budget: Budget) -> Self {
         let config = AgentConfig {
             wrapped: Some(self.config.clone()),
+            inner: self.config.with_inner().collect(),
             ..AgentConfig::new(name, AgentKind::Wrapper, budget)
         };
         Self {

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
+use super::outbox::Outboxes;
 use super::outside::{OutsideFailure, Why};
 use super::setup::{IntoSetup, Setup};
 use super::shutdown::ShutdownOnDrop;
@@ -86,6 +87,7 @@ pub struct Durable<In, Out> {
     pub(super) name: Name,
     pub(super) prepare: Option<Arc<Prepare<In>>>,
     session_of: Option<Arc<SessionOf<In>>>,
+    pub(super) outboxes: Arc<Outboxes>,
 }
 
 impl<In, Out> Agent<In, Out> {
@@ -96,10 +98,12 @@ impl<In, Out> Agent<In, Out> {
         In: Storable,
         Out: Storable,
     {
+        let name = name.into();
         Durable {
             agent: self.clone(),
             store: store.clone(),
-            name: name.into(),
+            outboxes: Outboxes::new(store, name.clone(), &self.config),
+            name,
             prepare: None,
             session_of: None,
         }
@@ -196,6 +200,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// could not reach this run.
     pub async fn resume(&self, key: &str) -> Result<Progress<Out>, AgentError> {
         self.refuse_under_gate(key).await?;
+        self.outboxes.watch();
         loop {
             let changed = self.store.next_change();
             let (head, mut is_due) = self.head(key).await?;
@@ -326,11 +331,12 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             Ok(output) => return Ok(output),
             Err(why) => Why::mismatch(format!("its stored answer does not parse: {why}")),
         };
-        Err(self.show(&head.key, why.into()).await)
+        let failure = OutsideFailure::of_run(&head, why, None);
+        Err(self.show(&head.key, failure).await)
     }
 
     pub(super) async fn show(&self, key: &str, failure: Box<OutsideFailure>) -> AgentError {
-        Box::pin(failure.show(&self.agent.config, Some(&key.into()))).await
+        Box::pin(failure.show(self, Some(key))).await
     }
 }
 
@@ -342,6 +348,7 @@ impl<In, Out> Clone for Durable<In, Out> {
             name: self.name.clone(),
             prepare: self.prepare.clone(),
             session_of: self.session_of.clone(),
+            outboxes: self.outboxes.clone(),
         }
     }
 }

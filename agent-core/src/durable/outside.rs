@@ -1,7 +1,9 @@
 //! Failures that arise outside the loop. They leave through the one exit all the same.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::agent::Durable;
 use super::setup::Setup;
 use super::store::head::Head;
 use super::store::{StoreError, StoreErrorKind};
@@ -11,12 +13,14 @@ use crate::run::Work;
 use crate::run::checkpoint::plain;
 use crate::run::config::AgentConfig;
 use crate::run::exit::Failure;
+use crate::run::future::Run;
 use crate::run::history::Conversation;
 use crate::run::state::RunState;
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::error::{AgentError, BoxError, Cause, ErrorKind, StoredError};
 use crate::vocabulary::ids::new_id;
 use crate::vocabulary::panics::Contained;
+use crate::vocabulary::run_info::DurableRun;
 use crate::vocabulary::text::Name;
 
 pub(super) struct OutsideFailure {
@@ -24,6 +28,7 @@ pub(super) struct OutsideFailure {
     /// As far as they are known.
     pub(super) run_id: Option<Name>,
     pub(super) session_id: Option<Name>,
+    labels: BTreeMap<Name, Name>,
     pub(super) setup: Option<Setup>,
 }
 
@@ -59,6 +64,7 @@ impl<W: Into<Why>> From<W> for Box<OutsideFailure> {
             why: why.into(),
             run_id: None,
             session_id: None,
+            labels: BTreeMap::new(),
             setup: None,
         })
     }
@@ -70,23 +76,48 @@ impl OutsideFailure {
             why,
             run_id: Some(head.run_id.clone()),
             session_id: Some(head.session_id().clone()),
+            labels: head.labels.clone(),
             setup,
         })
     }
 
-    /// Shows it to the agent's listeners, and gives the error.
-    pub(super) async fn show(self, agent: &AgentConfig, key: Option<&Name>) -> AgentError {
-        let mut run = failing(agent, &self.why)
+    /// Shows it to the agent's listeners, and gives the error. With no `key` it is about no one run.
+    pub(super) async fn show<In, Out>(
+        self,
+        durable: &Durable<In, Out>,
+        key: Option<&str>,
+    ) -> AgentError {
+        let session_id = self.session_id.as_deref().or(key);
+        let mut run = failing(&durable.agent.config, &self.why)
             .run(())
-            .rooted(self.run_id.unwrap_or_else(new_id), plain());
-        if let Some(session_id) = self.session_id.as_ref().or(key) {
-            run = run.session_id(session_id);
-        }
-        if let Some(setup) = &self.setup {
+            .rooted(self.run_id.unwrap_or_else(new_id), plain())
+            .session_id(session_id.unwrap_or(&durable.name));
+        let setup = self.setup.as_ref();
+        if let Some(setup) = setup {
             run = setup.equip(run);
         }
-        let Err(error) = run.await;
+        let Err(error) = match key {
+            Some(key) => durable.identify(run, key, &self.labels, setup).await,
+            None => durable.outboxes.equip(run, setup).await,
+        };
         error
+    }
+}
+
+impl<In, Out> Durable<In, Out> {
+    /// Has the errors of `run` carry the key and the labels, and its pages go through the store.
+    pub(super) fn identify<T>(
+        &self,
+        run: Run<T>,
+        key: &str,
+        labels: &BTreeMap<Name, Name>,
+        setup: Option<&Setup>,
+    ) -> Run<T> {
+        self.outboxes.equip(run, setup).context(DurableRun {
+            agent: self.name.clone(),
+            key: key.into(),
+            labels: labels.clone(),
+        })
     }
 }
 

@@ -20,7 +20,7 @@ use crate::vocabulary::text::Name;
 pub struct Setup {
     key: Name,
     context: Vec<ContextValue>,
-    listeners: Listeners,
+    pub(super) listeners: Listeners,
     budget: Budget,
     span: Span,
 }

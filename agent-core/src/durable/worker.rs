@@ -69,6 +69,7 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
     /// If the store fails while the runs are handed back. Others then take them when their leases
     /// end.
     pub async fn until(self, shutdown: CancellationToken) -> Result<(), StoreError> {
+        self.durable.outboxes.watch();
         let drain = self.durable.agent.config.drain.clone();
         let owner = ShutdownOnDrop::new(shutdown.child_token(), &drain);
         let mut pool = Pool {
@@ -216,10 +217,7 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
             (_, Some(key)) => self.pass_over(key, Obstacle::Mismatch),
             (_, None) => {}
         }
-        let durable = &self.worker.durable;
-        durable
-            .show(key.as_ref().unwrap_or(&durable.name), failure)
-            .await;
+        Box::pin(failure.show(&self.worker.durable, key.as_deref())).await;
     }
 }
 

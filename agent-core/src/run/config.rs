@@ -7,7 +7,7 @@ use crate::slots::listeners::KnownTools;
 use crate::slots::registry::Slots;
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::text::Name;
-use crate::vocabulary::tool::ToolAliases;
+use crate::vocabulary::tool::{InnerAgent, ToolAliases};
 
 #[derive(Clone)]
 pub(crate) struct AgentConfig {
@@ -19,6 +19,8 @@ pub(crate) struct AgentConfig {
         allow(dead_code, reason = "only a durable run reads it")
     )]
     pub(crate) wrapped: Option<Arc<AgentConfig>>,
+    /// Its members and the agents among its tools, at any depth.
+    pub(crate) inner: Arc<[InnerAgent]>,
     pub(crate) budget: Budget,
     /// The part of it that came from `within` or `Run::budget`, and so reaches the agents inside.
     pub(crate) inward: Option<Budget>,
@@ -56,6 +58,7 @@ impl AgentConfig {
             known_tools: None,
             tool_aliases: ToolAliases::default(),
             wrapped: None,
+            inner: Arc::default(),
             slots: Arc::default(),
             drain: Arc::default(),
         }
@@ -74,6 +77,15 @@ impl AgentConfig {
     #[cfg(feature = "durable")]
     pub(crate) fn innermost(&self) -> &Self {
         self.wrapped.as_deref().map_or(self, Self::innermost)
+    }
+
+    /// This agent, and then those that it is known to run.
+    pub(crate) fn with_inner(&self) -> impl Iterator<Item = InnerAgent> {
+        let own = InnerAgent {
+            name: self.name.clone(),
+            slots: Arc::<Slots>::downgrade(&self.slots),
+        };
+        std::iter::once(own).chain(self.inner.iter().cloned())
     }
 
     pub(crate) fn with_tools(self, tools: Option<Vec<Name>>) -> Self {

@@ -78,7 +78,7 @@ impl Lineage {
     }
 
     /// `started_by` stands for the run that started this one.
-    #[cfg(any(feature = "hook-file", feature = "journal"))]
+    #[cfg(any(feature = "durable", feature = "hook-file", feature = "journal"))]
     pub(super) fn without_context(&self, started_by: Option<Arc<Self>>) -> Self {
         Self {
             agent: self.agent.clone(),

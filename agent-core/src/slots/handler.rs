@@ -12,6 +12,7 @@ use crate::vocabulary::error::{AgentError, BoxError, Stage};
 use crate::vocabulary::event::{Event, EventKind};
 use crate::vocabulary::ids::Id;
 use crate::vocabulary::panics::Contained;
+use crate::vocabulary::run_info::ContextValue;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::ToolFailure;
@@ -76,6 +77,9 @@ pub struct Handler<S: Slot> {
     pub(crate) fail_open: bool,
     pub(crate) last: bool,
     pub(crate) allows_streaming: bool,
+    /// The sender that it pages through, if a durable agent is to give that its stored pages. This
+    /// layer cannot name the type.
+    pub(crate) sender: Option<ContextValue>,
 }
 
 impl<S: Slot> Handler<S> {
@@ -108,6 +112,7 @@ impl<S: Slot> Handler<S> {
             fail_open: false,
             last: false,
             allows_streaming: false,
+            sender: None,
         }
     }
 

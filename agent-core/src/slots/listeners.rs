@@ -8,6 +8,7 @@ use super::table::{shortcuts, with_slots};
 use crate::vocabulary::event::EventKind;
 #[cfg(feature = "extensions")]
 use crate::vocabulary::hook_kind::HookKind;
+use crate::vocabulary::run_info::ContextValue;
 use crate::vocabulary::text::Name;
 
 /// Every tool that a filter on this agent could match.
@@ -119,6 +120,13 @@ impl Listeners {
             }
         }
         mask
+    }
+
+    /// The senders that its listeners page through.
+    pub(crate) fn senders(&self) -> impl Iterator<Item = ContextValue> {
+        let of_errors = self.on_error.iter().map(|listener| &listener.sender);
+        let of_events = self.on_event.iter().map(|listener| &listener.sender);
+        of_errors.chain(of_events).flatten().cloned()
     }
 
     /// Whether there is a hook of this kind, whatever its filter.

@@ -28,6 +28,12 @@ struct State {
     attachments: [BTreeMap<Id, Arc<Listeners>>; SLOT_COUNT],
     subscribers: BTreeMap<Id, Subscriber>,
     interest: Interest,
+    observers: Vec<Weak<dyn Observer>>,
+}
+
+/// It is told when listeners that page through a sender are attached.
+pub(crate) trait Observer: Send + Sync {
+    fn senders_changed(&self);
 }
 
 struct Subscriber {
@@ -66,7 +72,11 @@ impl Slots {
     fn replace(&self, attachment: Id, listeners: Listeners) -> Option<Arc<Listeners>> {
         let interest = listeners.interest();
         let listeners = Arc::new(listeners);
-        self.change(|state| {
+        let mut observers = Vec::new();
+        let removed = self.change(|state| {
+            if listeners.senders().next().is_some() {
+                observers.clone_from(&state.observers);
+            }
             let mut removed = None;
             for (index, slot) in state.attachments.iter_mut().enumerate() {
                 removed = slot.remove(&attachment).or(removed);
@@ -79,7 +89,28 @@ impl Slots {
             }
             state.interest.add(interest);
             removed
-        })
+        });
+        for observer in observers.iter().filter_map(Weak::upgrade) {
+            observer.senders_changed();
+        }
+        removed
+    }
+
+    #[cfg(feature = "durable")]
+    pub(crate) fn observe(&self, observer: Weak<dyn Observer>) {
+        self.change(|state| {
+            state.observers.retain(|it| it.strong_count() > 0);
+            state.observers.push(observer);
+        });
+    }
+
+    /// The senders that the listeners page through. One may come twice.
+    #[cfg(feature = "durable")]
+    pub(crate) fn senders(&self) -> Vec<crate::vocabulary::run_info::ContextValue> {
+        let state = unpoisoned(self.state.read());
+        let slots = [crate::AgentError::INDEX, Event::INDEX].map(|slot| &state.attachments[slot]);
+        let attachments = slots.into_iter().flat_map(BTreeMap::values);
+        attachments.flat_map(|it| it.senders()).collect()
     }
 
     /// Adds the slot's handlers that match `key` or an alias of it, as they stand now, to `found`.

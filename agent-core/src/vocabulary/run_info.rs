@@ -1,6 +1,7 @@
 //! Which run something belongs to, and the caller's values that travel with it.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -32,6 +33,18 @@ impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
     }
+}
+
+/// The value in the context of a durable run, and of those nested in it, that says which it is.
+#[cfg_attr(
+    not(feature = "durable"),
+    allow(dead_code, reason = "only a durable run makes one")
+)]
+pub(crate) struct DurableRun {
+    /// The name that its agent has in the store.
+    pub(crate) agent: Name,
+    pub(crate) key: Name,
+    pub(crate) labels: BTreeMap<Name, Name>,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]

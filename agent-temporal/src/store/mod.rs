@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use agent_core::__private::store::{
-    Backend, Call, Change, Claimed, Head, Millis, News, PageRow, RunKey, Stored, StoredError, Try,
+    Backend, Call, Change, Claimed, Head, Millis, News, PageRow, RunKey, Stored, Try,
     Write, millis, new_id,
 };
 use agent_core::StoreErrorKind::Unavailable;
@@ -117,13 +117,8 @@ impl Backend for Temporal {
         Box::pin(self.write_held(run, write))
     }
 
-    fn add_page(
-        &self,
-        outbox: Name,
-        error: StoredError,
-        lease: Millis,
-    ) -> Call<'_, Option<PageRow>> {
-        Box::pin(self.start_page(PageRow::new(outbox, error, lease, now()), lease))
+    fn add_page(&self, page: PageRow, hold: Millis) -> Call<'_, Option<PageRow>> {
+        Box::pin(self.start_page(page.stored(hold, now()), hold))
     }
 
     fn claim_pages(&self, outbox: Name, _: usize, _: Millis) -> Call<'_, Vec<PageRow>> {

@@ -133,6 +133,7 @@ impl Approvals for Branch {
                     ApprovalRequested {
                         id: approval.id,
                         key: approval.key,
+                        labels: self.log.head.labels.clone(),
                         tool: approval.tool,
                         call_id: question.call.id.clone(),
                         arguments: approval.arguments,

@@ -10,7 +10,6 @@ use super::head::{Change, Head, News, Write};
 use super::page::{PageRow, Try};
 use crate::durable::status::RunState;
 use crate::vocabulary::approval::Millis;
-use crate::vocabulary::error::StoredError;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
@@ -19,7 +18,7 @@ pub type Stored<T> = Result<T, StoreError>;
 /// It ends once what it wrote is on disk, and may take effect even if it fails or is dropped.
 pub type Call<'a, T> = BoxFuture<'a, Stored<T>>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct RunKey {
     pub agent: Name,
     pub key: Name,
@@ -65,16 +64,16 @@ pub trait Backend: Send + Sync {
     /// A `Conflict` means that the lease is lost.
     fn write(&self, run: RunKey, write: Arc<Write>) -> Call<'_, News>;
 
-    /// Gives the page, held for this process, unless it was there already.
-    fn add_page(
-        &self,
-        outbox: Name,
-        error: StoredError,
-        lease: Millis,
-    ) -> Call<'_, Option<PageRow>>;
+    /// Gives the page as [stored](PageRow::stored), unless its outbox has one with its id already.
+    fn add_page(&self, page: PageRow, hold: Millis) -> Call<'_, Option<PageRow>>;
 
     /// Some pages that are due, now held for this process. It may wait for one.
     fn claim_pages(&self, outbox: Name, limit: usize, lease: Millis) -> Call<'_, Vec<PageRow>>;
+
+    /// Whether `claim_pages` waits for a page when none is due.
+    fn waits_for_pages(&self) -> bool {
+        true
+    }
 
     fn note_try(&self, page: PageRow, tried: Try) -> Call<'_, ()>;
 

@@ -10,7 +10,6 @@ use super::page::{PageRow, Try};
 use super::{Store, StoreErrorKind};
 use crate::durable::status::RunState;
 use crate::vocabulary::approval::Millis;
-use crate::vocabulary::error::StoredError;
 use crate::vocabulary::text::Name;
 
 /// What becomes of one write.
@@ -103,17 +102,16 @@ impl<F: Fn() -> Fate + Send + Sync> Backend for Faulty<F> {
         self.0.due(agent, limit)
     }
 
-    fn add_page(
-        &self,
-        outbox: Name,
-        error: StoredError,
-        lease: Millis,
-    ) -> Call<'_, Option<PageRow>> {
-        self.0.add_page(outbox, error, lease)
+    fn add_page(&self, page: PageRow, hold: Millis) -> Call<'_, Option<PageRow>> {
+        self.0.add_page(page, hold)
     }
 
     fn claim_pages(&self, outbox: Name, limit: usize, lease: Millis) -> Call<'_, Vec<PageRow>> {
         self.0.claim_pages(outbox, limit, lease)
+    }
+
+    fn waits_for_pages(&self) -> bool {
+        self.0.waits_for_pages()
     }
 
     fn note_try(&self, page: PageRow, tried: Try) -> Call<'_, ()> {

@@ -3,27 +3,60 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::backend::RunKey;
 use crate::vocabulary::approval::{Millis, millis};
-use crate::vocabulary::error::StoredError;
 use crate::vocabulary::retry::RetryPolicy;
 use crate::vocabulary::text::Name;
 
-const TRY_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+const A_DAY: Millis = 24 * 60 * 60 * 1000;
 const BACKOFF: RetryPolicy = RetryPolicy::new()
     .retries(u32::MAX)
     .backoff(Duration::from_secs(1), Duration::from_secs(60));
 
+/// Its key is its `outbox` and its [`id()`](Self::id).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PageRow {
     pub outbox: Name,
-    pub error: StoredError,
+    /// It is set where the outbox may have several pages with the content's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<Name>,
+    /// The address of the action that it is for, in an outbox that several share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<Name>,
+    /// The durable run that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunKey>,
+    /// The id of the first error of its group, if it is to be sent as a part of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Name>,
+    #[serde(flatten)]
+    pub content: PageContent,
     pub stored_at: Millis,
+    /// How long it is tried, if not for a day.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub try_for: Option<Millis>,
     /// `None` once it is sent or given up.
     pub due_at: Option<Millis>,
     pub tries: u32,
     pub is_sent: bool,
     pub last_failure: Option<String>,
+}
+
+/// The JSON of an error, or the payload of an `approval_requested` event.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PageContent {
+    Error(Value),
+    Approval(Value),
+}
+
+impl PageContent {
+    pub fn json(&self) -> &Value {
+        let (Self::Error(json) | Self::Approval(json)) = self;
+        json
+    }
 }
 
 /// How a try at sending a page stands.
@@ -32,45 +65,74 @@ pub enum Try {
     GoesOn(Millis),
     Sent,
     Failed(String),
+    /// It failed, and trying again cannot help or is not safe.
+    GivenUp(String),
 }
 
 impl PageRow {
-    /// It is held for its first try.
-    pub fn new(outbox: Name, error: StoredError, lease: Millis, now: Millis) -> Self {
+    pub(crate) fn new(outbox: Name, content: PageContent) -> Self {
         Self {
             outbox,
-            error,
-            stored_at: now,
-            due_at: Some(now + lease),
+            id: None,
+            action: None,
+            run: None,
+            group: None,
+            content,
+            stored_at: 0,
+            try_for: None,
+            due_at: None,
             tries: 0,
             is_sent: false,
             last_failure: None,
         }
     }
 
-    pub fn id(&self) -> &Name {
-        &self.error.record.id
+    /// The page as it is first stored, held this long for its first try.
+    #[must_use]
+    pub fn stored(self, hold: Millis, now: Millis) -> Self {
+        Self {
+            stored_at: now,
+            due_at: Some(now.saturating_add(hold)),
+            ..self
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        let of_content = || self.content.json()["id"].as_str();
+        self.id.as_deref().or_else(of_content).unwrap_or_default()
     }
 
     pub fn note(&mut self, tried: Try, now: Millis) {
         (self.due_at, self.last_failure) = match tried {
-            Try::GoesOn(lease) => return self.due_at = Some(now + lease),
+            // A renewal may arrive after the end of its try, and must not revive the page.
+            Try::GoesOn(lease) => return self.due_at = self.due_at.map(|_| now + lease),
             Try::Sent => (None, None),
             Try::Failed(why) => (self.next_try(now), Some(why)),
+            Try::GivenUp(why) => {
+                self.warn_given_up("since no other try can help");
+                (None, Some(why))
+            }
         };
         self.is_sent = self.last_failure.is_none();
         self.tries += 1;
     }
 
     fn next_try(&self, now: Millis) -> Option<Millis> {
-        if now.saturating_sub(self.stored_at) < millis(TRY_FOR) {
+        if now.saturating_sub(self.stored_at) < self.try_for.unwrap_or(A_DAY) {
             return Some(now + BACKOFF.wait_after(self.tries).map_or(0, millis));
         }
-        tracing::warn!(
-            outbox = &*self.outbox,
-            id = &**self.id(),
-            "a page is given up after a day, and stays listed as unsent"
+        self.warn_given_up(
+            self.try_for
+                .map_or("after a day", |_| "after its `retry_ms`"),
         );
         None
+    }
+
+    fn warn_given_up(&self, when: &str) {
+        tracing::warn!(
+            outbox = &*self.outbox,
+            id = self.id(),
+            "a page is given up {when}, and stays listed as unsent"
+        );
     }
 }

@@ -58,6 +58,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
                 model_error: None,
                 causes: Vec::new(),
                 suppressed: Vec::new(),
+                key: Some(head.key.clone()),
+                labels: head.labels.clone(),
             },
         }
     }

@@ -156,6 +156,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             .session_id(head.session_id())
             .cancel_on(log.cancelled.clone())
             .rooted(head.run_id.clone(), log.root());
+        let run = self.identify(run, &head.key, &head.labels, Some(setup));
 
         let session = session.as_deref();
         let driven = driver.drive(run, session).instrument(setup.parent_span());

@@ -7,8 +7,9 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::line;
+use crate::integrations::hook_file::Hook;
 use crate::integrations::hook_file::trigger::{Entry, Trigger, catalog, pick};
-use crate::integrations::hook_file::{Answer, Hook};
+use crate::paging::Answer;
 use crate::vocabulary::ids::new_id;
 use crate::{BoxError, HookFile, HookKind, Stage};
 
@@ -86,7 +87,9 @@ impl Command {
             }),
             Self::Check { file } => {
                 let hooks = HookFile::load(&file)?.hooks;
-                hooks.iter().try_for_each(|hook| line(out, &hook.name))?;
+                hooks
+                    .iter()
+                    .try_for_each(|hook| line(out, &hook.sender.label))?;
                 line(
                     out,
                     format_args!("{} is valid; hooks: {}", file.display(), hooks.len()),
@@ -112,15 +115,15 @@ impl Sample {
             &self.stage,
             Stage::ALL.iter().map(|stage| (stage.as_str(), *stage)),
         )?;
-        let applies = |hook: &Hook| {
-            let in_stage = hook
+        let applies = |Hook { rule, .. }: &Hook| {
+            let in_stage = rule
                 .stages
                 .as_ref()
                 .is_none_or(|stages| stages.contains(&stage));
-            hook.trigger == trigger && in_stage && hook.covers_tool(&self.tool, &[])
+            rule.trigger == trigger && in_stage && rule.covers_tool(&self.tool, &[])
         };
         let mut hooks = HookFile::load(&self.file)?.hooks;
-        hooks.retain(|hook| applies(hook));
+        hooks.retain(applies);
         if hooks.is_empty() {
             return Err(format!(
                 "no hook in {} matches; check the event, --stage and --tool",
@@ -130,21 +133,21 @@ impl Sample {
         }
         let (context, mut failures) = (self.context(trigger, stage), 0);
         for hook in hooks {
-            let outcome = match hook.clone().first_tries(context.clone()).await {
+            let outcome = match hook.sender.clone().ask(context.clone()).await {
                 Ok(Answer::Yes) => Ok("ok".to_owned()),
                 Ok(Answer::No { how, reason }) if matches!(trigger, Trigger::Gate(_)) => {
                     Ok(format!("veto: {how}: {reason}"))
                 }
                 Ok(Answer::Ask { how, reason }) => Ok(format!("ask: {how}: {reason}")),
                 Ok(Answer::No { how, reason }) => Err(format!("{how}: {reason}")),
-                Err(unsent) => Err(unsent.why),
+                Err(why) => Err(why),
             };
             failures += u32::from(outcome.is_err());
             line(
                 out,
                 format_args!(
                     "{}: {}",
-                    hook.name,
+                    hook.sender.label,
                     outcome.unwrap_or_else(|why| format!("failed: {why}"))
                 ),
             )?;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::line;
 use crate::durable::store::backend::RunKey;
 use crate::durable::store::head::{Change, Head};
-use crate::durable::store::page::PageRow;
+use crate::durable::store::page::{PageContent, PageRow};
 use crate::integrations::hook_file::trigger::pick;
 use crate::vocabulary::approval::{Millis, system_time};
 use crate::{Approval, BoxError, RunState, Status, Store, UnknownCall};
@@ -310,22 +310,30 @@ impl<W: Write> Printer<W> {
     }
 
     fn page(&mut self, page: &PageRow) -> Result<(), BoxError> {
-        let (error, is_given_up) = (&page.error.record, page.due_at.is_none());
-        let json = json!({
-            "outbox": page.outbox, "stored_at": time(page.stored_at), "tries": page.tries,
-            "given_up": is_given_up, "last_failure": page.last_failure, "error": page.error
+        let (content, is_given_up) = (page.content.json(), page.due_at.is_none());
+        let mut json = json!({
+            "outbox": page.outbox, "action": page.action, "stored_at": time(page.stored_at),
+            "tries": page.tries, "given_up": is_given_up, "last_failure": page.last_failure
         });
+        let text = |field: &str| content[field].as_str().unwrap_or_default();
+        let (field, what) = match page.content {
+            PageContent::Error(_) => ("error", text("stage")),
+            PageContent::Approval(_) => ("approval", "approval_requested"),
+        };
+        json[field] = content.clone();
+        let unknown = serde_json::from_value::<Vec<_>>(content["unknown_calls"].clone());
+        let action = page.action.as_ref().map(|action| format!(" ({action})"));
         let state = if is_given_up { "given up" } else { "unsent" };
         let why = page.last_failure.as_deref().unwrap_or("not tried yet");
         let (at, tries) = (time(page.stored_at), page.tries);
         self.print(
             json,
             format_args!(
-                "{at}  {}  {}  {}  {state} after {tries} tries: {why}{}",
+                "{at}  {}{}  {}  {what}  {state} after {tries} tries: {why}{}",
                 page.outbox,
-                error.id,
-                error.stage,
-                UnknownCall::describe_all(&error.unknown_calls)
+                action.unwrap_or_default(),
+                text("id"),
+                UnknownCall::describe_all(&unknown.unwrap_or_default())
             ),
         )
     }

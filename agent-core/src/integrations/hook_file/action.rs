@@ -1,13 +1,12 @@
-//! What a hook does, and what can come of one try at it.
+//! What a hook does.
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::http_action::HttpAction;
+use super::pager_formats::Format;
 use super::shell_action::ShellAction;
 use crate::Name;
-use crate::vocabulary::ids::new_id;
+use crate::paging::{Answer, Page, Tried};
 
 pub(super) enum Action {
     Shell(ShellAction),
@@ -25,49 +24,25 @@ pub(super) struct Message {
     pub(super) key: Name,
 }
 
-/// What an action that worked had to say.
-pub(crate) enum Answer {
-    Yes,
-    /// A veto at a gate, and a failure anywhere else.
-    No {
-        how: String,
-        reason: String,
-    },
-    /// Only if a person says so.
-    Ask {
-        how: String,
-        reason: String,
-    },
-}
-
-pub(super) enum Tried {
-    Answered(Answer),
-    Failed(String),
-    Retryable(Retryable),
-}
-
-/// A failure that may pass.
-pub(super) struct Retryable {
-    pub(super) why: String,
-    /// The wait that the receiver asked for.
-    pub(super) delay: Option<Duration>,
-    pub(super) is_rate_limit: bool,
-}
-
-impl Tried {
-    pub(super) fn unreachable(why: String) -> Self {
-        Self::Retryable(Retryable {
-            why,
-            delay: None,
-            is_rate_limit: false,
-        })
-    }
-}
-
 impl Action {
-    pub(super) fn message(&self, event: &'static str, mut context: Value) -> Message {
-        context["event"] = event.into();
-        let key = context["id"].as_str().map_or_else(new_id, Name::from);
+    /// It is a part of the address of stored pages, so the words must not change.
+    pub(super) fn kind(&self) -> &'static str {
+        match self {
+            Self::Shell(_) => "shell",
+            Self::Ask(_) => "ask",
+            Self::Http(http) => match http.format {
+                Format::Json => "http",
+                Format::Slack => "slack",
+                Format::PagerDuty { .. } => "pagerduty",
+            },
+        }
+    }
+
+    pub(super) fn message(&self, event: &'static str, page: &Page) -> Message {
+        let (mut context, key) = (page.content.clone(), page.id.clone());
+        if let Some(fields) = context.as_object_mut() {
+            fields.insert("event".into(), event.into());
+        }
         let body = match self {
             Self::Shell(_) => format!("{context}\n"),
             Self::Http(http) => http.format.body(&context, &key).to_string(),
@@ -101,17 +76,6 @@ impl Action {
                 let sent = tokio::time::timeout(patience, http.send(message)).await;
                 sent.unwrap_or_else(|_| Tried::unreachable("it timed out".to_owned()))
             }
-        }
-    }
-}
-
-impl Answer {
-    /// For an action that cannot veto.
-    pub(super) fn into_result(self) -> Result<(), String> {
-        match self {
-            Self::Yes => Ok(()),
-            Self::No { how, reason } | Self::Ask { how, reason } if reason.is_empty() => Err(how),
-            Self::No { how, reason } | Self::Ask { how, reason } => Err(format!("{how}: {reason}")),
         }
     }
 }

@@ -7,15 +7,14 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::instrument::WithSubscriber;
 
-use super::action::{Action, Answer};
-use super::tries::Unsent;
+use super::action::Action;
 use super::trigger::Trigger;
 use super::{Hook, HookFile};
-use crate::run::delivery::background::Background;
+use crate::paging::{Answer, Backlog, Page, RunBacklog, Sender};
 use crate::slots::handler::Slot;
 use crate::vocabulary::error::Explained;
 use crate::vocabulary::media::outlined;
-use crate::vocabulary::run_info::RunInfo;
+use crate::vocabulary::run_info::{ContextValue, RunInfo};
 use crate::{AgentError, BoxError, Content, Decision, Event, Handler, HookKind, Listeners};
 
 /// The run's ids, and the fields given.
@@ -47,35 +46,43 @@ impl From<HookFile> for Listeners {
     }
 }
 
-pub(super) fn listeners(hook: Arc<Hook>) -> Listeners {
-    // `Hook::covers_tool` matches tool names, more loosely than a filter would. This only has a
+pub(super) fn listeners(hook: Hook) -> Listeners {
+    // `Rule::covers_tool` matches tool names, more loosely than a filter would. This only has a
     // misspelt one warned of.
-    let spelling = hook
-        .tools
-        .iter()
-        .map(|tools| Handler::on_tool_use(|_| ()).only(tools).named(&hook.name));
+    let name = &hook.sender.label;
+    let spelling = hook.rule.tools.iter();
     spelling
+        .map(|tools| Handler::on_tool_use(|_| ()).only(tools).named(name))
         .fold(Listeners::new(), Listeners::attach)
         .attach(handler(hook))
 }
 
-fn handler(hook: Arc<Hook>) -> Listeners {
-    let name = hook.name.clone();
-    match hook.trigger {
-        Trigger::Error => {
-            let stages = hook.stages.clone();
-            let handler = Handler::on_error_async(move |error| page(hook.clone(), error));
-            match stages {
-                Some(stages) => named(handler.only(stages), name),
-                None => named(handler, name),
-            }
-        }
+/// With no `backlog`, a durable run's errors wait in its store and any others in memory.
+pub(super) fn on_error(hook: &Hook, backlog: Option<Arc<dyn Backlog>>) -> Handler<AgentError> {
+    let handler = hook.sender.clone().on_error(backlog);
+    match hook.rule.stages.clone() {
+        Some(stages) => handler.only(stages),
+        None => handler,
+    }
+}
+
+fn handler(hook: Hook) -> Listeners {
+    let name = hook.sender.label.clone();
+    let is_stored = hook.rule.trigger.is_stored();
+    let sender = is_stored.then(|| hook.sender.clone() as ContextValue);
+    match hook.rule.trigger {
+        Trigger::Error => Listeners::from(Handler {
+            sender,
+            ..on_error(&hook, None)
+        }),
         Trigger::Event(kind) => {
             let on_event = move |event: Event| {
-                let context = json!(event)["payload"].take();
-                tell(covering(&hook, &event.run, &context), context)
+                let page = Page::of_run(json!(event)["payload"].take(), &event.run.context);
+                let backlog = RunBacklog::of(&event.run.context).filter(|_| is_stored);
+                tell(covering(&hook, &event.run, &page.content), page, backlog)
             };
-            named(Handler::on_event_async(on_event).only([kind]), name)
+            let handler = Handler::on_event_async(on_event).only([kind]);
+            named(Handler { sender, ..handler }, name)
         }
         Trigger::ToolUse => {
             let handler = Handler::on_tool_use_async(move |used| {
@@ -85,8 +92,8 @@ fn handler(hook: Arc<Hook>) -> Listeners {
                     "arguments": used.arguments(),
                     "content": used.content().text()
                 );
-                let hook = covering(&hook, &used.run, &context);
-                tell(hook, with_media(context, used.content()))
+                let sender = covering(&hook, &used.run, &context);
+                tell(sender, Page::new(with_media(context, used.content())), None)
             });
             named(handler, name)
         }
@@ -94,8 +101,8 @@ fn handler(hook: Arc<Hook>) -> Listeners {
     }
 }
 
-fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
-    let name = hook.name.clone();
+fn gate(hook: Hook, kind: HookKind) -> Listeners {
+    let name = hook.sender.label.clone();
     match kind {
         HookKind::ToolCall => {
             let handler = Handler::hook_tool_call_async(move |call| {
@@ -109,7 +116,7 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
                 );
                 // Where nobody can be asked, a gate's `ask` is a denial and the file's is a
                 // mistake.
-                let may_ask = call.can_wait || matches!(hook.action, Action::Ask(_));
+                let may_ask = call.can_wait || matches!(hook.rule.action, Action::Ask(_));
                 let decide = if may_ask {
                     Decision::ask
                 } else {
@@ -128,8 +135,12 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
                     "content": result.text(),
                     "is_error": result.is_error()
                 );
-                let hook = covering(&hook, &result.run, &context);
-                ask_or(hook, with_media(context, result.content()), Decision::block)
+                let sender = covering(&hook, &result.run, &context);
+                ask_or(
+                    sender,
+                    with_media(context, result.content()),
+                    Decision::block,
+                )
             });
             named(handler.last(), name)
         }
@@ -137,7 +148,7 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
             let handler = Handler::hook_model_request_async(move |request| {
                 let (prompt, messages) = (request.prompt(), request.messages());
                 ask(
-                    hook.clone(),
+                    hook.sender.clone(),
                     outlined(|| context!(request, "prompt": prompt, "messages": messages)),
                 )
             });
@@ -147,24 +158,24 @@ fn gate(hook: Arc<Hook>, kind: HookKind) -> Listeners {
             let handler = Handler::hook_input_async(move |input| {
                 // Scripts that were written for other agents read `prompt`.
                 let context = context!(input, "text": input.text(), "prompt": input.text());
-                ask(hook.clone(), with_media(context, input.content()))
+                ask(hook.sender.clone(), with_media(context, input.content()))
             });
             named(handler.last(), name)
         }
         HookKind::Output => {
             let handler = Handler::hook_output_async(move |output| {
-                ask(hook.clone(), context!(output, "text": output.text()))
+                ask(hook.sender.clone(), context!(output, "text": output.text()))
             });
             named(handler.last(), name)
         }
     }
 }
 
-/// Gives the hook if its `tool_name` covers the tool that the context names.
-fn covering(hook: &Arc<Hook>, run: &RunInfo, context: &Value) -> Option<Arc<Hook>> {
+/// Gives the hook's sender if its `tool_name` covers the tool that the context names.
+fn covering(hook: &Hook, run: &RunInfo, context: &Value) -> Option<Arc<Sender>> {
     let tool = context["tool"].as_str().unwrap_or_default();
-    hook.covers_tool(tool, run.tool_aliases.of(tool))
-        .then(|| hook.clone())
+    let is_covered = hook.rule.covers_tool(tool, run.tool_aliases.of(tool));
+    is_covered.then(|| hook.sender.clone())
 }
 
 fn with_media(mut context: Value, content: &Content) -> Value {
@@ -182,41 +193,35 @@ where
     handler.named(name).timeout(None).into()
 }
 
-async fn page(hook: Arc<Hook>, error: AgentError) -> Result<(), BoxError> {
-    if let Some(groups) = &hook.groups
-        && groups.take(&hook, &error)
-    {
-        return Ok(());
+async fn tell(
+    sender: Option<Arc<Sender>>,
+    page: Page,
+    backlog: Option<Arc<dyn Backlog>>,
+) -> Result<(), BoxError> {
+    match sender {
+        Some(sender) => sender.send(page, backlog).await,
+        None => Ok(()),
     }
-    tell(Some(hook), json!(error)).await
 }
 
-async fn tell(hook: Option<Arc<Hook>>, context: Value) -> Result<(), BoxError> {
-    let Some(hook) = hook else { return Ok(()) };
-    let tried = hook.first_tries(context).await;
-    let answer =
-        tried.map_err(|unsent| unsent.keep_trying(|| Vec::from_iter(Background::here())))?;
-    Ok(answer.into_result()?)
-}
-
-async fn ask<Patch>(hook: Arc<Hook>, context: Value) -> Result<Decision<Patch>, BoxError> {
-    ask_or(Some(hook), context, Decision::block).await
+async fn ask<Patch>(sender: Arc<Sender>, context: Value) -> Result<Decision<Patch>, BoxError> {
+    ask_or(Some(sender), context, Decision::block).await
 }
 
 async fn ask_or<Patch>(
-    hook: Option<Arc<Hook>>,
+    sender: Option<Arc<Sender>>,
     context: Value,
     on_ask: fn(String) -> Decision<Patch>,
 ) -> Result<Decision<Patch>, BoxError> {
-    let Some(hook) = hook else {
+    let Some(sender) = sender else {
         return Ok(Decision::proceed());
     };
     let told = |how, reason: String| if reason.is_empty() { how } else { reason };
-    match try_apart(hook, context).await {
+    match try_apart(sender, context).await {
         Ok(Answer::Yes) => Ok(Decision::proceed()),
         Ok(Answer::No { how, reason }) => Ok(Decision::block(told(how, reason))),
         Ok(Answer::Ask { how, reason }) => Ok(on_ask(told(how, reason))),
-        Err(Unsent { why, .. }) => {
+        Err(why) => {
             // What follows the colon is the command's or the server's own words.
             let how = why.split_once(": ").map_or(&*why, |(how, _)| how);
             Err(Explained::boxed(how, &*why))
@@ -225,9 +230,9 @@ async fn ask_or<Patch>(
 }
 
 /// A hook is polled by its run, and a run that nobody polls must hold no turn in the queue.
-async fn try_apart(hook: Arc<Hook>, context: Value) -> Result<Answer, Unsent> {
-    let task = tokio::spawn(hook.first_tries(context).with_current_subscriber());
+async fn try_apart(sender: Arc<Sender>, context: Value) -> Result<Answer, String> {
+    let task = tokio::spawn(sender.ask(context).with_current_subscriber());
     AbortOnDropHandle::new(task)
         .await
-        .map_err(|error| Unsent::for_good(error.to_string()))?
+        .map_err(|error| error.to_string())?
 }

@@ -3,9 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::action::{Answer, Message, Tried};
+use super::action::Message;
 use super::rewrite;
 use super::trigger::plain;
+use crate::paging::{Answer, Tried};
 use crate::vocabulary::text::shortened;
 
 /// Past this much, counted from the first `{`, a gate's output is not read, and the gate is broken.

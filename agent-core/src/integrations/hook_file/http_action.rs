@@ -7,12 +7,13 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, Response, StatusCode, Url};
 use tokio::time::timeout;
 
-use super::action::{Answer, Message, Retryable, Tried};
+use super::action::Message;
 use super::denial::Output;
 use super::pager_formats::Format;
 use crate::integrations::http;
 use crate::integrations::http::response::{body_start, retry_after, root_cause};
 use crate::integrations::secrets::Secrets;
+use crate::paging::{Answer, Retryable, Tried};
 use crate::vocabulary::text::shortened;
 
 pub(super) struct HttpAction {

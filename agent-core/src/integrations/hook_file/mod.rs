@@ -3,35 +3,24 @@
 mod action;
 mod attach;
 mod denial;
-mod group;
+mod hook;
 mod http_action;
 #[cfg(feature = "durable")]
 mod outbox;
 mod pager_formats;
 mod parse;
 mod parse_action;
-mod queue;
 mod rewrite;
 mod shell_action;
 mod syntax;
 mod table;
-mod tries;
 pub(crate) mod trigger;
 
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
-use action::Action;
-#[cfg(feature = "cli")]
-pub(crate) use action::Answer;
-use group::Groups;
-use queue::Queue;
-use trigger::{Trigger, plain};
-
-use crate::Stage;
+pub(crate) use hook::Hook;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -51,7 +40,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 #[derive(Clone)]
 #[must_use = "the hooks do nothing until they are attached"]
 pub struct HookFile {
-    pub(crate) hooks: Vec<Arc<Hook>>,
+    pub(crate) hooks: Vec<Hook>,
     #[cfg_attr(not(feature = "durable"), allow(dead_code))]
     path: PathBuf,
 }
@@ -113,7 +102,7 @@ impl HookFile {
         let hooks = hooks
             .map_err(|mistake| refuse(Some(table::line_at(&text, mistake.at)), mistake.message))?;
         Ok(Self {
-            hooks: hooks.into_iter().map(Arc::new).collect(),
+            hooks,
             path: path.to_owned(),
         })
     }
@@ -122,40 +111,7 @@ impl HookFile {
 impl fmt::Debug for HookFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list()
-            .entries(self.hooks.iter().map(|hook| &hook.name))
+            .entries(self.hooks.iter().map(|hook| &hook.sender.label))
             .finish()
-    }
-}
-
-pub(crate) struct Hook {
-    /// Its event, file and line.
-    pub(crate) name: String,
-    /// Its `name` in the file.
-    #[cfg_attr(not(feature = "durable"), allow(dead_code))]
-    outbox: Option<crate::Name>,
-    #[cfg_attr(not(feature = "durable"), allow(dead_code))]
-    line: usize,
-    /// The event as the file names it, in its usual spelling.
-    pub(crate) event: &'static str,
-    pub(crate) trigger: Trigger,
-    pub(crate) stages: Option<Vec<Stage>>,
-    pub(crate) tools: Option<Vec<String>>,
-    action: Action,
-    /// For the first tries together, without their time in the queue.
-    timeout: Duration,
-    /// How long a page is then tried in the background.
-    retry_for: Duration,
-    queue: Queue,
-    groups: Option<Arc<Groups>>,
-}
-
-impl Hook {
-    /// `aliases` are the names that the tool has at its MCP server or in its extension.
-    pub(crate) fn covers_tool(&self, tool: &str, aliases: &[crate::Name]) -> bool {
-        let Some(wanted) = &self.tools else {
-            return true;
-        };
-        let is_wanted = |name: &str| wanted.iter().any(|wanted| plain(wanted) == plain(name));
-        is_wanted(tool) || aliases.iter().any(|alias| is_wanted(alias))
     }
 }

@@ -12,6 +12,8 @@ const PAGERDUTY_DETAILS_BYTES: usize = 400_000;
 /// How many unknown calls stay in details that are too large.
 const PAGERDUTY_CALLS: usize = 500;
 const SLACK_TEXT_BYTES: usize = 4000;
+/// The room that is kept for a durable run's key.
+const KEY_BYTES: usize = 300;
 
 pub(super) enum Format {
     Json,
@@ -72,7 +74,9 @@ impl Format {
                     text("session_id").unwrap_or_default(),
                     context["turn"]
                 );
+                let key = text("key").map(|key| format!("\nkey {key}"));
                 let end = fitted(&listed(&unknown), SLACK_TEXT_BYTES / 2, slack_escape)
+                    + &fitted(&key.unwrap_or_default(), KEY_BYTES, slack_escape)
                     + &fitted(&place, SLACK_TEXT_BYTES / 4, slack_escape);
                 json!({"text": fitted(&summary, SLACK_TEXT_BYTES - end.len(), slack_escape) + &end})
             }
@@ -81,9 +85,14 @@ impl Format {
                 severity,
             } => {
                 let fits = context.to_string().len() <= PAGERDUTY_DETAILS_BYTES;
-                let end = fitted(&named, PAGERDUTY_SUMMARY_BYTES / 2, |_| None);
+                let run_key = text("key").map(|key| format!(" (key {key})"));
+                let end = fitted(&run_key.unwrap_or_default(), KEY_BYTES, |_| None)
+                    + &fitted(&named, PAGERDUTY_SUMMARY_BYTES / 2, |_| None);
                 let start = fitted(&summary, PAGERDUTY_SUMMARY_BYTES - end.len(), |_| None);
                 let mut brief = json!({"run_id": context["run_id"]});
+                if let Some(run_key) = text("key") {
+                    brief["key"] = json!(fitted(run_key, KEY_BYTES, |_| None));
+                }
                 if !unknown.is_empty() {
                     brief["unknown_calls"] = json!(unknown[..unknown.len().min(PAGERDUTY_CALLS)]);
                 }

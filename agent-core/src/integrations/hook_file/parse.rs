@@ -2,17 +2,19 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use toml::de::DeTable;
 
-use super::Hook;
 use super::action::Action;
+use super::hook::{Hook, Rule};
 use super::parse_action::{self, Settings};
 use super::syntax;
 use super::table::{Field, Mistake, line_at};
 use super::trigger::{Trigger, catalog, plain};
-use crate::Stage;
 use crate::integrations::secrets::Secrets;
+use crate::paging::{Groups, Identity, Queue, Sender};
+use crate::{EventKind, Name, RetryPolicy, Stage};
 
 const VERSION: u64 = 1;
 
@@ -78,16 +80,20 @@ pub(super) fn hooks(text: &str, path: &Path) -> Result<Vec<Hook>, Mistake> {
         .map(|entry| hook(entry, text, path))
         .collect::<Result<Vec<_>, _>>()?;
     share_secrets(&mut hooks);
-    Ok(hooks)
+    Ok(hooks.into_iter().map(|hook| hook.into_hook(path)).collect())
 }
 
-fn hook(entry: Field<'_>, text: &str, path: &Path) -> Result<Hook, Mistake> {
+fn hook(entry: Field<'_>, text: &str, path: &Path) -> Result<Parsed, Mistake> {
     let table = entry.table(&["event", "stage", "tool_name", "name", "action"])?;
     let (event, trigger) = table
         .require("event")?
         .choice(catalog().map(|entry| (entry.name, (entry.name, entry.trigger))))?;
     if trigger != Trigger::Error {
-        table.forbid(&["stage", "name"], "goes only with `event = \"error\"`")?;
+        table.forbid(&["stage"], "goes only with `event = \"error\"`")?;
+    }
+    if !trigger.is_stored() {
+        let reason = "goes only with `event = \"error\"` or `\"approval_requested\"`";
+        table.forbid(&["name"], reason)?;
     }
     if !trigger.has_tool() {
         table.forbid(
@@ -113,35 +119,75 @@ fn hook(entry: Field<'_>, text: &str, path: &Path) -> Result<Hook, Mistake> {
         queue,
         groups,
     } = parse_action::settings(table.require("action")?, event, trigger, path)?;
-    let line = line_at(text, entry.value.span().start);
-    let outbox = table.get("name").map(Field::text).transpose()?;
-    Ok(Hook {
-        name: format!("the {event} hook at {}:{line}", path.display()),
-        outbox: outbox.map(|name| name.trim().into()),
-        line,
+    let name = table.get("name").map(Field::text).transpose()?;
+    let rule = Rule {
+        line: line_at(text, entry.value.span().start),
         event,
         trigger,
         stages,
         tools,
         action,
         timeout,
+    };
+    Ok(Parsed {
+        rule,
+        name: name.map(|name| name.trim().into()),
         retry_for,
         queue,
         groups,
     })
 }
 
+/// A hook whose action does not know the secrets of the others yet.
+struct Parsed {
+    rule: Rule,
+    name: Option<Name>,
+    retry_for: Option<Duration>,
+    queue: Queue,
+    groups: Groups,
+}
+
+impl Parsed {
+    fn into_hook(self, path: &Path) -> Hook {
+        let (rule, file) = (Arc::new(self.rule), path.display());
+        let origin = match &self.name {
+            Some(name) => format!("{} {name} in {file}", rule.event),
+            None => format!("{file}:{}", rule.line),
+        };
+        let sender = Arc::new(Sender {
+            label: format!("the {} hook at {file}:{}", rule.event, rule.line),
+            identity: Identity {
+                name: self.name,
+                kind: rule.action.kind(),
+                origin: origin.into(),
+            },
+            event: match rule.trigger {
+                Trigger::Error => Some(EventKind::Error),
+                Trigger::Event(kind) => Some(kind),
+                Trigger::Gate(_) | Trigger::ToolUse => None,
+            },
+            receiver: rule.clone(),
+            first_tries: RetryPolicy::new(),
+            timeout: rule.timeout,
+            retry_for: self.retry_for,
+            queue: self.queue,
+            groups: self.groups,
+        });
+        Hook { rule, sender }
+    }
+}
+
 /// A command inherits the variables that the HTTP actions take their secrets from.
-fn share_secrets(hooks: &mut [Hook]) {
+fn share_secrets(hooks: &mut [Parsed]) {
     let mut all = Secrets::default();
     for hook in &*hooks {
-        if let Action::Http(http) = &hook.action {
+        if let Action::Http(http) = &hook.rule.action {
             all.add_unmistakable(&http.secrets);
         }
     }
     let all = Arc::new(all);
     for hook in hooks {
-        if let Action::Shell(shell) = &mut hook.action {
+        if let Action::Shell(shell) = &mut hook.rule.action {
             shell.secrets = all.clone();
         }
     }

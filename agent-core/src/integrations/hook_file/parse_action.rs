@@ -8,19 +8,17 @@ use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
 use super::action::Action;
-use super::group::Groups;
 use super::http_action::HttpAction;
 use super::pager_formats::Format;
-use super::queue::Queue;
 use super::shell_action::ShellAction;
 use super::table::{Field, Mistake, Table};
 use super::trigger::Trigger;
 use crate::HookKind;
 use crate::integrations::http;
 use crate::integrations::secrets::Secrets;
+use crate::paging::{Groups, Queue};
 
 const DEFAULT_TIMEOUT_MS: u64 = 30_000;
-const DEFAULT_RETRY_MS: u64 = 600_000;
 /// A command takes four file descriptors, and many processes may have only 1,024.
 const DEFAULT_PAGES_AT_ONCE: u64 = 16;
 /// More, since a gate may wait for a person.
@@ -56,9 +54,9 @@ enum Kind {
 pub(super) struct Settings {
     pub(super) action: Action,
     pub(super) timeout: Duration,
-    pub(super) retry_for: Duration,
+    pub(super) retry_for: Option<Duration>,
     pub(super) queue: Queue,
-    pub(super) groups: Option<Arc<Groups>>,
+    pub(super) groups: Groups,
 }
 
 pub(super) fn settings(
@@ -97,13 +95,12 @@ pub(super) fn settings(
     };
     Ok(Settings {
         timeout: Duration::from_millis(positive("timeout_ms")?.unwrap_or(DEFAULT_TIMEOUT_MS)),
-        retry_for: Duration::from_millis(number("retry_ms")?.unwrap_or(DEFAULT_RETRY_MS)),
+        retry_for: number("retry_ms")?.map(Duration::from_millis),
         queue: Queue::new(
             count(positive("max_concurrent")?.unwrap_or(at_once)),
             count(number("max_queued")?.unwrap_or(DEFAULT_QUEUED)),
         ),
-        groups: positive("group_ms")?
-            .map(|window| Arc::new(Groups::new(Duration::from_millis(window)))),
+        groups: Groups::new(positive("group_ms")?.map(Duration::from_millis)),
         action: match kind {
             Kind::Http => {
                 table.forbid(&SHELL_KEYS, "goes only with `type = \"shell\"`")?;

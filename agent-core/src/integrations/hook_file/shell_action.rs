@@ -11,10 +11,11 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::action::{Answer, Message, Tried};
+use super::action::Message;
 use super::denial::{Output, REASON_CHARS};
 use crate::integrations::child::ProcessGroup;
 use crate::integrations::secrets::Secrets;
+use crate::paging::{Answer, Tried};
 use crate::vocabulary::text::shortened;
 
 /// How much of standard error is read. It is cut only once scrubbed, or half a secret would show.

@@ -85,6 +85,14 @@ pub(crate) fn catalog() -> impl Iterator<Item = Entry> + Clone {
 }
 
 impl Trigger {
+    /// Whether a durable run keeps its pages in the store.
+    pub(super) fn is_stored(self) -> bool {
+        matches!(
+            self,
+            Self::Error | Self::Event(EventKind::ApprovalRequested)
+        )
+    }
+
     pub(crate) fn has_tool(self) -> bool {
         use EventKind::{
             ApprovalRequested, PermissionDenied, ToolExecutionEnd, ToolExecutionStart,

@@ -71,6 +71,15 @@ impl Drain {
         (generation.background.token(), generation)
     }
 
+    /// As `hold`, but the drains that have begun wait for it too.
+    #[cfg(feature = "durable")]
+    pub(crate) fn hold_every(&self) -> impl Send + Sync + use<> {
+        // A drain waits for all earlier generations, so the oldest is common to them all.
+        let oldest = (unpoisoned(self.0.lock()).earlier.iter()).find_map(Weak::upgrade);
+        let generation = oldest.unwrap_or_else(|| self.generation());
+        (generation.background.token(), generation)
+    }
+
     /// Gives the number of things that are left in the background.
     pub(crate) async fn wait(&self) -> usize {
         let Some(generations) = self.retire_current() else {

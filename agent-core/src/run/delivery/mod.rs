@@ -3,7 +3,7 @@
 //! A listener that has to wait goes on in a task of its own. So a run that is dropped, or is not
 //! being polled, holds up no listener, nor any other run that shares one.
 
-#[cfg(any(feature = "hook-file", feature = "journal"))]
+#[cfg(any(feature = "durable", feature = "hook-file", feature = "journal"))]
 pub(crate) mod background;
 mod deadline;
 mod drain;

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::run::meter::{Interruption, Stop, StopReason};
@@ -5,7 +6,7 @@ use crate::vocabulary::error::{
     AgentError, ErrorKind, Fault, Incident, Stage, StoredError, Suppressed,
 };
 use crate::vocabulary::ids::new_id;
-use crate::vocabulary::run_info::RunInfo;
+use crate::vocabulary::run_info::{DurableRun, RunInfo};
 use crate::vocabulary::text::{Name, one_line};
 
 /// Why a run is ending, before its listeners have seen it. Only the exit can make an `AgentError`
@@ -161,6 +162,10 @@ impl Failure {
             Self::Nested(error) => Arc::unwrap_or_clone(error.0),
         };
         incident.path.insert(0, run.ids.agent.clone());
+        if let Some(durable) = run.context.get::<DurableRun>() {
+            incident.key = Some(durable.key.clone());
+            incident.labels = durable.labels.clone();
+        }
         incident.run.context = run.context;
         incident
     }
@@ -177,6 +182,8 @@ impl OwnFailure {
             unknown_calls: Vec::new(),
             redacted: self.redacted,
             suppressed: Vec::new(),
+            key: None,
+            labels: BTreeMap::new(),
         };
         let source = incident.kind.source();
         // An agent that fails inside a tool or skill is the same incident, so that a pager can

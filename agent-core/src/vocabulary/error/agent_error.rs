@@ -1,4 +1,5 @@
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
@@ -35,6 +36,8 @@ pub(crate) struct Incident {
     /// work.
     pub(crate) redacted: bool,
     pub(crate) suppressed: Vec<Suppressed>,
+    pub(crate) key: Option<Name>,
+    pub(crate) labels: BTreeMap<Name, Name>,
 }
 
 impl AgentError {
@@ -62,6 +65,17 @@ impl AgentError {
     /// The id of the run of [`agent`](Self::agent).
     pub fn run_id(&self) -> &str {
         &self.0.run.ids.run_id
+    }
+
+    /// The key of the durable run that the error arose in, in a nested agent too. It is `None` for a
+    /// plain run.
+    pub fn key(&self) -> Option<&str> {
+        self.0.key.as_deref()
+    }
+
+    /// The value of that run's label of this name.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.0.labels.get(name).map(|value| &**value)
     }
 
     /// The turn, counted from 1 across the session; 0 before the first.
@@ -154,6 +168,8 @@ impl AgentError {
             },
             causes: self.causes(),
             suppressed: SuppressedRecord::list(self.suppressed()),
+            key: self.0.key.clone(),
+            labels: self.0.labels.clone(),
         }
     }
 

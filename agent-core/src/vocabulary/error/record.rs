@@ -1,5 +1,6 @@
 //! An error as plain data.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,12 @@ pub struct ErrorRecord {
     /// The calls that may or may not have had their effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_calls: Vec<UnknownCall>,
+    /// The key of the durable run that it arose in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Name>,
+    /// The labels of that run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<Name, Name>,
 }
 
 /// A [`Suppressed`](crate::Suppressed) failure as plain data.

@@ -48,6 +48,8 @@ impl StoredError {
             causes,
             suppressed,
             unknown_calls,
+            key,
+            labels,
             ..
         } = self.record;
         let own_words = message.strip_suffix(&UnknownCall::describe_all(&unknown_calls));
@@ -78,6 +80,8 @@ impl StoredError {
             unknown_calls,
             redacted: false,
             suppressed: suppressed.into_iter().map(restore).collect(),
+            key,
+            labels,
         }
     }
 }

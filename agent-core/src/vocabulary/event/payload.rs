@@ -1,5 +1,6 @@
 //! The catalog of events: each kind's name, description and fields.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -297,6 +298,9 @@ events! {
         id: Name,
         /// The key of the durable run.
         key: Name,
+        /// The labels of the durable run.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        labels: BTreeMap<Name, Name>,
         /// The tool's name.
         tool: Name,
         /// The id of the call.

@@ -24,6 +24,7 @@ pub(crate) use made::{CallKey, CallOutcome, MadeCall};
 pub(crate) use progress::{Progress, ProgressSink};
 use serde_json::Value;
 pub(crate) use set::DynTool;
+pub(crate) use set::InnerAgent;
 pub use set::Tools;
 pub(crate) use unknown::Unsent;
 pub use unknown::{OutcomeUnknown, UnknownCall};

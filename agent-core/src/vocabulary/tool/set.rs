@@ -1,5 +1,6 @@
+use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -38,6 +39,20 @@ pub struct Tools {
     pub(crate) bodies: Vec<Arc<dyn DynTool>>,
     /// The tools of agents that are used as tools here, which a filter may name too.
     pub(crate) nested: Vec<Name>,
+    /// The agents among them, with those inside.
+    pub(crate) agents: Vec<InnerAgent>,
+}
+
+/// An agent that another is known to run.
+#[derive(Clone)]
+#[cfg_attr(
+    not(feature = "durable"),
+    allow(dead_code, reason = "only a durable agent looks inside")
+)]
+pub(crate) struct InnerAgent {
+    pub(crate) name: Name,
+    /// They are its `Slots`, which this layer cannot name.
+    pub(crate) slots: Weak<dyn Any + Send + Sync>,
 }
 
 impl Tools {
@@ -45,6 +60,7 @@ impl Tools {
         specs: Vec::new(),
         bodies: Vec::new(),
         nested: Vec::new(),
+        agents: Vec::new(),
     };
 
     /// No tools.
@@ -58,6 +74,7 @@ impl Tools {
         self.specs.extend(more.specs);
         self.bodies.extend(more.bodies);
         self.nested.extend(more.nested);
+        self.agents.extend(more.agents);
         self
     }
 
@@ -72,7 +89,7 @@ impl Tools {
         Self {
             specs,
             bodies,
-            nested: self.nested,
+            ..self
         }
     }
 
@@ -124,7 +141,7 @@ impl Tools {
         Self {
             specs: vec![spec],
             bodies: vec![body],
-            nested: Vec::new(),
+            ..Self::NONE
         }
     }
 

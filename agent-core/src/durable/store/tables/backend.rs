@@ -11,7 +11,6 @@ use crate::durable::store::backend::{Backend, Call, Claimed, RunKey, Stored};
 use crate::durable::store::head::{Change, Head, News, Write};
 use crate::durable::store::page::{PageRow, Try};
 use crate::vocabulary::approval::Millis;
-use crate::vocabulary::error::StoredError;
 use crate::vocabulary::text::Name;
 
 const HEADS_AT_ONCE: usize = 1_000;
@@ -135,17 +134,12 @@ impl<D: Database> Backend for OnTables<D> {
         })
     }
 
-    fn add_page(
-        &self,
-        outbox: Name,
-        error: StoredError,
-        lease: Millis,
-    ) -> Call<'_, Option<PageRow>> {
+    fn add_page(&self, page: PageRow, hold: Millis) -> Call<'_, Option<PageRow>> {
         self.transact(Access::Write, move |tables, now| {
-            if tables.page(&outbox, &error.record.id)?.is_some() {
+            if tables.page(&page.outbox, page.id())?.is_some() {
                 return Ok(None);
             }
-            let page = PageRow::new(outbox, error, lease, now);
+            let page = page.stored(hold, now);
             tables.put_page(&page).map(|()| Some(page))
         })
     }
@@ -169,6 +163,10 @@ impl<D: Database> Backend for OnTables<D> {
             });
             claim.await
         })
+    }
+
+    fn waits_for_pages(&self) -> bool {
+        false
     }
 
     fn note_try(&self, page: PageRow, tried: Try) -> Call<'_, ()> {

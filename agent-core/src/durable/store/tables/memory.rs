@@ -180,7 +180,7 @@ impl Tables for Rows {
 
     fn put_page(&mut self, page: &PageRow) -> Stored<()> {
         self.pages.insert(
-            (page.outbox.to_string(), page.error.record.id.to_string()),
+            (page.outbox.to_string(), page.id().to_owned()),
             page.clone(),
         );
         Ok(())

@@ -244,7 +244,7 @@ impl Tables for Queries<'_> {
     fn put_page(&mut self, page: &PageRow) -> Stored<()> {
         let row = params![
             &*page.outbox,
-            &*page.error.record.id,
+            page.id(),
             integer(page.stored_at),
             page.due_at.map(integer),
             page.is_sent,

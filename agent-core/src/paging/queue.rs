@@ -12,10 +12,10 @@ use crate::vocabulary::sync::unpoisoned;
 /// For this long after a 429, requests go one at a time, so that only one finds the limit again.
 const SLOW_FOR: Duration = Duration::from_secs(10);
 
-pub(super) struct Queue {
+pub(crate) struct Queue {
     /// One for each page that is not over, whether it waits, runs or backs off.
     places: Arc<Semaphore>,
-    pub(super) capacity: usize,
+    capacity: usize,
     slots: Semaphore,
     slow_lane: Semaphore,
     state: Mutex<State>,
@@ -40,7 +40,7 @@ pub(super) struct Turn<'a> {
 }
 
 impl Queue {
-    pub(super) fn new(at_once: usize, waiting: usize) -> Self {
+    pub(crate) fn new(at_once: usize, waiting: usize) -> Self {
         let capacity = at_once.saturating_add(waiting).min(Semaphore::MAX_PERMITS);
         Self {
             places: Arc::new(Semaphore::new(capacity)),
@@ -55,10 +55,12 @@ impl Queue {
         *unpoisoned(self.state.lock())
     }
 
-    /// `None` if the queue is full.
-    pub(super) fn join(&self) -> Option<Place> {
-        let permit = self.places.clone().try_acquire_owned().ok()?;
-        Some(Place { _permit: permit })
+    pub(super) fn join(&self) -> Result<Place, String> {
+        let permit = self.places.clone().try_acquire_owned().map_err(|_| {
+            let held = self.capacity;
+            format!("its queue is full with {held} others, so this was dropped; see `max_queued`")
+        })?;
+        Ok(Place { _permit: permit })
     }
 
     pub(super) async fn turn(&self) -> Turn<'_> {
