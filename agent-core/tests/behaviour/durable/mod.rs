@@ -27,11 +27,14 @@ mod files;
 mod growth;
 mod histories;
 mod identity;
+mod labels;
 mod nesting;
 #[cfg(all(feature = "cli", unix))]
 mod operators;
 mod outbox;
 mod own_code;
+#[cfg(feature = "hook-file")]
+mod pages;
 mod released;
 mod repeats;
 mod restarts;
