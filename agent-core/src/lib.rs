@@ -123,9 +123,11 @@ macro_rules! with_feature {
 with_feature! {
     "anthropic" => integrations::anthropic::{Anthropic};
     "durable" => durable::{
-        Durable, Page, Progress, RunState, Setup, Status, Store, StoreError, StoreErrorKind, Worker
+        Cursor, Durable, Erasure, Filter, Listing, Page, Progress, RunState, RunSummary, Settlement,
+        SettlementKind, Setup, Status, Store, StoreError, StoreErrorKind, Submission, UnsettledCall,
+        Update, UpdateKind, Updates, Worker
     };
-    "durable" => vocabulary::approval::{Approval};
+    "durable" => vocabulary::approval::{AnswerKind, Approval};
     "extensions" => integrations::extension::{
         Extension,
         ExtensionBuilder,
@@ -171,9 +173,11 @@ pub mod __private {
     #[cfg(feature = "durable")]
     pub mod store {
         pub use crate::durable::store::backend::*;
+        pub use crate::durable::store::filter::{Place, Placed, Query};
         pub use crate::durable::store::head::*;
+        pub use crate::durable::store::own_runtime;
         pub use crate::durable::store::page::*;
-        pub use crate::durable::stretch::lease::lease_runtime;
+        pub use crate::durable::store::request::*;
         pub use crate::vocabulary::approval::{Millis, millis};
         pub use crate::vocabulary::error::StoredError;
         pub use crate::vocabulary::ids::new_id;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -9,24 +10,29 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
+use super::follow::Updates;
+use super::operator::Erasure;
 use super::outbox::Outboxes;
 use super::outside::{OutsideFailure, Why};
 use super::setup::{IntoSetup, Setup};
 use super::shutdown::ShutdownOnDrop;
 use super::status::{RunState, Status};
-use super::store::backend::RunKey;
-use super::store::head::{Change, Head};
+use super::store::backend::{Detail, Erased, Found, RunKey};
+use super::store::head::Head;
+use super::store::history::HistoryPart;
+use super::store::request::Change;
 use super::store::{Store, StoreError, StoreErrorKind};
 use super::stretch::isolation::Seat;
+use super::submission::Submission;
 use super::worker::Worker;
 use crate::agent::Agent;
 use crate::run::config::AgentKind;
 use crate::run::current_run;
-use crate::vocabulary::approval::Approval;
+use crate::vocabulary::approval::{Approval, system_time};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{AgentError, BoxError};
-use crate::vocabulary::ids::new_id;
 use crate::vocabulary::json::stored;
+use crate::vocabulary::message::Message;
 use crate::vocabulary::panics::catch;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
@@ -53,6 +59,8 @@ pub enum Progress<Out> {
     Waiting(Vec<Approval>),
     /// An earlier run of its session waits for a person.
     Queued,
+    /// It was submitted not to start before this time.
+    Scheduled(SystemTime),
 }
 
 type Prepare<In> = dyn Fn(Setup, In) -> BoxFuture<'static, Result<Setup, BoxError>> + Send + Sync;
@@ -138,8 +146,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         self
     }
 
-    /// Runs with one id share a stored history, and take turns in the order submitted. Without
-    /// this, a run's key is its session id.
+    /// Takes each run's [session](Submission::session) from its input, unless its submission names
+    /// one. A run with no session has its key as its session id.
     #[must_use]
     pub fn session_of<Id: Into<Name>>(
         mut self,
@@ -170,21 +178,43 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// The same key with the same input again is no error. With another input it is a
     /// [`Conflict`](StoreErrorKind::Conflict).
     pub async fn submit(&self, key: &str, input: In) -> Result<(), StoreError> {
+        self.submit_with(key, input, Submission::new()).await
+    }
+
+    /// [`submit`](Self::submit), with a session, labels or a time to start.
+    ///
+    /// # Errors
+    ///
+    /// The same key with another input, another session or other labels is a
+    /// [`Conflict`](StoreErrorKind::Conflict).
+    pub async fn submit_with(
+        &self,
+        key: &str,
+        input: In,
+        submission: Submission,
+    ) -> Result<(), StoreError> {
+        let (head, json) = self.new_run(key, input, submission)?;
+        Seat::give_up_current();
+        let submitting = self.store.backend.submit(head, json);
+        self.store.announced(submitting).await
+    }
+
+    /// Gives the run's head and the JSON of its input.
+    pub(super) fn new_run(
+        &self,
+        key: &str,
+        input: In,
+        mut submission: Submission,
+    ) -> Result<(Head, String), StoreError> {
         let unusable = |why| {
             StoreErrorKind::Damaged.because(format_args!("the input cannot be stored: {why}"))
         };
-        let session = self
-            .session_of
-            .as_ref()
-            .map(|id| catch(|| id(&input)))
-            .transpose();
-        let session = session.map_err(|fault| unusable(format!("`session_of` {fault}")))?;
+        if let (None, Some(id)) = (&submission.session, &self.session_of) {
+            let id = catch(|| id(&input)).map_err(|it| unusable(format!("`session_of` {it}")))?;
+            submission.session = Some(id);
+        }
         let json = stored::write(&input).map_err(unusable)?;
-        drop(input);
-        Seat::give_up_current();
-        let head = Head::new(self.name.clone(), key.into(), new_id(), session);
-        let submitting = self.store.backend.submit(head, json);
-        self.store.announced(submitting).await
+        Ok((submission.into_head(self.run_key(key))?, json))
     }
 
     /// Works on the run until it ends or has to wait for a person. While another worker has it,
@@ -203,10 +233,13 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         self.outboxes.watch();
         loop {
             let changed = self.store.next_change();
-            let (head, mut is_due) = self.head(key).await?;
+            let Found {
+                head, mut is_due, ..
+            } = self.find(key).await?;
             let mut first = head.clone();
             if let (RunState::Queued, Some(earlier)) = (head.state, &head.behind) {
-                (first, is_due) = self.head(earlier).await?;
+                let earlier = self.find(earlier).await?;
+                (first, is_due) = (earlier.head, earlier.is_due);
             }
             match first.state {
                 _ if head.has_ended() => return self.stored_result(head).await.map(Progress::Done),
@@ -220,6 +253,10 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
                 RunState::Waiting if head.state == RunState::Queued => return Ok(Progress::Queued),
                 RunState::Waiting => {
                     return Ok(Progress::Waiting(head.open_approvals().cloned().collect()));
+                }
+                RunState::Scheduled => {
+                    let time = system_time(head.not_before.unwrap_or_default());
+                    return Ok(Progress::Scheduled(time));
                 }
                 _ => changed.await,
             }
@@ -259,19 +296,63 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     pub async fn result(&self, key: &str) -> Result<Out, AgentError> {
         loop {
             let changed = self.store.next_change();
-            let (head, _) = self.head(key).await?;
+            let Found { head, stamp, .. } = self.find(key).await?;
             if head.has_ended() {
                 return self.stored_result(head).await;
             }
-            self.store.backend.while_open(head.run()).await;
-            changed.await;
+            if let Some(stamp) = stamp {
+                self.store.change_since(stamp).await;
+            } else {
+                self.store.backend.while_open(head.run()).await;
+                changed.await;
+            }
         }
+    }
+
+    /// The run's steps and streamed text as they happen, whichever process works on it.
+    ///
+    /// ```
+    /// # use agent_core::{Store, UpdateKind, prelude::*};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+    /// # let desk = agent! { "desk": String -> String; model ScriptedModel::new().say("Hello.") }
+    /// #     .durable(&Store::memory(), "desk");
+    /// desk.submit("m-17", "Hi!".to_owned()).await?;
+    /// tokio::spawn(desk.work().until_idle());
+    ///
+    /// let mut updates = desk.follow("m-17");
+    /// while let Some(update) = updates.next().await {
+    ///     if let UpdateKind::Reply { text, .. } = update?.kind() {
+    ///         assert_eq!(text, "Hello.");
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn follow(&self, key: &str) -> Updates {
+        Seat::give_up_current();
+        Updates::new(&self.store, self.run_key(key))
+    }
+
+    /// The messages of a session, as its ended runs have left them and as the model will next get
+    /// them. A session that has no run has none.
+    pub async fn history(&self, session: &str) -> Result<Vec<Message>, StoreError> {
+        let extras = self.store.backend.extras_for("history")?;
+        let parts = extras.history(self.name.clone(), session.into()).await?;
+        let history = HistoryPart::join(&parts).map_err(|why| {
+            StoreErrorKind::Damaged.because(format_args!("the session is damaged: {why}"))
+        })?;
+        Ok(Arc::unwrap_or_clone(history.messages))
+    }
+
+    /// Removes a session's history, its runs and their pages. Their keys can then run again.
+    pub fn erase_session(&self, session: &str) -> Erasure<'_> {
+        let (agent, id) = (self.name.clone(), session.into());
+        Erasure::of(&self.store, Erased::Session { agent, id })
     }
 
     /// Where the run stands now.
     pub async fn status(&self, key: &str) -> Result<Status, StoreError> {
-        let (head, _) = self.store.backend.head(self.run_key(key)).await?;
-        Ok(Status::of(head))
+        let found = self.store.backend.head(self.run_key(key), Detail::Whole);
+        Ok(Status::of(found.await?.head))
     }
 
     /// Stores a message that joins the run's history before its next request, as
@@ -290,13 +371,15 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         self.store.change(self.run_key(key), change).await
     }
 
-    /// Has the run end with an observed `cancelled`, as soon as a worker is at it.
+    /// Has the run end with an observed `cancelled`, as soon as a worker is at it. Tools that have
+    /// started get 30 s to finish and be recorded.
     pub async fn cancel(&self, key: &str) -> Result<(), StoreError> {
         self.store.change(self.run_key(key), Change::Cancel).await
     }
 
-    /// Reopens a failed run at every failure that it had not recovered from. What it has spent stays
-    /// spent. A call whose outcome is unknown does not run again by itself: it goes to the
+    /// Reopens a failed run at every failure that it had not recovered from. The step that failed has its
+    /// repairs and attempts anew, and what the run has spent stays spent. A call whose outcome is
+    /// unknown does not run again by itself: [`settle`](Store::settle) it, or it goes to the
     /// `on_tool_error` handlers as [`Interrupted`](crate::ToolFailureKind::Interrupted).
     ///
     /// # Errors
@@ -315,9 +398,14 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         RunKey::new(&self.name, key)
     }
 
-    async fn head(&self, key: &str) -> Result<(Head, bool), AgentError> {
+    async fn find(&self, key: &str) -> Result<Found, AgentError> {
         Seat::give_up_current();
-        match self.store.backend.head(self.run_key(key)).await {
+        match self
+            .store
+            .backend
+            .head(self.run_key(key), Detail::Outcome)
+            .await
+        {
             Ok(found) => Ok(found),
             Err(error) => Err(self.show(key, error.into()).await),
         }

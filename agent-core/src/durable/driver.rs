@@ -10,11 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::log::{Log, Review};
 use super::store::StoreError;
-use super::store::head::Then;
+use super::store::request::Then;
+use super::stretch::StoredSession;
 use super::stretch::lease::{Lease, Renewal};
 use crate::run::future::Run;
-use crate::run::history::SessionHistory;
 use crate::vocabulary::error::AgentError;
+
+/// How long running tools get to finish at a shutdown or a cancellation.
+pub(super) const GRACE: Duration = Duration::from_secs(30);
 
 /// Why the run is no longer polled.
 pub(super) enum Halt<Out> {
@@ -38,7 +41,7 @@ impl Driver<'_> {
     pub(super) async fn drive<Out>(
         &mut self,
         run: Run<Out>,
-        session: Option<&SessionHistory>,
+        session: Option<&StoredSession>,
     ) -> Halt<Out> {
         let Self {
             lease,
@@ -53,6 +56,7 @@ impl Driver<'_> {
         let halt = tokio::select! {
             biased;
             () = out_of_grace(log, shutdown, grace) => Halt::Suspend(Then::HandBack),
+            never = cancel_after_grace(log) => never,
             result = run => Halt::Ended(result),
             error = self.renewal.failure() => Halt::Store(error),
             error = commit_all(lease, log, session) => Halt::Store(error),
@@ -76,10 +80,22 @@ async fn out_of_grace(log: &Log, shutdown: &CancellationToken, grace: Option<Dur
     }
 }
 
-async fn commit_all(lease: &Lease, log: &Log, session: Option<&SessionHistory>) -> StoreError {
+/// The run is cancelled sooner if its tools finish, so that a cancellation leaves nothing unknown.
+async fn cancel_after_grace<Out>(log: &Log) -> Halt<Out> {
+    log.cancelling().await;
+    sleep(GRACE).await;
+    log.cancel();
+    pending().await
+}
+
+async fn commit_all(lease: &Lease, log: &Log, session: Option<&StoredSession>) -> StoreError {
     loop {
-        log.wait_for_urgent().await;
-        if let Err(error) = lease.commit(log, session, Then::Hold).await {
+        let written = tokio::select! {
+            biased;
+            () = log.wait_for_urgent() => lease.commit(log, session, Then::Hold).await.map(drop),
+            () = log.wait_for_drafts() => lease.write_drafts(log).await,
+        };
+        if let Err(error) = written {
             return error;
         }
     }

@@ -1,11 +1,13 @@
 //! What a durable run needs that cannot be stored.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use tracing::Span;
 
+use super::store::head::Head;
 use crate::run::future::Run;
 use crate::slots::listeners::Listeners;
 use crate::vocabulary::budget::Budget;
@@ -19,6 +21,8 @@ use crate::vocabulary::text::Name;
 #[must_use]
 pub struct Setup {
     key: Name,
+    session: Option<Name>,
+    labels: BTreeMap<Name, Name>,
     context: Vec<ContextValue>,
     pub(super) listeners: Listeners,
     budget: Budget,
@@ -26,9 +30,11 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub(super) fn new(key: Name) -> Self {
+    pub(super) fn new(head: &Head) -> Self {
         Self {
-            key,
+            key: head.key.clone(),
+            session: head.session.clone(),
+            labels: head.labels.clone(),
             context: Vec::new(),
             listeners: Listeners::new(),
             budget: Budget::new(),
@@ -39,6 +45,16 @@ impl Setup {
     /// The key of the run.
     pub fn key(&self) -> &str {
         &self.key
+    }
+
+    /// The session whose history the run shares, if any.
+    pub fn session(&self) -> Option<&str> {
+        self.session.as_deref()
+    }
+
+    /// A label of the run's [`Submission`](crate::Submission).
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).map(|value| &**value)
     }
 
     /// Adds a value that tools, hooks and listeners can read by its type.

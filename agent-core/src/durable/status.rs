@@ -1,5 +1,7 @@
 //! Where a durable run stands.
 
+use std::collections::BTreeMap;
+
 use super::store::head::Head;
 use crate::vocabulary::approval::Approval;
 use crate::vocabulary::content::Content;
@@ -23,6 +25,8 @@ name_table! {
         Done = "done",
         /// It failed, and its listeners have seen that.
         Failed = "failed",
+        /// Its `not_before` time has not come.
+        Scheduled = "scheduled",
     }
 }
 
@@ -34,6 +38,8 @@ pub struct Status {
     pub state: RunState,
     /// The id in its errors and events.
     pub run_id: Name,
+    /// The labels that it was submitted with.
+    pub labels: BTreeMap<Name, Name>,
     /// The approvals that wait for an answer.
     pub approvals: Vec<Approval>,
     /// Those that somebody has answered.
@@ -56,6 +62,7 @@ impl Status {
         Self {
             state: head.state,
             run_id: head.run_id,
+            labels: head.labels,
             approvals,
             answered,
             usage: head.tally.usage,

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -10,15 +9,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::instrument::WithSubscriber;
 
 use super::agent::{Durable, Storable};
+use super::driver::GRACE;
 use super::outside::{OutsideFailure, Why};
 use super::shutdown::{Shutdown, ShutdownOnDrop};
 use super::store::StoreError;
-use super::store::backend::Stored;
+use super::store::backend::{Detail, Stored};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
-
-/// How long running tools get to finish at shutdown.
-const GRACE: Duration = Duration::from_secs(30);
 
 /// Works on an agent's durable runs: new, answered, expired, cancelled or orphaned. It is made by
 /// [`Durable::work`].
@@ -69,6 +66,22 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
     /// If the store fails while the runs are handed back. Others then take them when their leases
     /// end.
     pub async fn until(self, shutdown: CancellationToken) -> Result<(), StoreError> {
+        self.work(shutdown, false).await
+    }
+
+    /// Works until no run can go on, as for a batch. It waits for the runs that other workers have,
+    /// or had when they died. It does not wait for a person, for a `not_before` time, or for a run
+    /// that does not fit this code.
+    ///
+    /// # Errors
+    ///
+    /// If the store is down for as long as a lease.
+    pub async fn until_idle(self) -> Result<(), StoreError> {
+        self.durable.store.backend.extras_for("until_idle")?;
+        self.work(CancellationToken::new(), true).await
+    }
+
+    async fn work(self, shutdown: CancellationToken, ends_idle: bool) -> Result<(), StoreError> {
         self.durable.outboxes.watch();
         let drain = self.durable.agent.config.drain.clone();
         let owner = ShutdownOnDrop::new(shutdown.child_token(), &drain);
@@ -76,6 +89,7 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
             worker: self,
             shutdown: owner.shutdown.clone(),
             running: Detached(JoinSet::new()),
+            paging: Detached(JoinSet::new()),
             passed: HashMap::new(),
             outage: None,
         };
@@ -87,23 +101,28 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
             tokio::select! {
                 biased;
                 Some(Ok((key, stretched))) = pool.running.0.join_next() => {
-                    pool.finished(key, stretched).await;
+                    pool.finished(key, stretched);
                 }
+                Some(_) = pool.paging.0.join_next() => {}
                 () = shutdown.cancelled() => {}
                 Some((due, changed)) = async { Some(look.as_mut()?.await) } => {
                     look = None;
-                    rest = (!pool.take(due).await).then_some(changed);
+                    rest = (!pool.take(due)).then_some(changed);
+                    if ends_idle && pool.is_idle().await {
+                        break;
+                    }
                 }
             }
         }
         drop(look);
-        pool.outage = None;
+        pool.outage.take_if(|_| shutdown.is_cancelled());
         while let Some(joined) = pool.running.0.join_next().await {
             if let Ok((key, stretched)) = joined {
-                pool.finished(key, stretched).await;
+                pool.finished(key, stretched);
             }
         }
-        pool.outage.map_or(Ok(()), |(error, _)| Err(error))
+        while pool.paging.0.join_next().await.is_some() {}
+        pool.outage.map_or(Ok(()), |outage| Err(outage.error))
     }
 }
 
@@ -118,9 +137,9 @@ type Look = BoxFuture<'static, (Stored<Vec<Name>>, Rest)>;
 
 /// A worker that is dropped lets its runs be handed back, where a bare set would cut their tools
 /// off.
-struct Detached(JoinSet<(Name, Stretched)>);
+struct Detached<T: 'static>(JoinSet<T>);
 
-impl Drop for Detached {
+impl<T> Drop for Detached<T> {
     fn drop(&mut self) {
         self.0.detach_all();
     }
@@ -129,10 +148,18 @@ impl Drop for Detached {
 struct Pool<In, Out> {
     worker: Worker<In, Out>,
     shutdown: Shutdown,
-    running: Detached,
+    running: Detached<(Name, Stretched)>,
+    /// The pages of runs that cannot go on. They take no place of a run, so a slow pager holds none up.
+    paging: Detached<()>,
     passed: HashMap<Name, Passed>,
-    /// It has been paged. With when the store last failed.
-    outage: Option<(StoreError, Instant)>,
+    outage: Option<Outage>,
+}
+
+/// An outage of the store, which has been paged.
+struct Outage {
+    error: StoreError,
+    began: Instant,
+    last_seen: Instant,
 }
 
 impl<In: Storable, Out: Storable> Pool<In, Out> {
@@ -148,17 +175,17 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
             if let Some(rest) = rest {
                 rest.await;
             }
-            let changed: Rest = Box::pin(store.next_change());
+            let changed: Rest = Box::pin(store.next_change_anywhere());
             (store.backend.due(agent, limit).await, changed)
         })
     }
 
     /// Gives whether it took any.
-    async fn take(&mut self, due: Stored<Vec<Name>>) -> bool {
+    fn take(&mut self, due: Stored<Vec<Name>>) -> bool {
         let mut due = match due {
             Ok(due) => due,
             Err(error) => {
-                self.page(None, error.into()).await;
+                self.page(None, error.into());
                 return false;
             }
         };
@@ -166,7 +193,7 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
         let is_resting = self
             .outage
             .as_ref()
-            .is_some_and(|(_, at)| at.elapsed() < durable.store.lease / 15);
+            .is_some_and(|outage| outage.last_seen.elapsed() < durable.store.lease / 15);
         due.retain(|key| match self.passed.get(key) {
             _ if is_resting => false,
             Some(Passed::Until(time, _)) => *time <= Instant::now(),
@@ -188,13 +215,31 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
         takes_any
     }
 
-    async fn finished(&mut self, key: Name, stretched: Stretched) {
+    fn finished(&mut self, key: Name, stretched: Stretched) {
         self.passed.remove(&key);
         match stretched {
             Ok(None) => self.outage = None,
             Ok(Some(obstacle)) => self.pass_over(key, obstacle),
-            Err(failure) => self.page(Some(key), failure).await,
+            Err(failure) => self.page(Some(key), failure),
         }
+    }
+
+    /// Whether nothing more can go on, or the store has been down for a lease.
+    async fn is_idle(&mut self) -> bool {
+        let Durable { store, name, .. } = &self.worker.durable;
+        let (Some(extras), true) = (store.backend.extras(), self.running.0.is_empty()) else {
+            return false;
+        };
+        let lease = store.lease;
+        match extras.active(name.clone(), self.passed.len() + 1).await {
+            Ok(active) if active.iter().all(|key| self.passed.contains_key(key)) => {
+                self.outage = None;
+                return true;
+            }
+            Ok(_) => {}
+            Err(error) => self.page(None, error.into()),
+        }
+        (self.outage.as_ref()).is_some_and(|outage| outage.last_seen >= outage.began + lease)
     }
 
     fn pass_over(&mut self, key: Name, obstacle: Obstacle) {
@@ -202,14 +247,16 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
         self.passed.insert(key, Passed::Until(until, obstacle));
     }
 
-    async fn page(&mut self, key: Option<Name>, failure: Box<OutsideFailure>) {
+    fn page(&mut self, key: Option<Name>, failure: Box<OutsideFailure>) {
         match (&failure.why, key.clone()) {
             (Why::Store(error), _) => {
-                if self
-                    .outage
-                    .replace((error.clone(), Instant::now()))
-                    .is_some()
-                {
+                let (earlier, now) = (self.outage.take(), Instant::now());
+                self.outage = Some(Outage {
+                    error: error.clone(),
+                    began: earlier.as_ref().map_or(now, |earlier| earlier.began),
+                    last_seen: now,
+                });
+                if earlier.is_some() {
                     return;
                 }
             }
@@ -217,7 +264,13 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
             (_, Some(key)) => self.pass_over(key, Obstacle::Mismatch),
             (_, None) => {}
         }
-        Box::pin(failure.show(&self.worker.durable, key.as_deref())).await;
+        let (durable, shutdown) = (self.worker.durable.clone(), self.shutdown.clone());
+        let paging = async move {
+            failure.show(&durable, key.as_deref()).await;
+            // A drain waits for this page for as long as the task holds its worker's shutdown.
+            drop(shutdown);
+        };
+        self.paging.0.spawn(paging.with_current_subscriber());
     }
 }
 
@@ -228,12 +281,13 @@ async fn work_on<In: Storable, Out: Storable>(
     shutdown: &Shutdown,
     paged: Option<Obstacle>,
 ) -> Stretched {
-    let head = durable.store.backend.head(durable.run_key(key)).await;
-    let is_to_cancel = head.as_ref().is_ok_and(|(head, _)| head.is_to_cancel);
+    let run = durable.run_key(key);
+    let found = durable.store.backend.head(run, Detail::Outcome).await;
+    let is_to_cancel = found.as_ref().is_ok_and(|found| found.head.is_to_cancel);
     if paged == Some(Obstacle::Mismatch) && !is_to_cancel {
         return Ok(paged);
     }
-    match durable.stretch(&head?.0, shutdown, Some(GRACE)).await {
+    match durable.stretch(&found?.head, shutdown, Some(GRACE)).await {
         Ok(_) => Ok(None),
         Err(failure) if paged.is_some() && matches!(failure.why, Why::Unprepared(_)) => Ok(paged),
         Err(failure) => Err(failure),

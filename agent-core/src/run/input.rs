@@ -5,7 +5,7 @@ use super::exit::Failure;
 use super::history::{Conversation, Incoming};
 use super::state::RunState;
 use super::step::{Key, Refusal, run_hooks};
-use crate::slots::hook_inputs::PendingInput;
+use crate::slots::hook_inputs::{PendingInput, PendingResult};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::message::Message;
 
@@ -52,6 +52,17 @@ pub(super) async fn read_inbox(
         }
     }
     Ok(read)
+}
+
+/// Adds what the library itself has to tell the model before its next request.
+pub(super) fn add_notices(run: &RunState, conversation: &mut Conversation) {
+    let Some(mailbox) = conversation.mailbox().cloned() else {
+        return;
+    };
+    let is_hooked = |tool: &str| !run.lineage.handlers::<PendingResult>(tool).is_empty();
+    for notice in mailbox.notices(conversation.turns().saturating_add(1), &is_hooked) {
+        conversation.messages_mut().push(Message::synthetic(notice));
+    }
 }
 
 /// Closes the inbox, unless there are messages to answer. Those join the history and are given.

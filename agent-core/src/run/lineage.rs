@@ -136,6 +136,15 @@ impl Lineage {
         std::iter::successors(Some(self), |run| run.outer())
     }
 
+    /// The names of the agents from the outermost down to this run's.
+    #[cfg(feature = "durable")]
+    pub(crate) fn path(&self) -> Vec<Name> {
+        let mut agents = Vec::from_iter(self.outward().map(Self::agent));
+        agents
+            .dedup_by(|outer, inner| outer.kind == AgentKind::Wrapper && outer.name == inner.name);
+        Vec::from_iter(agents.iter().rev().map(|agent| agent.name.clone()))
+    }
+
     /// Whoever started this run, and whoever started theirs: listeners and hooks too.
     fn callers(&self) -> impl Iterator<Item = &(Arc<Self>, Role)> {
         std::iter::successors(self.started_by.as_ref(), |(run, _)| run.started_by.as_ref())

@@ -1,5 +1,6 @@
 //! A tool call that waits for a person.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::content::Content;
+use super::name_table::name_table;
 use super::text::Name;
 
 /// Since the Unix epoch, by the store's clock.
@@ -15,6 +17,12 @@ pub type Millis = u64;
 /// It saturates.
 pub fn millis(time: Duration) -> Millis {
     time.as_millis().try_into().unwrap_or(Millis::MAX)
+}
+
+/// A time before the epoch is 0.
+pub(crate) fn millis_at(time: SystemTime) -> Millis {
+    let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH);
+    since_epoch.map_or(0, millis)
 }
 
 pub(crate) fn system_time(at: Millis) -> SystemTime {
@@ -34,6 +42,10 @@ pub struct Approval {
     pub(crate) id: Name,
     pub(crate) agent: Name,
     pub(crate) key: Name,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) labels: BTreeMap<Name, Name>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) asked_by: Vec<Name>,
     /// The call's place in its run's log.
     pub(crate) call: String,
     pub(crate) attempt: u32,
@@ -60,10 +72,42 @@ pub struct Answer {
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Approved,
+    ApprovedWith(#[serde(with = "deep")] Arc<Value>),
     Denied(String),
     Answered(Content),
     /// The run has ended, or no longer asks this.
     Withdrawn,
+}
+
+name_table! {
+    /// The ways in which an [`Approval`] is closed.
+    AnswerKind, "a kind of answer" {
+        /// A person let the call run.
+        Approved = "approved",
+        /// A person let it run with other arguments.
+        ApprovedWith = "approved_with",
+        /// A person refused it.
+        Denied = "denied",
+        /// A person gave its result.
+        Answered = "answered",
+        /// Nobody answered in time, which is a denial.
+        Expired = "expired",
+        /// The run has ended, or no longer asks this.
+        Withdrawn = "withdrawn",
+    }
+}
+
+impl Answer {
+    pub(crate) fn kind(&self) -> AnswerKind {
+        match self.verdict {
+            Verdict::Approved => AnswerKind::Approved,
+            Verdict::ApprovedWith(_) => AnswerKind::ApprovedWith,
+            Verdict::Denied(_) if self.by.is_none() => AnswerKind::Expired,
+            Verdict::Denied(_) => AnswerKind::Denied,
+            Verdict::Answered(_) => AnswerKind::Answered,
+            Verdict::Withdrawn => AnswerKind::Withdrawn,
+        }
+    }
 }
 
 impl Approval {
@@ -80,6 +124,16 @@ impl Approval {
     /// The key of its run.
     pub fn key(&self) -> &str {
         &self.key
+    }
+
+    /// A label that its run was submitted with.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).map(|value| &**value)
+    }
+
+    /// The agents from the outermost down to the one whose call it is.
+    pub fn asked_by(&self) -> &[Name] {
+        &self.asked_by
     }
 
     /// The tool that would run.
@@ -113,6 +167,16 @@ impl Approval {
         Some((answer.by.as_deref()?, system_time(answer.at)))
     }
 
+    /// The arguments that a person has let the call run with. They are its own, unless the person
+    /// gave others.
+    pub fn approved_arguments(&self) -> Option<&Value> {
+        match self.verdict()? {
+            Verdict::Approved => Some(&self.arguments),
+            Verdict::ApprovedWith(others) => Some(others),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         self.answer.is_none()
     }
@@ -131,7 +195,7 @@ impl Approval {
 
 /// Most JSON readers stop at 128 levels, and an approval is stored and printed inside several. So
 /// arguments that are nested very deeply are written as a string of their JSON.
-mod deep {
+pub(crate) mod deep {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -140,14 +204,14 @@ mod deep {
 
     const MAX_DEPTH: usize = 64;
 
-    pub(super) fn serialize<S: Serializer>(arguments: &Value, to: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: Serializer>(arguments: &Value, to: S) -> Result<S::Ok, S::Error> {
         match arguments.to_string() {
             json if depth(&json) > MAX_DEPTH => json.serialize(to),
             _ => arguments.serialize(to),
         }
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<Value>, D::Error> {
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<Value>, D::Error> {
         match Value::deserialize(from)? {
             Value::String(json) => stored::read(&json).map_err(Error::custom),
             arguments => Ok(Arc::new(arguments)),

@@ -5,7 +5,7 @@ mod workflows;
 
 use std::time::Duration;
 
-use agent_core::__private::store::{Stored, lease_runtime};
+use agent_core::__private::store::{Stored, own_runtime};
 use agent_core::StoreError;
 use agent_core::StoreErrorKind::{Damaged, TooLarge, Unavailable, Unusable};
 use temporalio_client::Connection;
@@ -76,7 +76,7 @@ fn queue(name: &str) -> Option<TaskQueue> {
 impl Server {
     pub(crate) async fn connect(options: Options) -> Stored<Self> {
         // A connection's tasks run where it was made, and a tool may block the caller's runtime.
-        let connecting = lease_runtime().spawn(Connection::connect(options.connection()?));
+        let connecting = own_runtime().spawn(Connection::connect(options.connection()?));
         let connecting = AbortOnDropHandle::new(connecting);
         let why = match tokio::time::timeout(CALL_TIMEOUT, connecting).await {
             Ok(Ok(Ok(connection))) => {

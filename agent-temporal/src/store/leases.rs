@@ -92,7 +92,9 @@ impl Temporal {
             head,
             input: log.input,
             commits,
-            history: None,
+            position: 0,
+            history: Vec::new(),
+            calls: Vec::new(),
         })
     }
 

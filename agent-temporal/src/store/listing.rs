@@ -4,8 +4,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use agent_core::__private::store::{Head, Millis, PageRow, Stored};
-use agent_core::RunState;
+use agent_core::__private::store::{Head, Millis, PageRow, Place, Placed, Query, Stored};
 use agent_core::StoreErrorKind::Unavailable;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use temporalio_common::protos::temporal::api::enums::v1::WorkflowExecutionStatus as Status;
@@ -99,24 +98,23 @@ impl Temporal {
         )))
     }
 
-    pub(super) async fn list_runs(
-        &self,
-        states: &[RunState],
-        each: &mut (dyn FnMut(Head) + Send),
-    ) -> Stored<()> {
-        let is_wanted = |state| states.is_empty() || states.contains(&state);
-        let condition = match is_wanted(RunState::Done) || is_wanted(RunState::Failed) {
+    /// All the runs that the query is for, whatever their time.
+    pub(super) async fn list_runs(&self, query: &Query, with_ended: bool) -> Stored<Placed<Head>> {
+        let condition = match with_ended {
             true => "",
             false => "AND ExecutionStatus = 'Running'",
         };
-        let mut runs = stream::iter(self.listed(names::RUN_WORKFLOW, condition).await?)
-            .map(|listed| async move { readable(self.find_workflow(&listed.id).await) })
-            .buffered(READS_AT_ONCE);
-        while let Some(found) = runs.try_next().await? {
-            let head = found.map(|found| found.head);
-            head.filter(|head| is_wanted(head.state)).map(&mut *each);
-        }
-        Ok(())
+        let read = |Listed { id, started, .. }| async move {
+            let (seconds, nanos) = (Millis::try_from(started.0).unwrap_or(0), started.1);
+            let at = seconds * 1_000 + Millis::from(nanos.unsigned_abs() / 1_000_000);
+            let found = readable(self.find_workflow(&id).await)?;
+            let head = found.map(|it| it.head).filter(|head| query.is_for(head));
+            Stored::Ok(head.map(|head| (Place::numbered(at, nanos.into()), head)))
+        };
+        let listed = self.listed(names::RUN_WORKFLOW, condition).await?;
+        let reads = stream::iter(listed).map(read);
+        let runs: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
+        Ok(runs.into_iter().flatten().collect())
     }
 
     pub(super) async fn list_unsent(&self) -> Stored<Vec<PageRow>> {

@@ -11,11 +11,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use agent_core::__private::store::{
-    Backend, Call, Change, Claimed, Head, Millis, News, PageRow, RunKey, Stored, Try,
-    Write, millis, new_id,
+    Backend, Call, Change, Claimed, Detail, Found, Head, Millis, News, PageRow, Place, Placed,
+    Query, RunKey, Stored, Try, Write, millis, new_id,
 };
 use agent_core::StoreErrorKind::Unavailable;
-use agent_core::{Name, RunState};
+use agent_core::{Approval, Name, RunState};
 
 use crate::Options;
 use crate::format::names;
@@ -81,16 +81,33 @@ impl Backend for Temporal {
         Box::pin(self.start_run(head, input))
     }
 
-    fn head(&self, run: RunKey) -> Call<'_, (Head, bool)> {
-        Box::pin(self.head_with_output(run))
+    fn head(&self, run: RunKey, _: Detail) -> Call<'_, Found> {
+        Box::pin(async move {
+            let (head, is_due) = self.head_with_output(run).await?;
+            Ok(Found {
+                head,
+                is_due,
+                stamp: None,
+            })
+        })
     }
 
-    fn each_head<'a>(
-        &'a self,
-        states: &'a [RunState],
-        each: &'a mut (dyn FnMut(Head) + Send),
-    ) -> Call<'a, ()> {
-        Box::pin(self.list_runs(states, each))
+    fn runs(&self, query: Query) -> Call<'_, Placed<Option<Head>>> {
+        Box::pin(async move {
+            let has_ended = |state| matches!(state, RunState::Done | RunState::Failed);
+            let runs = self.list_runs(&query, query.state().is_none_or(has_ended));
+            let runs = runs.await?.into_iter().map(|(at, head)| (at, Some(head)));
+            Ok(query.select(runs.collect()))
+        })
+    }
+
+    fn approvals(&self, query: Query) -> Call<'_, Placed<Option<Approval>>> {
+        Box::pin(async move {
+            let runs = self.list_runs(&query, false).await?;
+            let open = runs.iter().flat_map(|(_, head)| head.open_approvals());
+            let open = open.map(|it| (Place::of_approval(it), Some(it.clone())));
+            Ok(query.select(open.collect()))
+        })
     }
 
     fn run_of_approval(&self, id: Name) -> Call<'_, Option<RunKey>> {

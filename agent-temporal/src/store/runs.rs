@@ -46,9 +46,13 @@ impl Temporal {
     pub(super) async fn start_run(&self, mut head: Head, input: String) -> Stored<()> {
         if head.session.is_some() {
             return Err(Unsupported.because(
-                "`session_of` is not for a store on Temporal, which keeps no history between \
-                 runs; keep it yourself, and put it in the input",
+                "a session, from `session_of` or a `Submission`, is not for a store on Temporal, \
+                 which keeps no history between runs; keep it yourself, and put it in the input",
             ));
+        }
+        if head.not_before.is_some() || !head.labels.is_empty() {
+            return Err(Unsupported
+                .because("`Submission::label` and `not_before` are not for a store on Temporal"));
         }
         let packed = Packed::new(input.clone()).await?;
         if to_json(&packed)?.len() > MAX_INPUT_BYTES {

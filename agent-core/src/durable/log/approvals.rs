@@ -7,10 +7,10 @@ use super::activity::Phase;
 use super::branch::Branch;
 use super::record::Record;
 use crate::run::abort::Abort;
-use crate::run::checkpoint::{self, Approvals, Checkpoint, Question, Wait, Work};
+use crate::run::checkpoint::{self, Amendment, Approvals, Checkpoint, Question, Wait, Work};
 use crate::run::delivery::emit;
 use crate::run::state::RunState;
-use crate::run::step::Key;
+use crate::run::step::{Key, Path};
 use crate::vocabulary::approval::{Answer, Approval, Verdict, millis};
 use crate::vocabulary::error::Fault;
 use crate::vocabulary::ids::Id;
@@ -91,10 +91,29 @@ impl Asked {
 }
 
 impl Approvals for Branch {
+    fn amendment(&self, path: Path) -> Option<Amendment> {
+        let state = self.log.state();
+        let latest = state
+            .asked
+            .about(&call_name(&self.run.scope, path.key))
+            .pop();
+        let latest = latest.filter(|latest| latest.attempt == path.attempt)?;
+        let Verdict::ApprovedWith(given) = latest.verdict()? else {
+            return None;
+        };
+        Some(Amendment {
+            by: latest.answered_by()?.0.into(),
+            shown: latest.arguments.clone(),
+            given: given.clone(),
+        })
+    }
+
     /// Once a call has been asked about, it needs an answer whether or not a gate still asks.
     fn verdict(&self, question: &Question<'_>) -> Result<checkpoint::Verdict, Fault> {
         let state = self.log.state();
-        let earlier = state.asked.about(&self.call_name(question));
+        let earlier = state
+            .asked
+            .about(&call_name(&self.run.scope, question.path.key));
         Ok(
             match earlier.last().map(|latest| (latest, latest.verdict())) {
                 None if question.asks.is_empty() => checkpoint::Verdict::NotNeeded,
@@ -105,7 +124,9 @@ impl Approvals for Branch {
                 Some((_, Some(Verdict::Answered(content)))) => {
                     checkpoint::Verdict::Answered(content.clone())
                 }
-                Some((latest, Some(Verdict::Approved))) if covers(latest, question) => {
+                Some((latest, Some(Verdict::Approved | Verdict::ApprovedWith(_))))
+                    if covers(latest, question) =>
+                {
                     checkpoint::Verdict::Approved
                 }
                 _ if keeps_changing(&earlier, question) => {
@@ -124,7 +145,7 @@ impl Approvals for Branch {
                 return;
             }
             self.set_work(Work::LISTENERS);
-            let approval = self.open_approval(&question);
+            let approval = self.open_approval(run, &question);
             self.log.flush().await;
             let id = approval.id.clone();
             if !self.log.state().tree.announced.contains(&id) && run.meter.check().is_ok() {
@@ -164,18 +185,10 @@ impl Branch {
         }
     }
 
-    /// The name by which approvals refer to a call. Stored approvals have it, so it must not change.
-    fn call_name(&self, question: &Question<'_>) -> String {
-        match question.path.key {
-            Key::Call(turn, place) => format!("{}turn:{turn}/call:{place}", self.run.scope),
-            other => format!("{}{other:?}", self.run.scope),
-        }
-    }
-
     /// Gives the approval that is open for this very question, which is made if there is none.
-    fn open_approval(&self, question: &Question<'_>) -> Approval {
+    fn open_approval(&self, run: &RunState, question: &Question<'_>) -> Approval {
         let (head, state) = (&self.log.head, &mut *self.log.state());
-        let call = self.call_name(question);
+        let call = call_name(&self.run.scope, question.path.key);
         let latest = state.asked.about(&call).pop();
         if let Some(open) = latest.filter(|it| it.is_open() && covers(it, question)) {
             return open.clone();
@@ -204,6 +217,8 @@ impl Branch {
             id: format!("{}{}-{number}", head.address, head.run_id).into(),
             agent: head.agent.clone(),
             key: head.key.clone(),
+            labels: head.labels.clone(),
+            asked_by: run.lineage.path(),
             call,
             attempt: question.path.attempt,
             tool: question.call.tool.clone(),
@@ -219,9 +234,18 @@ impl Branch {
     }
 }
 
+/// The name by which approvals refer to a call. Stored approvals have it, so it must not change.
+pub(super) fn call_name(scope: &str, key: Key) -> String {
+    match key {
+        Key::Call(turn, place) => format!("{scope}turn:{turn}/call:{place}"),
+        other => format!("{scope}{other:?}"),
+    }
+}
+
 fn covers(approval: &Approval, question: &Question<'_>) -> bool {
     let mut reasons = question.asks.iter().map(|ask| &ask.reason);
-    approval.arguments == *question.arguments && reasons.all(|it| approval.reasons.contains(it))
+    let arguments = approval.approved_arguments().unwrap_or(&approval.arguments);
+    *arguments == **question.arguments && reasons.all(|it| approval.reasons.contains(it))
 }
 
 /// A hook that patches in the time, say, would have a person asked for ever.

@@ -37,6 +37,8 @@ pub(super) struct RunPlace {
     pub(super) can_wait: bool,
     /// The replay is not over until this run has come to the end of its records.
     pub(super) holds_replay: bool,
+    /// Its replies are for the user, and not for the code of a tool.
+    pub(super) speaks: bool,
 }
 
 /// How far a run has come through its records.
@@ -154,6 +156,16 @@ impl Checkpoint for Branch {
             (_, Key::Skill) => visit.has_read_skill = true,
             _ => {}
         }
+        if let Some(run) = state.tree.run(scope) {
+            let (run_id, call) = (&run.opened.run_id, run.asked(key).map(|call| &call.id));
+            match &value {
+                Saved::Reply(_) => state.drafting.drop_step(run_id, None),
+                Saved::Call(it) if it.ending.is_some() && call.is_some() => {
+                    state.drafting.drop_step(run_id, call);
+                }
+                _ => {}
+            }
+        }
         let record = Record::Step {
             scope: scope.clone(),
             layer: *layer,
@@ -180,7 +192,8 @@ impl Checkpoint for Branch {
         }
         let leads_replay = self.leads_replay(key);
         Box::pin(self.wait(Phase::Parked, move |flow| {
-            let is_halted = flow.is_mismatched || flow.is_leaving || flow.is_suspended;
+            let is_halted =
+                flow.is_mismatched || flow.is_leaving || flow.is_cancelling || flow.is_suspended;
             !is_halted && (flow.is_replayed || leads_replay)
         }))
     }
@@ -190,6 +203,10 @@ impl Checkpoint for Branch {
             if self.log.is_replayed() || !self.leads_replay(key) {
                 self.wait(Phase::Parked, |flow| flow.is_replayed).await;
                 self.log.flush().await;
+            }
+            // The answer to this very commit may have brought a cancellation.
+            if !matches!(key, Key::Listeners(..) | Key::End) {
+                self.wait(Phase::Parked, |flow| !flow.is_cancelling).await;
             }
         })
     }
@@ -291,6 +308,10 @@ impl Checkpoint for Branch {
 
     fn approvals(&self) -> Option<&dyn Approvals> {
         (self.run.can_wait && !self.log.flow().is_done).then_some(self)
+    }
+
+    fn doubts_about(&self, tool: &str) -> Vec<String> {
+        self.log.state().doubts_about(tool)
     }
 
     fn time_waited(&self) -> Duration {

@@ -25,7 +25,7 @@ impl Log {
 }
 
 impl State {
-    fn last_turn(&self) -> u32 {
+    pub(super) fn last_turn(&self) -> u32 {
         self.tree.run("").map_or(0, RunRecords::last_turn)
     }
 
@@ -65,6 +65,21 @@ impl Mailbox for StoredInbox {
             };
             self.log.add(state, record);
         }
+    }
+
+    fn notices(&self, turn: u32, is_hooked: &dyn Fn(&str) -> bool) -> Vec<Content> {
+        let state = &mut *self.log.state();
+        if state.last_turn() < turn {
+            for record in state.new_notices(turn, is_hooked) {
+                self.log.add(state, record);
+            }
+        }
+        let told = state
+            .tree
+            .told
+            .iter()
+            .filter(|(before, ..)| *before == turn);
+        told.map(|(.., content)| content.clone()).collect()
     }
 
     /// The store reopens the run if it has a message when the answer is written.

@@ -11,12 +11,15 @@
 mod activity;
 mod approvals;
 mod branch;
+mod drafting;
 mod inbox;
 mod nesting;
 mod record;
 mod reopen;
 mod site;
+mod steps;
 mod tree;
+mod unsettled;
 mod unwritten;
 mod v1;
 mod witness;
@@ -28,16 +31,21 @@ use std::time::Duration;
 use activity::Activity;
 use approvals::Asked;
 use branch::Visit;
+use drafting::Drafting;
 use record::{Record, Scope};
+pub(super) use steps::{StepPlace, Steps};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tree::Tree;
 use unwritten::Unwritten;
 
-use super::store::head::{Head, News};
+use super::store::head::Head;
+use super::store::request::News;
+use super::store::unsettled::{CallRow, Standing};
 use crate::run::abort::Level;
 use crate::run::checkpoint::Tally;
+use crate::vocabulary::approval::{Millis, millis};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
 use crate::vocabulary::sync::unpoisoned;
@@ -47,12 +55,14 @@ use crate::vocabulary::tool::{MadeCall, UnknownCall};
 pub(super) struct Log {
     /// The run as the store had it when the worker took it.
     head: Head,
+    taken_at: Instant,
     state: Mutex<State>,
     flow: watch::Sender<Flow>,
     /// The version of `unwritten` that is in the store.
     committed: watch::Sender<u64>,
     /// Wakes the driver to commit.
     has_urgent: Notify,
+    has_drafts: Notify,
     /// Wakes the driver to `review` the run.
     changed: Notify,
     /// The run's own token.
@@ -65,6 +75,9 @@ struct State {
     unwritten: Unwritten,
     activity: Activity,
     asked: Asked,
+    drafting: Drafting,
+    /// The calls that were left unknown, and whose outcome the model can only learn from a notice.
+    earlier_calls: Vec<CallRow>,
     /// How far each run has come through its records in this stretch.
     visits: HashMap<Scope, Visit>,
     /// What the root has spent.
@@ -97,6 +110,8 @@ struct Flow {
     is_mismatched: bool,
     /// The run is being handed back.
     is_leaving: bool,
+    /// Somebody has cancelled the run, and the tools that have started are finishing.
+    is_cancelling: bool,
     is_cancelled: bool,
     /// The driver is dropping the run, or the run has failed.
     is_suspended: bool,
@@ -121,19 +136,22 @@ pub(super) enum Review {
 
 impl Log {
     /// Fails if a commit cannot be read.
-    pub(super) fn read(head: &Head, commits: &[String]) -> Result<Arc<Self>, String> {
-        let (old, new) = commits.split_at(commits.iter().take_while(|it| v1::is_one(it)).count());
-        let mut tree = v1::read(head, old)?;
-        for commit in new {
-            for record in record::read_commit(commit)? {
-                tree.apply(record);
-            }
-        }
+    pub(super) fn read(
+        head: &Head,
+        commits: &[String],
+        calls: &[CallRow],
+    ) -> Result<Arc<Self>, String> {
+        let is_own = |row: &CallRow| row.call.key == head.key;
+        let needs_notice = |row: &&CallRow| {
+            !is_own(row) || (row.settled.is_some() && row.call.standing == Standing::Passed)
+        };
         let log = Self {
             head: head.clone(),
+            taken_at: Instant::now(),
             state: Mutex::new(State {
-                tree,
+                tree: read_tree(head, commits)?,
                 asked: Asked::new(head.approvals.clone()),
+                earlier_calls: calls.iter().filter(needs_notice).cloned().collect(),
                 tally: head.tally,
                 inbox: head.unread.clone(),
                 ..State::default()
@@ -141,12 +159,22 @@ impl Log {
             flow: watch::Sender::new(Flow::default()),
             committed: watch::Sender::new(0),
             has_urgent: Notify::new(),
+            has_drafts: Notify::new(),
             changed: Notify::new(),
             cancelled: CancellationToken::new(),
         };
         let mut state = log.state();
         if state.tree.retries < head.retries {
             for record in reopen::run(&state.tree, "") {
+                log.add(&mut state, record);
+            }
+            // A settlement from before an earlier retry was for an earlier attempt.
+            let is_new = |row: &&CallRow| is_own(row) && row.retries >= state.tree.retries;
+            let settled = calls.iter().filter(is_new).filter_map(|row| {
+                let settlement = &row.settled.as_ref()?.settlement;
+                Some((&*row.call.idempotency_key, settlement))
+            });
+            for record in unsettled::settle(&state.tree, &settled.collect()) {
                 log.add(&mut state, record);
             }
             log.add(&mut state, Record::Retried(head.retries));
@@ -156,6 +184,11 @@ impl Log {
             log.end_replay();
         }
         Ok(Arc::new(log))
+    }
+
+    /// The time by the store's clock, which gave the head its time at the claim.
+    fn now(&self) -> Millis {
+        self.head.since + millis(self.taken_at.elapsed())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -197,6 +230,9 @@ impl Log {
         let is_idle = counts.at_work == 0;
         if flow.is_cancelled {
             return (flow.is_leaving && is_idle).then_some(Review::HandBack);
+        }
+        if flow.is_cancelling {
+            return is_idle.then_some(Review::Cancel);
         }
         if let Some(why) = &state.mismatch {
             let cancel = self.head.is_to_cancel.then_some(Review::Cancel);
@@ -266,6 +302,7 @@ impl Log {
 
     pub(super) fn take_news(&self, news: News) {
         self.state().inbox.extend(news.unread);
+        self.state().take_settlements(news.earlier_calls);
         if self.state().asked.take_answers(news.answered) {
             self.set_flow(|flow| flow.answers += 1);
         }
@@ -273,8 +310,13 @@ impl Log {
             self.leave();
         }
         if news.is_to_cancel && !self.head.is_to_cancel {
-            self.cancel();
+            self.set_flow(|flow| flow.is_cancelling = true);
         }
+    }
+
+    /// Waits until somebody has cancelled the run during this stretch.
+    pub(super) async fn cancelling(&self) {
+        let _ = self.flow.subscribe().wait_for(|it| it.is_cancelling).await;
     }
 
     pub(super) fn ended_on_answer(&self) -> bool {
@@ -311,10 +353,35 @@ impl State {
     }
 }
 
+fn read_tree(head: &Head, commits: &[String]) -> Result<Tree, String> {
+    let (old, new) = commits.split_at(commits.iter().take_while(|it| v1::is_one(it)).count());
+    let mut tree = v1::read(head, old)?;
+    for commit in new {
+        let commit = record::read_commit(commit)?;
+        tree.now = commit.at;
+        for record in commit.records {
+            tree.apply(record);
+        }
+    }
+    Ok(tree)
+}
+
+/// The calls that a failed run has left unknown, unless its commits cannot be read.
+#[cfg(feature = "sqlite")]
+pub(super) fn left_unsettled(
+    head: &Head,
+    commits: &[String],
+) -> Option<Vec<super::store::unsettled::UnsettledCall>> {
+    Some(unsettled::left_in(&read_tree(head, commits).ok()?, head))
+}
+
 /// The commit that ends a run from outside its loop.
 pub(super) fn give_up(head: &Head, error: StoredError) -> Result<String, String> {
-    record::write_commit(&[Record::GivenUp {
-        retries: head.retries,
-        error: Box::new(error),
-    }])
+    record::write_commit(
+        head.since,
+        &[Record::GivenUp {
+            retries: head.retries,
+            error: Box::new(error),
+        }],
+    )
 }

@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex};
 
 use super::activity::Phase;
 use super::branch::{Branch, RunPlace, Visit};
-use super::record::{self, Identity, Record, Scope, id_of};
+use super::record::{self, Identity, Record, Scope};
 use super::site::{Site, Starting, find_by_input, find_by_place, identity_of};
 use super::witness::Witness;
 use super::{Log, State, reopen};
+use crate::durable::digest::id_of;
 use crate::run::checkpoint::{Checkpoint, Nesting, NewRun, Opened};
 use crate::run::config::{AgentConfig, AgentKind};
 use crate::run::step::Key;
@@ -26,6 +27,7 @@ impl Log {
                 visit: 0,
                 can_wait: true,
                 holds_replay: true,
+                speaks: true,
             },
             site: None,
         })
@@ -82,6 +84,7 @@ impl Branch {
                 id_of([self.log.head.run_id.as_bytes(), wrapper.as_bytes()])
             }
         };
+        state.drafting.speaks.insert(run_id.clone(), run.speaks);
         let opened = Opened {
             run_id,
             stretch: self.log.head.claims,
@@ -108,6 +111,7 @@ impl Branch {
         // The runs of the user's code go ahead, since that code may wait for anything.
         run.holds_replay &=
             nesting == Nesting::ByPlace || outer.is_some_and(|outer| outer.has_succeeded());
+        run.speaks &= matches!(key, Key::Member(_));
         run.can_wait &= nesting != Nesting::Callback;
         run.is_outermost = false;
         let found = match nesting {

@@ -1,11 +1,14 @@
 //! What a durable run writes down. With what its steps save, this is a stored format.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::run::checkpoint::Saved;
 use crate::run::step::Key;
+use crate::vocabulary::approval::Millis;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
 use crate::vocabulary::json::stored;
@@ -39,6 +42,15 @@ pub(super) enum Record {
         scope: Scope,
         site: Key,
         call: MadeCall,
+        /// They are given with the call's start.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        arguments: Option<Arc<Value>>,
+    },
+    /// What the model was told before `turn` of a call that a person has settled.
+    Told {
+        idempotency_key: String,
+        turn: u32,
+        content: Content,
     },
     /// A message from the inbox, as it joined the history before `turn`. It has no content if a
     /// hook blocked it.
@@ -88,21 +100,24 @@ pub(super) struct Identity {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Commit<Records> {
+pub(super) struct Commit<Records> {
     version: u32,
-    records: Records,
+    #[serde(default)]
+    pub(super) at: Millis,
+    pub(super) records: Records,
 }
 
-pub(super) fn write_commit(records: &[Record]) -> Result<String, String> {
+pub(super) fn write_commit(at: Millis, records: &[Record]) -> Result<String, String> {
     stored::write(&Commit {
         version: VERSION,
+        at,
         records,
     })
 }
 
-pub(super) fn read_commit(json: &str) -> Result<Vec<Record>, String> {
+pub(super) fn read_commit(json: &str) -> Result<Commit<Vec<Record>>, String> {
     let why = match stored::read::<Commit<Vec<Record>>>(json) {
-        Ok(commit) if commit.version == VERSION => return Ok(commit.records),
+        Ok(commit) if commit.version == VERSION => return Ok(commit),
         Ok(_) => "it has no known version".to_owned(),
         Err(why) => why,
     };
@@ -113,20 +128,4 @@ pub(super) fn read_commit(json: &str) -> Result<Vec<Record>, String> {
         ),
         _ => format!("a record is damaged: {why}"),
     })
-}
-
-/// FNV-1a. The ids of wrappers and the labels of runs are made of it, so it must never change.
-pub(super) fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u128 {
-    let bytes = parts
-        .into_iter()
-        .flat_map(|part| part.iter().chain(&[0xff]));
-    bytes.fold(0x6c62_272e_07bb_0142_62b8_2175_6295_c58d, |hash, byte| {
-        (hash ^ u128::from(*byte)).wrapping_mul(0x0100_0000_0000_0000_0000_013b)
-    })
-}
-
-/// A digest in the form of a run's id.
-pub(super) fn id_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Name {
-    let digest = digest(parts);
-    format!("{:022x}", (digest ^ (digest >> 64)) & ((1 << 88) - 1)).into()
 }

@@ -5,9 +5,12 @@
 //! a call, then it may have been a fallback, and running the first as well would do the work twice.
 //! Such a failure stays, and replays as it happened.
 
-use super::record::{Layer, Record, id_of};
+use std::collections::HashSet;
+
+use super::record::{Layer, Record};
 use super::tree::{RunRecords, Tree};
-use crate::run::checkpoint::{CallProgress, End, Ending, Savable, Saved};
+use crate::durable::digest::id_of;
+use crate::run::checkpoint::{CallProgress, End, Ending, Forgiven, Savable, Saved};
 use crate::run::step::Key;
 use crate::run::tools::state::{Event, Restart, next};
 use crate::vocabulary::error::Stage;
@@ -15,14 +18,19 @@ use crate::vocabulary::tool::CallOutcome;
 
 /// The records that reopen a whole run.
 pub(super) fn run(tree: &Tree, scope: &str) -> Vec<Record> {
-    reopen(tree, Vec::from_iter(tree.run(scope)), Vec::new())
+    reopen(tree, Vec::from_iter(tree.run(scope)), Vec::new()).records
+}
+
+/// The scopes of the runs that would go on if the whole run were retried.
+pub(super) fn scopes_that_go_on(tree: &Tree) -> HashSet<&str> {
+    reopen(tree, Vec::from_iter(tree.run("")), Vec::new()).scopes
 }
 
 /// The records that reopen the runs inside one step. `blamed` is the id of the error that the step
 /// failed with.
 pub(super) fn site(tree: &Tree, scope: &str, key: Key, blamed: Option<&str>) -> Vec<Record> {
     let (open, recovered) = sort_out(tree, scope, key, blamed);
-    let mut records = reopen(tree, open, recovered);
+    let mut records = reopen(tree, open, recovered).records;
     records.extend(rejected(tree, scope, key));
     records
 }
@@ -52,14 +60,24 @@ pub(super) fn dropped(tree: &Tree, run: &RunRecords) -> Vec<Record> {
 
 type Runs<'t> = Vec<&'t RunRecords>;
 
-fn reopen<'t>(tree: &'t Tree, mut open: Runs<'t>, mut recovered: Runs<'t>) -> Vec<Record> {
-    let mut records = Vec::new();
+struct Reopened<'t> {
+    records: Vec<Record>,
+    scopes: HashSet<&'t str>,
+}
+
+fn reopen<'t>(tree: &'t Tree, mut open: Runs<'t>, mut recovered: Runs<'t>) -> Reopened<'t> {
+    let (mut records, mut scopes) = (Vec::new(), HashSet::new());
     while let Some(run) = open.pop() {
         for (layer, _) in run.ends().filter(|(_, end)| !matches!(end, End::Succeeded)) {
             records.extend([Key::End, Key::Page].map(|key| set(run, layer, key, None)));
         }
         if run.has_succeeded() {
             continue;
+        }
+        scopes.insert(&*run.opened.scope);
+        if stage_of(run) == Some(Stage::ResponseParseFailed) && run.last_turn() > 0 {
+            let key = Key::Repairs(run.last_turn());
+            records.push(set(run, None, key, Some(Forgiven.into_saved())));
         }
         for ((layer, key), saved) in &run.steps {
             let saved = reopened(saved).filter(|_| !has_unfinished_handler(tree, run, *key));
@@ -76,7 +94,7 @@ fn reopen<'t>(tree: &'t Tree, mut open: Runs<'t>, mut recovered: Runs<'t>) -> Ve
         }
     }
     records.extend(recovered.into_iter().flat_map(renamed_errors));
-    records
+    Reopened { records, scopes }
 }
 
 /// A step that failed while its runs all succeeded may have rejected an answer of theirs, which
@@ -93,14 +111,21 @@ fn rejected(tree: &Tree, scope: &str, key: Key) -> Vec<Record> {
 
 /// Whether the tool or skill at `key` has itself failed, and was not just stopped.
 fn has_code_failed(run: &RunRecords, key: Key) -> bool {
-    match (key, run.get(Key::End)) {
-        (Key::Skill, Some(Saved::End(end))) => matches!(
-            &**end,
-            End::Failed(error)
-                if matches!(error.record.stage, Stage::SkillFailed | Stage::ResponseParseFailed)
+    match key {
+        Key::Skill => matches!(
+            stage_of(run),
+            Some(Stage::SkillFailed | Stage::ResponseParseFailed)
         ),
         _ => run.call(key).is_some_and(|call| call.failure.is_some()),
     }
+}
+
+/// The stage at which the agent itself has failed, if it has.
+fn stage_of(run: &RunRecords) -> Option<Stage> {
+    run.ends().find_map(|end| match end {
+        (None, End::Failed(error)) => Some(error.record.stage),
+        _ => None,
+    })
 }
 
 /// A handler that has made calls may have been paying another way, so it must come to its end
@@ -140,6 +165,8 @@ fn reopened(saved: &Saved) -> Option<Saved> {
             let call = CallProgress {
                 state,
                 ending: None,
+                forgiven: call.attempt.saturating_sub(1),
+                retries: 0,
                 // The handlers have had their say on this failure.
                 failure: call.failure.filter(|kind| kind.is_model_slip()),
                 ..(**call).clone()
@@ -182,7 +209,7 @@ fn sort_out<'t>(
     })
 }
 
-fn has_result(call: &CallProgress) -> bool {
+pub(super) fn has_result(call: &CallProgress) -> bool {
     matches!(
         call.ending,
         Some(Ending::Result { .. } | Ending::Error { .. })
@@ -200,7 +227,7 @@ fn error_id(run: &RunRecords) -> Option<&str> {
     })
 }
 
-fn set(run: &RunRecords, layer: Layer, key: Key, value: Option<Saved>) -> Record {
+pub(super) fn set(run: &RunRecords, layer: Layer, key: Key, value: Option<Saved>) -> Record {
     Record::Step {
         scope: run.opened.scope.clone(),
         layer,

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use serde_json::Value;
 
-use super::record::{Identity, Scope, id_of};
+use super::record::{Identity, Scope};
 use super::tree::Tree;
 use super::v1;
+use crate::durable::digest::id_of;
 use crate::run::checkpoint::{Nesting, NewRun};
 use crate::run::step::Key;
 use crate::vocabulary::comparable::Comparable;

@@ -1,15 +1,20 @@
 //! What the records add up to: the runs, each with its steps and the runs nested in those.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::Value;
 
 use super::record::{Layer, Opened, Record, Scope};
 use crate::run::checkpoint::{CallProgress, End, Ending, Progress, Saved};
 use crate::run::step::Key;
 use crate::run::tools::CallState;
+use crate::vocabulary::approval::Millis;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
+use crate::vocabulary::message::ToolCall;
 use crate::vocabulary::text::Name;
-use crate::vocabulary::tool::{CallOutcome, MadeCall};
+use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall};
 
 #[derive(Default)]
 pub(super) struct Tree {
@@ -19,6 +24,14 @@ pub(super) struct Tree {
     pub(super) announced: HashSet<Name>,
     pub(super) retries: u32,
     pub(super) given_up: Option<(u32, StoredError)>,
+    /// The notices of settled calls, each with its turn and the call's idempotency key.
+    pub(super) told: Vec<(u32, String, Content)>,
+    /// When the latest attempt at each call began.
+    pub(super) began: HashMap<CallKey, Millis>,
+    /// The arguments of the calls of plain runs, whose replies are not kept.
+    pub(super) plain_arguments: HashMap<CallKey, Arc<Value>>,
+    /// The time of the records that are being applied.
+    pub(super) now: Millis,
     /// Counts the records, which gives their order.
     applied: u64,
 }
@@ -60,12 +73,35 @@ impl Tree {
                 if key == Key::End && !run.steps.contains_key(&(layer, key)) {
                     run.ended_at = self.applied;
                 }
+                if let Some(Saved::Call(call)) = &value
+                    && let (CallState::Started | CallState::Restarted, Some(made)) =
+                        (call.state, &call.made)
+                {
+                    self.began.insert(made.key.clone(), self.now);
+                }
                 match value {
                     Some(value) => run.steps.insert((layer, key), value),
                     None => run.steps.remove(&(layer, key)),
                 };
             }
-            Record::Made { scope, site, call } => {
+            Record::Told {
+                idempotency_key,
+                turn,
+                content,
+            } if !self.has_told(&idempotency_key) => {
+                self.told.push((turn, idempotency_key, content));
+            }
+            Record::Told { .. } => {}
+            Record::Made {
+                scope,
+                site,
+                call,
+                arguments,
+            } => {
+                if let Some(arguments) = arguments {
+                    self.began.insert(call.key.clone(), self.now);
+                    self.plain_arguments.insert(call.key.clone(), arguments);
+                }
                 if let Some(run) = self.runs.get_mut(&scope) {
                     run.sites.entry(site).or_default().made.push(call);
                 }
@@ -109,6 +145,10 @@ impl Tree {
         self.runs.insert(run.opened.scope.clone(), run);
     }
 
+    pub(super) fn has_told(&self, idempotency_key: &str) -> bool {
+        self.told.iter().any(|(_, key, _)| key == idempotency_key)
+    }
+
     pub(super) fn run(&self, scope: &str) -> Option<&RunRecords> {
         self.runs.get(scope)
     }
@@ -126,7 +166,7 @@ impl Tree {
     }
 
     /// This run and all that are nested in it.
-    fn family(&self, scope: &str) -> impl Iterator<Item = &RunRecords> {
+    pub(super) fn family(&self, scope: &str) -> impl Iterator<Item = &RunRecords> {
         let mut open = Vec::from_iter(self.run(scope));
         std::iter::from_fn(move || {
             let run = open.pop()?;
@@ -182,6 +222,17 @@ impl RunRecords {
     pub(super) fn call(&self, key: Key) -> Option<&CallProgress> {
         match self.get(key)? {
             Saved::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// The call at this step, as the model made it.
+    pub(super) fn asked(&self, key: Key) -> Option<&ToolCall> {
+        let Key::Call(turn, place) = key else {
+            return None;
+        };
+        match self.get(Key::Turn(turn))? {
+            Saved::Reply(replied) => replied.message.calls.get(place),
             _ => None,
         }
     }

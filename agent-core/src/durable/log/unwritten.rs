@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::record::{Layer, Record, Scope, write_commit};
 use super::{Log, State};
-use crate::durable::store::head::Write;
+use crate::durable::store::request::Write;
 use crate::run::checkpoint::{End, Savable, Saved, Tally};
 use crate::run::step::Key;
 
@@ -36,6 +36,7 @@ pub(in crate::durable) struct Batch {
 impl Log {
     pub(super) fn add(&self, state: &mut State, record: Record) {
         let (is_urgent, is_progress) = weigh(&record);
+        state.tree.now = self.now();
         state.tree.apply(record.clone());
         state.unwritten.records.push(record);
         if is_urgent {
@@ -67,8 +68,10 @@ impl Log {
 
     /// Fails if a record cannot be stored.
     pub(in crate::durable) fn unwritten(&self) -> Result<(Write, Batch), String> {
-        let state = self.state();
+        let mut state = self.state();
+        let drafts = state.drafting.take();
         let unwritten = &state.unwritten;
+        let told = state.tree.told.iter().filter(|_| state.last_turn() > 0);
         let tallies = unwritten.tallies.iter();
         let tallies = tallies.map(|((scope, layer), tally)| tally_record(scope, *layer, *tally));
         let records = Vec::from_iter(unwritten.records.iter().cloned().chain(tallies));
@@ -77,6 +80,8 @@ impl Log {
             tally: Some(state.tally),
             approvals: state.asked.unwritten().to_vec(),
             read: state.messages_read(),
+            told: told.map(|(_, key, _)| key.clone()).collect(),
+            drafts,
             ..Write::default()
         };
         let batch = Batch {
@@ -89,7 +94,7 @@ impl Log {
         };
         drop(state);
         if !records.is_empty() {
-            write.records = Some(write_commit(&records)?);
+            write.records = Some(write_commit(self.now(), &records)?);
         }
         Ok((write, batch))
     }

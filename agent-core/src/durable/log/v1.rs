@@ -10,9 +10,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::record::{Identity, Layer, Opened, Record, Scope, digest, id_of};
+use super::record::{Identity, Layer, Opened, Record, Scope};
 use super::reopen;
 use super::tree::Tree;
+use crate::durable::digest::{digest, id_of};
 use crate::durable::store::head::Head;
 use crate::run::checkpoint::{
     CallProgress, Checked, End, Ending, Heard, Patched, Replied, Route, Savable, Saved,
@@ -95,6 +96,8 @@ pub(super) fn read(head: &Head, commits: &[String]) -> Result<Tree, String> {
         tree: Tree::default(),
         attempts: HashMap::new(),
     };
+    // That version kept no times, and this is the latest that is known.
+    reader.tree.now = head.since;
     for hop in records.iter().flat_map(|(path, _)| Path::of(path).hops) {
         let latest = reader
             .attempts
@@ -382,13 +385,7 @@ impl Reader<'_> {
 
     /// The log does not say which tools were repeatable, but for those that have runs inside.
     fn started(&self, path: &Path<'_>, key: Key) -> Option<MadeCall> {
-        let Key::Call(turn, place) = key else {
-            return None;
-        };
-        let Saved::Reply(replied) = self.tree.run(path.scope)?.get(Key::Turn(turn))? else {
-            return None;
-        };
-        let call = replied.message.calls.get(place)?;
+        let call = self.tree.run(path.scope)?.asked(key)?;
         let has_runs = self.attempts.contains_key(&(path.scope.into(), key));
         (!has_runs).then(|| {
             self.made(

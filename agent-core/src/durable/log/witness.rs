@@ -3,19 +3,25 @@
 //! Such runs cannot be resumed, so their steps are not kept. But their calls are, so that nothing
 //! starts the code around them again, and so that an error can name those that were cut off.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::Log;
 use super::branch::Branch;
 use super::record::{Record, Scope};
+use super::unsettled::arguments_of;
 use crate::run::checkpoint::{Checkpoint, Nesting, NewRun, Opened, Saved, Wait, no_wait};
 use crate::run::step::Key;
+use crate::run::tools::CallState;
+use crate::vocabulary::message::ToolCall;
+use crate::vocabulary::sync::unpoisoned;
 
 #[derive(Clone)]
 pub(super) struct Witness {
     log: Arc<Log>,
     scope: Scope,
     site: Key,
+    /// The calls of the run's latest reply.
+    asked: Arc<Mutex<Vec<ToolCall>>>,
 }
 
 impl Witness {
@@ -24,23 +30,35 @@ impl Witness {
             log: step.log.clone(),
             scope: step.run.scope.clone(),
             site,
+            asked: Arc::default(),
         })
     }
 }
 
 impl Checkpoint for Witness {
     fn save(&self, key: Key, value: &dyn Fn() -> Saved) {
-        if !is_call(key) || self.log.flow().is_closed {
+        if !(is_call(key) || matches!(key, Key::Turn(_))) || self.log.flow().is_closed {
             return;
         }
-        let made = match value() {
-            Saved::Call(call) => call.made,
-            Saved::Skill(skill) => skill.made,
-            _ => None,
+        let (made, arguments) = match (value(), key) {
+            (Saved::Reply(replied), _) => {
+                return *unpoisoned(self.asked.lock()) = replied.message.calls.to_vec();
+            }
+            (Saved::Call(call), Key::Call(_, place)) => {
+                let starts = matches!(call.state, CallState::Started | CallState::Restarted);
+                let arguments = || arguments_of(&call, unpoisoned(self.asked.lock()).get(place));
+                (call.made.clone(), starts.then(arguments))
+            }
+            (Saved::Skill(skill), _) => (skill.made, None),
+            _ => (None, None),
         };
         if let Some(call) = made {
-            let (scope, site) = (self.scope.clone(), self.site);
-            let record = Record::Made { scope, site, call };
+            let record = Record::Made {
+                scope: self.scope.clone(),
+                site: self.site,
+                call,
+                arguments,
+            };
             self.log.add(&mut self.log.state(), record);
         }
     }
@@ -57,7 +75,15 @@ impl Checkpoint for Witness {
     }
 
     fn open(&self, _: &NewRun<'_>) -> (Arc<dyn Checkpoint>, Option<Opened>) {
-        (Arc::new(self.clone()), None)
+        let nested = Self {
+            asked: Arc::default(),
+            ..self.clone()
+        };
+        (Arc::new(nested), None)
+    }
+
+    fn doubts_about(&self, tool: &str) -> Vec<String> {
+        self.log.state().doubts_about(tool)
     }
 }
 

@@ -153,7 +153,8 @@ impl Outbox {
     /// Keeps the outbox alive and a drain waiting until a claim has found nothing, so that a
     /// short-lived process sends what others left.
     fn hold_for_claim(self: &Arc<Self>) -> Option<DrainHold> {
-        let may_hang = self.store.backend.waits_for_pages();
+        // A back end with no tables waits for a page when none is due.
+        let may_hang = self.store.backend.extras().is_none();
         let hold = self.hold_drain().filter(|_| !may_hang)?;
         Some(Box::new((hold, self.clone())))
     }

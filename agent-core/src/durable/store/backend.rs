@@ -1,15 +1,24 @@
 //! What a store asks of its back end. It is public only for `agent-temporal`, which pins this
 //! crate's exact version.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::draft::Draft;
 use super::error::StoreError;
-use super::error::StoreErrorKind::{Conflict, NotFound};
-use super::head::{Change, Head, News, Write};
+use super::error::StoreErrorKind::{Conflict, NotFound, Unsupported};
+use super::filter::{Placed, Query};
+use super::head::Head;
+use super::history::HistoryPart;
+use super::note::Entry;
 use super::page::{PageRow, Try};
-use crate::durable::status::RunState;
-use crate::vocabulary::approval::Millis;
+use super::request::{Change, News, Write};
+use super::unsettled::{CallRow, Settlement, UnsettledCall};
+use crate::vocabulary::approval::{Approval, Millis};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
@@ -18,10 +27,33 @@ pub type Stored<T> = Result<T, StoreError>;
 /// It ends once what it wrote is on disk, and may take effect even if it fails or is dropped.
 pub type Call<'a, T> = BoxFuture<'a, Stored<T>>;
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RunKey {
     pub agent: Name,
     pub key: Name,
+}
+
+/// Tells one version of a run from every other.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    pub(crate) run: i64,
+    pub(crate) changes: i64,
+}
+
+/// How much of a run a reader needs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// Its open approvals if it waits, and its output if it is done.
+    Outcome,
+    /// All its approvals and messages too.
+    Whole,
+}
+
+pub struct Found {
+    pub head: Head,
+    pub is_due: bool,
+    /// `None` if the back end has no `stamps`.
+    pub stamp: Option<Stamp>,
 }
 
 /// All that a worker needs to go on with a run.
@@ -30,24 +62,49 @@ pub struct Claimed {
     pub input: String,
     /// An error means that they are lost for good, and it ends the run.
     pub commits: Stored<Vec<String>>,
-    /// The session's, as the run found it.
-    pub history: Option<String>,
+    /// The position of the log's last entry.
+    pub position: u64,
+    /// The session's history, as the run found it.
+    pub history: Vec<HistoryPart>,
+    /// The calls that this run has left unknown, and those that its session must know of.
+    pub calls: Vec<CallRow>,
+}
+
+/// How far a reader has come in a run.
+#[derive(Clone, Copy, Default)]
+pub struct Seen {
+    pub(crate) position: u64,
+    pub(crate) claim: u64,
+    pub(crate) draft: u64,
+}
+
+/// What a reader has not seen of a run, as it was at one moment.
+pub struct Tail {
+    pub(crate) head: Head,
+    pub(crate) stamp: Stamp,
+    pub(crate) entries: Vec<Entry>,
+    /// The log goes on after `entries`, so the reader must ask again before it trusts the rest.
+    pub(crate) has_more: bool,
+    pub(crate) drafts: Vec<Draft>,
+}
+
+#[derive(Clone)]
+pub enum Erased {
+    Run(RunKey),
+    Session { agent: Name, id: Name },
 }
 
 pub trait Backend: Send + Sync {
     /// If the key is taken, it is [`check_same_input`].
     fn submit(&self, head: Head, input: String) -> Call<'_, ()>;
 
-    /// With whether it is due.
-    fn head(&self, run: RunKey) -> Call<'_, (Head, bool)>;
+    fn head(&self, run: RunKey, detail: Detail) -> Call<'_, Found>;
 
-    /// The runs in these states, or all if none is given, in the order submitted. Damaged ones are
-    /// left out, and one that moves meanwhile may come twice.
-    fn each_head<'a>(
-        &'a self,
-        states: &'a [RunState],
-        each: &'a mut (dyn FnMut(Head) + Send),
-    ) -> Call<'a, ()>;
+    /// The heads lack their approvals, messages and output. A damaged one is `None`.
+    fn runs(&self, query: Query) -> Call<'_, Placed<Option<Head>>>;
+
+    /// The approvals that are open. A damaged one is `None`.
+    fn approvals(&self, query: Query) -> Call<'_, Placed<Option<Approval>>>;
 
     fn run_of_approval(&self, id: Name) -> Call<'_, Option<RunKey>>;
 
@@ -70,11 +127,6 @@ pub trait Backend: Send + Sync {
     /// Some pages that are due, now held for this process. It may wait for one.
     fn claim_pages(&self, outbox: Name, limit: usize, lease: Millis) -> Call<'_, Vec<PageRow>>;
 
-    /// Whether `claim_pages` waits for a page when none is due.
-    fn waits_for_pages(&self) -> bool {
-        true
-    }
-
     fn note_try(&self, page: PageRow, tried: Try) -> Call<'_, ()>;
 
     fn unsent_pages(&self) -> Call<'_, Vec<PageRow>>;
@@ -84,7 +136,7 @@ pub trait Backend: Send + Sync {
 
     /// Waits for as long as the run is sure not to have ended, if the back end can tell.
     fn while_open(&self, _run: RunKey) -> BoxFuture<'_, ()> {
-        Box::pin(std::future::ready(()))
+        Box::pin(ready(()))
     }
 
     /// The longest time between renewals of a lease, which also bring news of a cancellation.
@@ -97,7 +149,53 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// `None` if the back end has none of that.
+    fn extras(&self) -> Option<&dyn Extras> {
+        None
+    }
+
     fn describe(&self) -> String;
+}
+
+/// What only a store with tables can do.
+pub trait Extras: Send + Sync {
+    /// A damaged one is `None`.
+    fn unsettled(&self, query: Query) -> Call<'_, Placed<Option<UnsettledCall>>>;
+
+    fn settle(&self, idempotency_key: String, by: Name, settlement: Settlement) -> Call<'_, ()>;
+
+    fn tail(&self, run: RunKey, seen: Seen) -> Call<'_, Tail>;
+
+    /// Those of these stamps that are no longer their run's latest.
+    fn outdated(&self, stamps: Vec<Stamp>) -> Call<'_, Vec<Stamp>>;
+
+    /// Changes soon after a write by any process. It only hurries a reader, who must still poll.
+    fn bell(&self) -> watch::Receiver<()>;
+
+    fn input(&self, run: RunKey) -> Call<'_, String>;
+
+    fn history(&self, agent: Name, session: Name) -> Call<'_, Vec<HistoryPart>>;
+
+    /// The run with this id, or the run that has an error, an approval or a call with it.
+    fn run_of_id(&self, id: Name) -> Call<'_, Option<RunKey>>;
+
+    /// The keys of some runs that are ready or running.
+    fn active(&self, agent: Name, limit: usize) -> Call<'_, Vec<Name>>;
+
+    /// Gives how many runs it has removed.
+    fn erase(&self, erased: Erased, is_forced: bool) -> Call<'_, usize>;
+}
+
+impl dyn Backend {
+    /// Refuses `call` by its name, unless the back end has the extras.
+    pub(crate) fn extras_for(&self, call: &str) -> Stored<&dyn Extras> {
+        self.extras().ok_or_else(|| {
+            Unsupported.because(format_args!(
+                "`{call}` is not for the store {}; use a store on SQLite",
+                self.describe()
+            ))
+        })
+    }
 }
 
 impl RunKey {

@@ -9,7 +9,7 @@ name_table! {
         Unusable = "unusable",
         /// A value cannot be stored, or what was stored cannot be read.
         Damaged = "damaged",
-        /// It has no such run or approval.
+        /// It has no such run, approval or call.
         NotFound = "not_found",
         /// The run or approval is not in a state for this, as when it has been answered already.
         Conflict = "conflict",
@@ -17,6 +17,8 @@ name_table! {
         TooLarge = "too_large",
         /// This kind of store does not do that.
         Unsupported = "unsupported",
+        /// An argument cannot be used, such as an empty name for who answers.
+        Invalid = "invalid",
     }
 }
 

@@ -4,12 +4,13 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::backend::{Backend, Call, Claimed, RunKey};
-use super::head::{Change, Head, News, Write};
+use super::backend::{Backend, Call, Claimed, Detail, Extras, Found, RunKey};
+use super::filter::{Placed, Query};
+use super::head::Head;
 use super::page::{PageRow, Try};
+use super::request::{Change, News, Write};
 use super::{Store, StoreErrorKind};
-use crate::durable::status::RunState;
-use crate::vocabulary::approval::Millis;
+use crate::vocabulary::approval::{Approval, Millis};
 use crate::vocabulary::text::Name;
 
 /// What becomes of one write.
@@ -82,16 +83,16 @@ impl<F: Fn() -> Fate + Send + Sync> Backend for Faulty<F> {
         self.fated(self.0.write(run, write))
     }
 
-    fn head(&self, run: RunKey) -> Call<'_, (Head, bool)> {
-        self.0.head(run)
+    fn head(&self, run: RunKey, detail: Detail) -> Call<'_, Found> {
+        self.0.head(run, detail)
     }
 
-    fn each_head<'a>(
-        &'a self,
-        states: &'a [RunState],
-        each: &'a mut (dyn FnMut(Head) + Send),
-    ) -> Call<'a, ()> {
-        self.0.each_head(states, each)
+    fn runs(&self, query: Query) -> Call<'_, Placed<Option<Head>>> {
+        self.0.runs(query)
+    }
+
+    fn approvals(&self, query: Query) -> Call<'_, Placed<Option<Approval>>> {
+        self.0.approvals(query)
     }
 
     fn run_of_approval(&self, id: Name) -> Call<'_, Option<RunKey>> {
@@ -110,10 +111,6 @@ impl<F: Fn() -> Fate + Send + Sync> Backend for Faulty<F> {
         self.0.claim_pages(outbox, limit, lease)
     }
 
-    fn waits_for_pages(&self) -> bool {
-        self.0.waits_for_pages()
-    }
-
     fn note_try(&self, page: PageRow, tried: Try) -> Call<'_, ()> {
         self.0.note_try(page, tried)
     }
@@ -128,6 +125,10 @@ impl<F: Fn() -> Fate + Send + Sync> Backend for Faulty<F> {
 
     fn follows_runtime_clock(&self) -> bool {
         self.0.follows_runtime_clock()
+    }
+
+    fn extras(&self) -> Option<&dyn Extras> {
+        self.0.extras()
     }
 
     fn describe(&self) -> String {

@@ -1,5 +1,8 @@
 //! Where a run stands, and every change that it can undergo. It is a stored format, and knows no
 //! clock and no back end.
+//!
+//! A store may keep the approvals, messages and output apart from the rest. It then gives a head
+//! only those that the change concerns.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -8,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::backend::RunKey;
 use super::error::StoreError;
 use super::error::StoreErrorKind::{Conflict, NotFound};
+use super::request::{Change, News, Then, Write};
 use crate::durable::status::RunState;
 use crate::run::checkpoint::Tally;
 use crate::vocabulary::approval::{Answer, Approval, Millis, Verdict};
 use crate::vocabulary::content::Content;
-use crate::vocabulary::error::StoredError;
+use crate::vocabulary::error::{Stage, StoredError};
 use crate::vocabulary::text::Name;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,11 +30,13 @@ pub struct Head {
     /// Only if it shares a stored history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,
-    /// The key of the earlier run of its session that has to end first.
+    /// While it is queued, the key of the run whose turn it is in the session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub behind: Option<Name>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<Name, Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Millis>,
     pub state: RunState,
     /// When it entered that state.
     pub since: Millis,
@@ -41,8 +47,8 @@ pub struct Head {
     pub deaths: u32,
     pub retries: u32,
     pub is_to_cancel: bool,
-    /// An answer has come that the worker has not seen.
-    has_news: bool,
+    /// A person has done something since the latest claim.
+    pub(super) has_news: bool,
     pub tally: Tally,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<Approval>,
@@ -70,75 +76,6 @@ pub struct Head {
     pub error: Option<StoredError>,
 }
 
-/// One commit of the worker that holds a run.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Write {
-    /// A pruned key's next run counts its claims anew.
-    pub run_id: Name,
-    pub claim: u64,
-    /// Counts the writes of a claim. One that is made again keeps its number.
-    pub number: u64,
-    /// One commit of the log, in JSON.
-    pub records: Option<String>,
-    pub is_progress: bool,
-    pub tally: Option<Tally>,
-    pub approvals: Vec<Approval>,
-    /// The messages that have been read, by number, and whether a hook blocked each.
-    #[serde(rename = "letters_read")]
-    pub read: Vec<(u64, bool)>,
-    /// The session's history as this run leaves it, in JSON.
-    pub history: Option<String>,
-    pub then: Then,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Then {
-    #[default]
-    Hold,
-    /// Hold it for this long from now.
-    Renew(Millis),
-    HandBack,
-    /// For these approvals.
-    Wait(Vec<Name>),
-    Succeed {
-        output: String,
-        /// An unread message reopens the run.
-        #[serde(rename = "yields_to_letters")]
-        yields_to_messages: bool,
-    },
-    Fail(Box<StoredError>),
-}
-
-/// What a worker learns from a write.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct News {
-    #[serde(rename = "letters")]
-    pub unread: BTreeMap<u64, Content>,
-    /// All the answers that people have given, if one has come since the claim.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub answered: Vec<(Name, Answer)>,
-    pub is_to_cancel: bool,
-    pub has_ended: bool,
-    /// The store wants the run handed back once its tools have finished.
-    pub is_recalled: bool,
-}
-
-/// What anyone may do to a run.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Change {
-    Answer {
-        id: Name,
-        by: Name,
-        verdict: Verdict,
-    },
-    Send(Content),
-    Cancel,
-}
-
 impl Head {
     pub fn new(agent: Name, key: Name, run_id: Name, session: Option<Name>) -> Self {
         Self {
@@ -149,6 +86,7 @@ impl Head {
             session,
             behind: None,
             labels: BTreeMap::new(),
+            not_before: None,
             state: RunState::Ready,
             since: 0,
             claims: 0,
@@ -179,12 +117,16 @@ impl Head {
             has_ended: self.has_ended(),
             unread: self.unread,
             is_to_cancel: self.is_to_cancel,
-            is_recalled: false,
+            ..News::default()
         }
     }
 
     pub fn session_id(&self) -> &Name {
         self.session.as_ref().unwrap_or(&self.key)
+    }
+
+    pub(super) fn stage(&self) -> Option<Stage> {
+        Some(self.error.as_ref()?.record.stage)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -194,6 +136,7 @@ impl Head {
     /// From when a worker may take it.
     pub fn due_at(&self) -> Option<Millis> {
         match self.state {
+            RunState::Scheduled => self.not_before,
             RunState::Ready => Some(self.since),
             RunState::Running => Some(self.lease_ends),
             RunState::Waiting => self.approvals.iter().filter_map(Approval::deadline).min(),
@@ -222,6 +165,13 @@ impl Head {
 
     pub fn enter(&mut self, state: RunState, now: Millis) {
         (self.state, self.since) = (state, now);
+    }
+
+    pub fn submit(&mut self, now: Millis) {
+        match self.not_before.is_some_and(|time| now < time) {
+            true => self.enter(RunState::Scheduled, now),
+            false => self.enter(RunState::Ready, now),
+        }
     }
 
     fn close_approvals(
@@ -383,7 +333,7 @@ impl Head {
         self.check_not_ended()?;
         self.is_to_cancel = true;
         self.wake(now);
-        if self.state == RunState::Queued {
+        if matches!(self.state, RunState::Scheduled | RunState::Queued) {
             self.enter(RunState::Ready, now);
         }
         Ok(())
@@ -403,7 +353,7 @@ impl Head {
     }
 }
 
-pub(super) fn no_approval(id: &str) -> StoreError {
+pub(crate) fn no_approval(id: &str) -> StoreError {
     NotFound.because(format_args!("there is no approval {id:?}"))
 }
 

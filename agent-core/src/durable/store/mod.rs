@@ -1,29 +1,37 @@
 //! Where durable runs, their approvals and unsent pages are kept.
 
 pub(crate) mod backend;
+pub(crate) mod draft;
 mod error;
 pub(crate) mod faults;
+pub(crate) mod filter;
 pub(crate) mod head;
+pub(crate) mod history;
+pub(crate) mod note;
 pub(crate) mod page;
-mod tables;
+pub(crate) mod request;
+pub(super) mod tables;
+pub(crate) mod unsettled;
+mod watch;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use backend::{Backend, Call, RunKey, Stored};
 pub use error::{StoreError, StoreErrorKind};
-use head::{Change, no_approval};
+use request::Change;
 use tables::OnTables;
-use tokio::sync::{RwLock, watch};
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::RwLock;
+use tokio::sync::watch::Sender;
+use tokio::time::{Instant, sleep_until, timeout};
+use watch::{PACE, Watched};
 
-use super::status::RunState;
-use crate::vocabulary::approval::{Approval, Verdict, millis};
-use crate::vocabulary::content::Content;
-use crate::vocabulary::text::Name;
+use super::follow::Feeds;
 
 /// How often the store is asked about what other processes may have done.
-const POLL: Duration = Duration::from_millis(250);
+pub(super) const POLL: Duration = Duration::from_millis(250);
 
 /// Keeps durable runs, their approvals and unsent pages. It is a cheap handle. Many processes on one
 /// machine can share a file, and the crate `agent-temporal` gives a store for many machines.
@@ -32,7 +40,9 @@ pub struct Store {
     pub(crate) backend: Arc<dyn Backend>,
     pub(super) lease: Duration,
     /// Tells this process at once that a run has changed its state.
-    changes: watch::Sender<()>,
+    changes: Sender<()>,
+    watched: Arc<Watched>,
+    pub(super) feeds: Arc<Feeds>,
     /// Each run that this process works on shares this lock. A run that may have killed its workers
     /// has it alone.
     pub(super) isolation: Arc<RwLock<()>>,
@@ -48,10 +58,12 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// A file that is not a store, or that a later release made, is refused and left as it is.
+    /// A file that is not a store, or that a later release made, is refused and left as it is. One
+    /// that an earlier release made is upgraded, unless another process has it open.
     #[cfg(feature = "sqlite")]
     pub fn sqlite(path: impl AsRef<std::path::Path>) -> Result<Self, StoreError> {
-        tables::Sqlite::open(path.as_ref()).map(|file| Self::on(OnTables(file)))
+        let file = tables::Sqlite::open(path.as_ref(), super::log::left_unsettled)?;
+        Ok(Self::on(OnTables(file)))
     }
 
     #[doc(hidden)]
@@ -59,7 +71,9 @@ impl Store {
         Self {
             backend: Arc::new(backend),
             lease: Duration::from_secs(15),
-            changes: watch::Sender::new(()),
+            changes: Sender::new(()),
+            watched: Arc::default(),
+            feeds: Arc::default(),
             isolation: Arc::default(),
         }
     }
@@ -75,61 +89,6 @@ impl Store {
             ),
             ..self
         }
-    }
-
-    /// The approvals that wait for an answer, of all agents, oldest first.
-    pub async fn approvals(&self) -> Result<Vec<Approval>, StoreError> {
-        let mut open = Vec::new();
-        let states = [RunState::Running, RunState::Ready, RunState::Waiting];
-        let mut add = |head: head::Head| open.extend(head.open_approvals().cloned());
-        self.backend.each_head(&states, &mut add).await?;
-        // A run may have moved from one state to the next meanwhile.
-        open.sort_by(|one, other| (one.asked_at, &*one.id).cmp(&(other.asked_at, &*other.id)));
-        open.dedup_by(|one, other| one.id == other.id);
-        Ok(open)
-    }
-
-    /// Lets the call run, once it has passed the gates again. `by` is kept as who said so.
-    ///
-    /// # Errors
-    ///
-    /// The first answer stands, so a second is a [`Conflict`](StoreErrorKind::Conflict).
-    pub async fn approve(&self, id: &str, by: &str) -> Result<(), StoreError> {
-        self.decide(id, by, Verdict::Approved).await
-    }
-
-    /// Refuses the call. The model is told the reason, as for a block.
-    pub async fn deny(
-        &self,
-        id: &str,
-        by: &str,
-        reason: impl Into<String>,
-    ) -> Result<(), StoreError> {
-        self.decide(id, by, Verdict::Denied(reason.into())).await
-    }
-
-    /// Gives `content` as the call's result, and the tool does not run. It passes the `tool_result`
-    /// hooks.
-    pub async fn answer(
-        &self,
-        id: &str,
-        by: &str,
-        content: impl Into<Content>,
-    ) -> Result<(), StoreError> {
-        self.decide(id, by, Verdict::Answered(content.into())).await
-    }
-
-    async fn decide(&self, id: &str, by: &str, verdict: Verdict) -> Stored<()> {
-        let (id, by) = (Name::from(id.trim()), Name::from(by));
-        let run = self.backend.run_of_approval(id.clone()).await?;
-        let run = run.ok_or_else(|| no_approval(&id))?;
-        self.change(run, Change::Answer { id, by, verdict }).await
-    }
-
-    /// Removes the runs that ended and the sent pages that were stored at least `age` ago, and
-    /// gives how many. Their keys can then run again. The histories of sessions stay.
-    pub async fn prune(&self, age: Duration) -> Result<usize, StoreError> {
-        self.backend.prune(millis(age)).await
     }
 }
 
@@ -153,8 +112,52 @@ impl Store {
     /// Ends when a run may have changed. Call it before the read that it is to follow.
     pub(super) fn next_change(&self) -> impl Future<Output = ()> + use<> {
         let mut changes = self.changes.subscribe();
-        async move { drop(tokio::time::timeout(POLL, changes.changed()).await) }
+        async move { drop(timeout(POLL, changes.changed()).await) }
     }
+
+    /// As `next_change`, but it also ends soon after another process has written.
+    pub(super) fn next_change_anywhere(&self) -> impl Future<Output = ()> + use<> {
+        let (here, earliest) = (self.next_change(), Instant::now() + PACE);
+        let bell = self.backend.extras().map(|extras| extras.bell());
+        let elsewhere = async move {
+            bell?.changed().await.ok()?;
+            sleep_until(earliest).await;
+            Some(())
+        };
+        async move {
+            tokio::select! {
+                biased;
+                Some(()) = elsewhere => {}
+                () = here => {}
+            }
+        }
+    }
+
+    /// For the tasks that must go on although the user's code blocks its thread.
+    pub(super) fn runtime(&self) -> Handle {
+        match self.backend.follows_runtime_clock() {
+            true => Handle::current(),
+            false => own_runtime(),
+        }
+    }
+}
+
+/// The library's own runtime, which renews the leases of this process. If the system gives it no
+/// thread, that is the caller's.
+pub fn own_runtime() -> Handle {
+    static RUNTIME: LazyLock<Option<Handle>> = LazyLock::new(|| {
+        let start = || {
+            let runtime = Builder::new_current_thread().enable_all().build()?;
+            let handle = runtime.handle().clone();
+            let thread = std::thread::Builder::new().name("agent-core leases".to_owned());
+            thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+            std::io::Result::Ok(handle)
+        };
+        start()
+            .inspect_err(|error| tracing::warn!("leases have no thread of their own: {error}"))
+            .ok()
+    });
+    RUNTIME.clone().unwrap_or_else(Handle::current)
 }
 
 impl fmt::Debug for Store {

@@ -98,8 +98,12 @@ impl PageRow {
     }
 
     pub fn id(&self) -> &str {
-        let of_content = || self.content.json()["id"].as_str();
-        self.id.as_deref().or_else(of_content).unwrap_or_default()
+        self.id.as_deref().unwrap_or_else(|| self.field("id"))
+    }
+
+    /// A field of the error or the request, or "" if it has none.
+    pub(crate) fn field(&self, name: &str) -> &str {
+        self.content.json()[name].as_str().unwrap_or_default()
     }
 
     pub fn note(&mut self, tried: Try, now: Millis) {

@@ -9,7 +9,8 @@ use crate::durable::log::{self, Log};
 use crate::durable::outside::{OutsideFailure, Why};
 use crate::durable::setup::Setup;
 use crate::durable::store::StoreError;
-use crate::durable::store::head::{Head, Then, Write};
+use crate::durable::store::head::Head;
+use crate::durable::store::request::Write;
 use crate::vocabulary::error::{ErrorRecord, Stage, StoredError};
 use crate::vocabulary::ids::new_id;
 use crate::vocabulary::run_info::{RunIds, RunInfo};
@@ -68,6 +69,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         &self,
         head: &Head,
         lease: &Lease,
+        log: Option<&Log>,
         error: StoredError,
         setup: Option<Setup>,
     ) -> Result<Ended<Out>, StoreError> {
@@ -78,10 +80,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
                 id = &*error.record.id,
                 "a run has failed, and the process dies each time that it is paged"
             );
-            return lease
-                .release(Then::Fail(Box::new(error)))
-                .await
-                .map(|_| None);
+            return lease.fail(log, error).await.map(|()| None);
         }
         lease
             .write(Write {
@@ -91,9 +90,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             .await?;
         let failure = OutsideFailure::of_run(head, Why::Stored(Box::new(error)), setup);
         let error = self.show(&head.key, failure).await;
-        lease
-            .release(Then::Fail(Box::new(StoredError::of(&error))))
-            .await?;
+        lease.fail(log, StoredError::of(&error)).await?;
         Ok(Some(Err(error)))
     }
 }

@@ -1,20 +1,19 @@
 //! A worker's hold on a run, and its writes (P14).
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::StoredSession;
 use crate::durable::log::Log;
-use crate::durable::store::backend::RunKey;
-use crate::durable::store::head::{Head, News, Then, Write};
+use crate::durable::store::backend::{Claimed, RunKey};
+use crate::durable::store::request::{News, Then, Write};
 use crate::durable::store::{Store, StoreError, StoreErrorKind};
-use crate::run::history::SessionHistory;
 use crate::vocabulary::approval::millis;
-use crate::vocabulary::json::stored;
+use crate::vocabulary::error::StoredError;
 use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 
@@ -27,17 +26,20 @@ pub(in crate::durable) struct Lease {
     run_id: Name,
     claim: u64,
     writes: AtomicU64,
+    /// The position in the log up to which the store has given its news.
+    seen: AtomicU64,
     renewed: Mutex<Instant>,
 }
 
 impl Lease {
-    pub(super) fn new(store: &Store, head: &Head) -> Self {
+    pub(super) fn new(store: &Store, Claimed { head, position, .. }: &Claimed) -> Self {
         Self {
             store: store.clone(),
             run: head.run(),
             run_id: head.run_id.clone(),
             claim: head.claims,
             writes: AtomicU64::new(1),
+            seen: AtomicU64::new(*position),
             renewed: Mutex::new(Instant::now()),
         }
     }
@@ -49,6 +51,7 @@ impl Lease {
             run_id: self.run_id.clone(),
             claim: self.claim,
             number: self.writes.fetch_add(1, Ordering::Relaxed),
+            seen: self.seen.load(Ordering::Relaxed),
             ..write
         });
         let (lease, began) = (self.store.lease, Instant::now());
@@ -65,7 +68,11 @@ impl Lease {
                 Err(error) if error.kind() == StoreErrorKind::Unavailable && has_time => {
                     sleep(lease / 30).await
                 }
-                written => return written,
+                Err(error) => return Err(error),
+                Ok(news) => {
+                    self.seen.fetch_max(news.position, Ordering::Relaxed);
+                    return Ok(news);
+                }
             }
         }
     }
@@ -83,7 +90,7 @@ impl Lease {
     pub(in crate::durable) async fn commit(
         &self,
         log: &Log,
-        session: Option<&SessionHistory>,
+        session: Option<&StoredSession>,
         then: Then,
     ) -> Result<bool, StoreError> {
         let unstorable =
@@ -91,9 +98,14 @@ impl Lease {
         let (write, batch) = log.unwritten().map_err(unstorable)?;
         let is_final = batch.is_history_final || matches!(then, Then::Succeed { .. });
         let history = session.filter(|_| is_final);
-        let history = history.map(|session| stored::write(&session.saved()));
+        let history = history.map(StoredSession::part);
+        let is_end = matches!(then, Then::Succeed { .. } | Then::Fail(_));
         let write = Write {
             history: history.transpose().map_err(unstorable)?,
+            unsettled: is_end.then(|| match then {
+                Then::Fail(_) => log.unsettled(),
+                _ => Vec::new(),
+            }),
             then,
             ..write
         };
@@ -102,6 +114,28 @@ impl Lease {
         log.take_news(news);
         log.confirm(batch);
         Ok(has_ended)
+    }
+
+    pub(in crate::durable) async fn write_drafts(&self, log: &Log) -> Result<(), StoreError> {
+        let write = Write {
+            drafts: log.take_drafts(),
+            ..Write::default()
+        };
+        self.write(write).await.map(|news| log.take_news(news))
+    }
+
+    /// Ends the run from outside its loop. `log` is `None` if it cannot be read.
+    pub(super) async fn fail(
+        &self,
+        log: Option<&Log>,
+        error: StoredError,
+    ) -> Result<(), StoreError> {
+        let write = Write {
+            unsettled: log.map(Log::unsettled),
+            then: Then::Fail(Box::new(error)),
+            ..Write::default()
+        };
+        self.write(write).await.map(drop)
     }
 
     fn renewal_period(&self) -> Duration {
@@ -145,10 +179,7 @@ impl Renewal {
                 *unpoisoned(seen.lock()) = Instant::now();
             }
         });
-        let runtime = match lease.store.backend.follows_runtime_clock() {
-            true => Handle::current(),
-            false => lease_runtime(),
-        };
+        let runtime = lease.store.runtime();
         let (lease, log) = (lease.clone(), log.clone());
         let renewing = runtime.spawn(async move { lease.renew(&log, &last_seen).await });
         Self {
@@ -161,22 +192,4 @@ impl Renewal {
         let ended = (&mut self.renewing).await;
         ended.unwrap_or_else(|lost| StoreErrorKind::Unavailable.because(lost))
     }
-}
-
-/// The runtime that renews the leases of this process. If the system gives it no thread, that is
-/// the caller's own.
-pub fn lease_runtime() -> Handle {
-    static RUNTIME: LazyLock<Option<Handle>> = LazyLock::new(|| {
-        let start = || {
-            let runtime = Builder::new_current_thread().enable_all().build()?;
-            let handle = runtime.handle().clone();
-            let thread = std::thread::Builder::new().name("agent-core leases".to_owned());
-            thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-            std::io::Result::Ok(handle)
-        };
-        start()
-            .inspect_err(|error| tracing::warn!("leases have no thread of their own: {error}"))
-            .ok()
-    });
-    RUNTIME.clone().unwrap_or_else(Handle::current)
 }

@@ -2,7 +2,7 @@
 
 mod giving_up;
 pub(super) mod isolation;
-pub(crate) mod lease;
+pub(super) mod lease;
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -20,10 +20,12 @@ use super::setup::Setup;
 use super::shutdown::Shutdown;
 use super::store::StoreErrorKind;
 use super::store::backend::Claimed;
-use super::store::head::{Head, Then};
+use super::store::head::Head;
+use super::store::history::HistoryPart;
+use super::store::request::Then;
 use crate::run::callback::DEFAULT_TIMEOUT;
 use crate::run::config::AgentKind;
-use crate::run::history::{Origin, SessionHistory};
+use crate::run::history::{History, Origin, SessionHistory};
 use crate::vocabulary::approval::millis;
 use crate::vocabulary::error::{AgentError, Cause, Fault, Stage, StoredError};
 use crate::vocabulary::json::stored;
@@ -34,6 +36,23 @@ const DEATHS_TO_GO_ALONE: u32 = 2;
 
 /// The run's result, if it ended in this stretch.
 type Ended<Out> = Option<Result<Out, AgentError>>;
+
+/// A session's history, as the run found it and as the run has it now.
+pub(super) struct StoredSession {
+    before: History,
+    now: Arc<SessionHistory>,
+}
+
+impl StoredSession {
+    fn new(before: History) -> Self {
+        let now = Arc::new(SessionHistory::new(before.clone()));
+        Self { before, now }
+    }
+
+    fn part(&self) -> Result<HistoryPart, String> {
+        HistoryPart::between(&self.before, self.now.saved())
+    }
+}
 
 impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// Takes the run if it is still due, and works on it until it ends or has to wait. At the
@@ -73,12 +92,9 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         shutdown: &Shutdown,
         grace: Option<Duration>,
     ) -> Result<Ended<Out>, Why> {
-        let (head, lease) = (
-            &claimed.head,
-            Arc::new(Lease::new(&self.store, &claimed.head)),
-        );
+        let (head, lease) = (&claimed.head, Arc::new(Lease::new(&self.store, &claimed)));
         let log = match &claimed.commits {
-            Ok(commits) => Log::read(head, commits).map_err(Why::mismatch),
+            Ok(commits) => Log::read(head, commits, &claimed.calls).map_err(Why::mismatch),
             Err(lost) => Err(Why::Store(lost.clone())),
         };
         let mut open = log.map(|log| (Renewal::start(&lease, &log), CloseOnDrop(log)));
@@ -116,7 +132,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             }
             worked => return unless_taken_over(worked),
         };
-        let ended = self.give_up(head, &lease, error, setup.take()).await;
+        let ended = self.give_up(head, &lease, log, error, setup.take()).await;
         unless_taken_over(ended.map_err(Why::Store))
     }
 
@@ -129,7 +145,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     ) -> Result<Ended<Out>, Why> {
         let (head, log, lease) = (&claimed.head, driver.log, driver.lease);
         if let Some(error) = self.reason_to_give_up(head, log) {
-            let ended = self.give_up(head, lease, error, None).await;
+            let ended = self.give_up(head, lease, Some(log), error, None).await;
             return ended.map_err(Why::Store);
         }
         let input = || {
@@ -137,28 +153,28 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
                 .map_err(|why| Why::mismatch(format!("its input does not parse: {why}")))
         };
         let setup = setup.insert(self.prepared(head, input).await?);
-        let history = claimed.history.as_deref().map(stored::read).transpose();
+        let history = HistoryPart::join(&claimed.history);
         let history =
             history.map_err(|why| Why::mismatch(format!("its session is damaged: {why}")))?;
-        let session = head
-            .session
-            .as_ref()
-            .map(|_| Arc::new(SessionHistory::new(history.unwrap_or_default())));
+        let session = head.session.as_ref().map(|_| StoredSession::new(history));
         let has_inbox = self.agent.config.innermost().kind == AgentKind::Single;
         let origin = Origin {
-            session: session.clone(),
+            session: session.as_ref().map(|session| session.now.clone()),
             mailbox: has_inbox.then(|| log.mailbox()),
             ..Origin::default()
         };
-        let run = setup
+        let mut run = setup
             .equip(setup.limit(self.agent.run_in(origin, input()?)))
             .context(seat.clone())
             .session_id(head.session_id())
             .cancel_on(log.cancelled.clone())
             .rooted(head.run_id.clone(), log.root());
+        if self.store.backend.extras().is_some() {
+            run = run.attach(log.drafter());
+        }
         let run = self.identify(run, &head.key, &head.labels, Some(setup));
 
-        let session = session.as_deref();
+        let session = session.as_ref();
         let driven = driver.drive(run, session).instrument(setup.parent_span());
         let (then, ended) = match driven.await {
             Halt::Store(error) => return Err(Why::Store(error)),
@@ -205,7 +221,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         head: &Head,
         input: impl FnOnce() -> Result<In, Why>,
     ) -> Result<Setup, Why> {
-        let setup = Setup::new(head.key.clone());
+        let setup = Setup::new(head);
         let Some(prepare) = &self.prepare else {
             return Ok(setup);
         };

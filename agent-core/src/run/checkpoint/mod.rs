@@ -16,8 +16,8 @@ use std::time::Duration;
 
 pub use saved::Tally;
 pub(crate) use saved::{
-    CallProgress, Checked, Compacted, End, Ending, Heard, Patched, Replied, Route, Savable, Saved,
-    SkillProgress,
+    CallProgress, Checked, Compacted, End, Ending, Finding, Forgiven, Heard, Patched, Replied,
+    Route, Savable, Saved, SkillProgress,
 };
 use serde_json::Value;
 
@@ -113,6 +113,11 @@ pub(crate) trait Checkpoint: Send + Sync {
         None
     }
 
+    /// Why a new call of this tool needs a person, whatever its gates say.
+    fn doubts_about(&self, _tool: &str) -> Vec<String> {
+        Vec::new()
+    }
+
     /// For how long this run or step has only waited for a person, or been held back here.
     fn time_waited(&self) -> Duration {
         Duration::ZERO
@@ -121,11 +126,20 @@ pub(crate) trait Checkpoint: Send + Sync {
 
 /// Asking a person about the call whose checkpoint this is.
 pub(crate) trait Approvals: Sync {
+    /// The arguments that a person has approved for this attempt in place of those asked about.
+    fn amendment(&self, path: Path) -> Option<Amendment>;
+
     /// Fails if the hooks would have a person asked for ever.
     fn verdict(&self, question: &Question<'_>) -> Result<Verdict, Fault>;
 
     /// Asks, and waits until the answer has come or the run is stopped.
     fn ask<'a>(&'a self, run: &'a RunState, question: Question<'a>) -> Wait<'a>;
+}
+
+pub(crate) struct Amendment {
+    pub(crate) by: Name,
+    pub(crate) shown: Arc<Value>,
+    pub(crate) given: Arc<Value>,
 }
 
 /// A call that has passed its gates.

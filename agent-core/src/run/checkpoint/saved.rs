@@ -50,6 +50,7 @@ saved! {
     Checked(Checked),
     Skill(SkillProgress),
     Heard(Heard),
+    Forgiven(Forgiven),
     Spent(Tally),
     End(End),
 }
@@ -85,6 +86,9 @@ pub(crate) struct Replied {
     pub(crate) compacted: Option<Compacted>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) counted: Option<Counted>,
+    /// An `output` hook keeps the reply's text from the user, since it has not seen that text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_held: bool,
 }
 
 /// All that has happened to one tool call.
@@ -93,10 +97,13 @@ pub(crate) struct CallProgress {
     pub(crate) state: CallState,
     #[serde(default = "first", skip_serializing_if = "is_first")]
     pub(crate) attempt: u32,
+    /// The attempts before the latest retry of the run, which count against no limit.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) forgiven: u32,
     /// How many of the attempts `Recovery::retry` has asked for.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) retries: u32,
-    /// The arguments that a handler gave in place of the model's.
+    /// The arguments that a handler or a person gave in place of the model's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) repaired: Option<Arc<Value>>,
     /// The arguments of the latest attempt, if they are not the model's.
@@ -110,6 +117,16 @@ pub(crate) struct CallProgress {
     pub(crate) failure: Option<ToolFailureKind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ending: Option<Ending>,
+    /// What a person has found out about an unknown outcome, until it has become the ending.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) finding: Option<Finding>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Finding {
+    Done(Content),
+    NotDone(String),
 }
 
 fn first() -> u32 {
@@ -128,12 +145,14 @@ impl CallProgress {
     pub(crate) const NEW: Self = Self {
         state: CallState::New,
         attempt: 1,
+        forgiven: 0,
         retries: 0,
         repaired: None,
         changed: None,
         made: None,
         failure: None,
         ending: None,
+        finding: None,
     };
 }
 
@@ -168,6 +187,10 @@ pub(crate) struct SkillProgress {
     /// The JSON of its output.
     pub(crate) output: Option<String>,
 }
+
+/// The run has been retried after this turn's answer could not be used, so it has its repairs anew.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Forgiven;
 
 /// Listeners have finished.
 #[derive(Clone, Serialize, Deserialize)]

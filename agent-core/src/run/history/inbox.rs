@@ -75,6 +75,12 @@ pub(crate) trait Mailbox: Send + Sync {
     /// The oldest waiting message has joined the history as `admitted`, or a hook has blocked it.
     fn take_first(&self, turn: u32, admitted: Option<&Content>);
 
+    /// What the library has to say before this turn. `is_hooked` tells whether a `tool_result` hook
+    /// covers a tool, whose results a notice must then not quote.
+    fn notices(&self, _turn: u32, _is_hooked: &dyn Fn(&str) -> bool) -> Vec<Content> {
+        Vec::new()
+    }
+
     /// Gives false if a message waits.
     fn close_if_empty(&self) -> bool;
 

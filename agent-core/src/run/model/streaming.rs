@@ -69,6 +69,15 @@ impl Hold {
 }
 
 impl ModelCall<'_> {
+    /// Whether the user must not see a whole reply's text. Only an answer passes the `output` hooks.
+    pub(crate) fn holds_back(&self, is_answer: bool) -> bool {
+        match Hold::of(self.run) {
+            Hold::None => false,
+            Hold::UntilPassed => !is_answer,
+            Hold::ForGood => true,
+        }
+    }
+
     /// Sends an answer that was held back, as the `output` hooks have left it.
     pub(crate) fn release(&self, answer: &str) {
         if !answer.is_empty() {

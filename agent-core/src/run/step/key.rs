@@ -36,6 +36,8 @@ pub(crate) enum Key {
     End,
     /// The listeners of the run's error.
     Page,
+    /// The count of repairs, if it began anew after this turn.
+    Repairs(u32),
 }
 
 /// One attempt at a step.

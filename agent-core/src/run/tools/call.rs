@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::Calls;
 use super::attempt::Attempt;
 use super::state::{Action, CallState, Event, Restart, next};
+use super::told::ToldCall;
 use super::unjudged::{FailedAttempt, Judged};
-use super::unsettled::UnsettledCall;
 use crate::run::abort::Level;
 use crate::run::checkpoint::{CallProgress, Ending, Entered, Nesting};
 use crate::run::exit::Failure;
@@ -36,7 +36,7 @@ pub(super) struct Call<'a> {
     /// The calls that agents inside the tool have made.
     pub(super) inside: Arc<Ledger>,
     /// The earlier call that this one asks for again.
-    pub(super) earlier: Option<UnsettledCall>,
+    pub(super) earlier: Option<ToldCall>,
     /// The gates' reasons for asking a person.
     pub(super) asks: Vec<Ask>,
     /// How the latest attempt failed.
@@ -63,7 +63,7 @@ impl<'a> Call<'a> {
             }
             Err(error) => (Arc::new(Value::from(call.arguments())), Some(error)),
         };
-        let earlier = calls.unsettled.find(calls.turn, call.tool(), &asked);
+        let earlier = calls.told.find(calls.turn, call.tool(), &asked);
         let progress = run.load(key).unwrap_or(CallProgress {
             state: earlier
                 .as_ref()
@@ -74,12 +74,12 @@ impl<'a> Call<'a> {
             run_id: run.lineage.ids().run_id.clone(),
             call_id: call.id.clone(),
         };
+        let given_key = progress.made.as_ref().map(|made| &made.key);
+        let given_key = given_key.or(earlier.as_ref().map(|call| &call.key));
         let attempt = Attempt {
             run,
             call,
-            key: earlier
-                .as_ref()
-                .map_or_else(own_key, |call| call.key.clone()),
+            key: given_key.cloned().unwrap_or_else(own_key),
             path: Path {
                 key,
                 attempt: progress.attempt,
@@ -117,10 +117,13 @@ impl<'a> Call<'a> {
         if self.progress.ending.is_some() {
             self.restore_ending()?;
         } else {
-            let first = self.first_event(is_answered);
+            let first = match self.progress.finding.clone() {
+                Some(finding) => boxed(|| self.deliver_finding(finding)).await?,
+                None => self.first_event(is_answered),
+            };
             self.follow_state(first).await?;
         }
-        self.update_unsettled();
+        self.update_told();
         if let Some(judged) = self.unheard.take() {
             boxed(|| self.announce(judged)).await;
         }
@@ -259,16 +262,14 @@ impl<'a> Call<'a> {
         self.progress.made = before.or(not_run);
     }
 
-    fn update_unsettled(&self) {
-        let Calls {
-            unsettled, turn, ..
-        } = self.calls;
+    fn update_told(&self) {
+        let Calls { told, turn, .. } = self.calls;
         let has_calls_inside = !self.inside.calls().is_empty();
         let may_have_acted = has_calls_inside
             || (self.progress.state == CallState::Unknown && self.progress.made.is_some());
         match (self.progress.state, self.progress.failure) {
-            (CallState::Done, _) => unsettled.remove(&self.attempt.key),
-            (_, Some(kind)) if may_have_acted => unsettled.add(UnsettledCall {
+            (CallState::Done, _) => told.remove(&self.attempt.key),
+            (_, Some(kind)) if may_have_acted => told.add(ToldCall {
                 turn: *turn,
                 tool: self.attempt.call.tool.clone(),
                 arguments: [self.asked.clone(), self.attempt.arguments.clone()],

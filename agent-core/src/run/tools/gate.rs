@@ -10,6 +10,7 @@ use crate::run::delivery::emit;
 use crate::run::exit::Failure;
 use crate::run::step::{Refusal, Step, StepKind, run_hooks};
 use crate::slots::hook_inputs::{Asks, PendingCall};
+use crate::vocabulary::approval::Ask;
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::text::quoted_list;
@@ -32,6 +33,7 @@ impl<'a> Call<'a> {
             Ok(spec) => spec,
             Err(invalid) => return Ok(self.fail_as(Event::Invalid, invalid)),
         };
+        let amended = self.take_amendment(spec);
         match run.abort.unless(Level::NoCalls, self.run_gates(spec)).await {
             None => return Ok(Event::Withheld),
             Some(Err(Refusal::Blocked { reason, .. })) => return Ok(self.refuse(&reason)),
@@ -41,6 +43,14 @@ impl<'a> Call<'a> {
         let failed_since = !failed_before && run.abort.is_raised_here(Level::NoCalls);
         if failed_since || !self.may_begin().await? {
             return Ok(Event::Withheld);
+        }
+        let changed = amended.and_then(|amended| amended.reason_to_ask(&self.attempt.arguments));
+        for reason in changed
+            .into_iter()
+            .chain(self.checkpoint.doubts_about(spec.name()))
+        {
+            let within = None;
+            self.asks.push(Ask { reason, within });
         }
         self.hear_person(spec).await
     }
@@ -102,7 +112,10 @@ impl<'a> Call<'a> {
     /// Finds what a person has said of the call as the gates left it.
     async fn hear_person(&mut self, spec: &ToolSpec) -> Result<Event, Failure> {
         let Some(approvals) = self.checkpoint.approvals() else {
-            return Ok(Event::Allowed);
+            let Some(Ask { reason, .. }) = self.asks.first() else {
+                return Ok(Event::Allowed);
+            };
+            return Ok(self.refuse(&format!("{reason}, and nobody can be asked here")));
         };
         let verdict = approvals.verdict(&self.question());
         let verdict = verdict.map_err(|fault| ErrorKind::Hook {

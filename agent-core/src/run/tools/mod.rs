@@ -3,6 +3,7 @@
 //! [`state`] has the rules, and [`call`] follows them: through the [`gate`], the [`execution`] of
 //! the tool and the [`recovery`] from its failure, to its [`result`].
 
+mod amendment;
 mod attempt;
 mod call;
 mod cut;
@@ -11,8 +12,8 @@ mod gate;
 mod recovery;
 mod result;
 pub(crate) mod state;
+mod told;
 mod unjudged;
-mod unsettled;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,7 +22,7 @@ use call::Call;
 pub(crate) use state::CallState;
 use tokio::sync::Mutex;
 use tokio::task::unconstrained;
-pub(super) use unsettled::Unsettled;
+pub(super) use told::ToldCalls;
 
 use super::abort::Level;
 use super::checkpoint::{CallProgress, Ending};
@@ -44,7 +45,7 @@ pub(super) struct Calls<'a> {
     offered: &'a Tools,
     history: &'a Arc<Vec<Message>>,
     reply_at: usize,
-    unsettled: &'a Unsettled,
+    told: &'a ToldCalls,
     /// Finishing calls take turns at this lock. It has whether one has given the answer, once one
     /// has had its turn.
     is_answered: Mutex<Option<bool>>,
@@ -58,7 +59,7 @@ impl<'a> Calls<'a> {
         offered: &'a Tools,
         history: &'a Arc<Vec<Message>>,
         reply_at: usize,
-        unsettled: &'a Unsettled,
+        told: &'a ToldCalls,
     ) -> Self {
         Self {
             run,
@@ -66,7 +67,7 @@ impl<'a> Calls<'a> {
             offered,
             history,
             reply_at,
-            unsettled,
+            told,
             is_answered: Mutex::new(None),
             has_passed_answer: AtomicBool::new(false),
         }
@@ -125,7 +126,8 @@ impl<'a> Calls<'a> {
                 continue;
             };
             let is_slip = progress.failure.is_some_and(|kind| kind.is_model_slip());
-            if progress.ending.is_none() && !is_slip && self.spec(call).is_none() {
+            let is_open = progress.ending.is_none() && progress.finding.is_none();
+            if is_open && !is_slip && self.spec(call).is_none() {
                 gone = gone.or(Some(call));
             }
             let has_failed = progress
@@ -152,9 +154,9 @@ impl<'a> Calls<'a> {
         self.offered.find(call.tool()).map(|(spec, _)| spec)
     }
 
-    /// Two calls that both stand for one unsettled call must not be repeated side by side.
+    /// Two calls that both stand for one unknown call must not be repeated side by side.
     fn runs_alone(&self, call: &ToolCall) -> bool {
-        self.spec(call).is_some_and(|spec| spec.is_sequential) || self.unsettled.has(call.tool())
+        self.spec(call).is_some_and(|spec| spec.is_sequential) || self.told.has(call.tool())
     }
 }
 

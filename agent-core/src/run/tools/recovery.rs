@@ -184,7 +184,7 @@ impl<'a> Call<'a> {
                     note: format!(" (attempt {number})"),
                 },
                 _ if run.abort.is_raised(Level::NoCalls) => Plan::FAIL,
-                _ if number >= limit => Plan::Fail {
+                _ if number.saturating_sub(self.progress.forgiven) >= limit => Plan::Fail {
                     note: format!("; `Budget::tool_attempts` allows no more than {limit} attempts"),
                 },
                 Action::Repeat => Plan::Again(Event::Repeat, Duration::ZERO),

@@ -9,7 +9,7 @@ use super::state::{CallState, Event, Restart};
 use super::unjudged::{FailedAttempt, Judged, Output, Unjudged};
 use crate::run::abort::Level;
 use crate::run::answer::pass_output_hooks;
-use crate::run::checkpoint::{Ending, Heard, Nesting, Patched, Savable, Work};
+use crate::run::checkpoint::{Ending, Finding, Heard, Nesting, Patched, Savable, Work};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
 use crate::run::ledger::describe;
@@ -38,6 +38,20 @@ impl Call<'_> {
     ) -> Result<Content, Failure> {
         let judged = self.deliver(output, false).await?;
         Ok(self.unheard.insert(judged).content.clone())
+    }
+
+    /// Ends a call whose outcome was unknown as a person has found it to be.
+    pub(super) async fn deliver_finding(&mut self, finding: Finding) -> Result<Event, Failure> {
+        self.checkpoint.begin(self.listeners_key()).await;
+        self.attempt.run.meter.check()?;
+        match finding {
+            Finding::Done(result) => drop(self.deliver_result(Unjudged::new(result).into()).await?),
+            Finding::NotDone(reason) => {
+                let text = Content::from(format!("The call had no effect: {reason}"));
+                self.deliver(Unjudged::new(text).into(), true).await?;
+            }
+        }
+        Ok(Event::Settled)
     }
 
     pub(super) async fn deliver(
@@ -119,6 +133,7 @@ impl Call<'_> {
 
     fn end_with(&mut self, content: Content, is_error: bool) {
         self.set_result(content.clone(), is_error);
+        self.progress.finding = None;
         self.progress.ending = Some(match is_error {
             true => Ending::Error { content },
             false => Ending::Result {

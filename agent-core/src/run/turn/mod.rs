@@ -6,12 +6,13 @@ mod reply;
 use one::{Answer, Said, Turn};
 
 use super::answer::{AnswerRules, Unusable};
+use super::checkpoint::Forgiven;
 use super::exit::Failure;
 use super::history::Conversation;
-use super::input::{close_inbox, read_inbox};
+use super::input::{add_notices, close_inbox, read_inbox};
 use super::model::{ModelCall, ModelSettings, RequestTemplate};
 use super::state::RunState;
-use super::step::Step;
+use super::step::{Key, Step};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::model::Purpose;
@@ -36,6 +37,7 @@ pub(super) async fn converse<Out: 'static>(
         if has_inbox && !is_mid_reply {
             let read = boxed(|| read_inbox(run, turn.conversation)).await?;
             turn.answer_also(read);
+            add_notices(run, turn.conversation);
         }
         let step = Step::begin(run, turn.next_path(), &mut turn).await?;
         let reply = boxed(|| step.effect.get_reply()).await?;
@@ -50,10 +52,12 @@ pub(super) async fn converse<Out: 'static>(
         };
         let output = match rules.check(run, &answer.text).await? {
             Ok(output) => output,
-            Err(unusable) if repairs >= run.meter.repairs() => {
-                return Err(unmended(answer, unusable));
-            }
             Err(unusable) => {
+                if let Some(Forgiven) = run.load(Key::Repairs(run.lineage.turn())) {
+                    repairs = 0;
+                } else if repairs >= run.meter.repairs() {
+                    return Err(unmended(answer, unusable));
+                }
                 repairs += 1;
                 step.effect.ask_for_repair(repairs, &answer, unusable);
                 continue;

@@ -9,7 +9,7 @@ use crate::run::meter::{Meter, Stop};
 use crate::run::model::{ModelCall, RequestTemplate};
 use crate::run::state::RunState;
 use crate::run::step::{Effect, Key, Path, StepKind};
-use crate::run::tools::{Calls, Unsettled, finishes};
+use crate::run::tools::{Calls, ToldCalls, finishes};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::event::ToolResults;
 use crate::vocabulary::message::{Message, WITHHELD};
@@ -61,7 +61,7 @@ pub(super) struct Turn<'a> {
     pub(super) reply_at: Option<usize>,
     /// The tools that were offered, if the hooks narrowed them.
     pub(super) narrowed: Option<Box<Tools>>,
-    unsettled: Unsettled,
+    told: ToldCalls,
 }
 
 impl Effect for &mut Turn<'_> {
@@ -121,7 +121,7 @@ impl<'a> Turn<'a> {
             said,
             reply_at: None,
             narrowed: None,
-            unsettled: Unsettled::default(),
+            told: ToldCalls::default(),
         }
     }
 
@@ -162,7 +162,7 @@ impl<'a> Turn<'a> {
         let offered = Self::offered(&self.call, &self.narrowed);
         let mut open = self.conversation.open_results(reply_at);
         let run = self.call.run;
-        let calls = Calls::new(run, offered, open.history, reply_at, &self.unsettled);
+        let calls = Calls::new(run, offered, open.history, reply_at, &self.told);
         calls.run(&mut open.results).await?;
         let has_passed = calls.has_passed_answer();
         let finishing = open

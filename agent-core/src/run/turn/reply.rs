@@ -36,7 +36,8 @@ impl Turn<'_> {
 
         let message = &mut reply.0.message;
         let mut verdict = Ok(());
-        if message.calls.is_empty() && !message.unfinished && !is_routing {
+        let is_answer = message.calls.is_empty() && !message.unfinished && !is_routing;
+        if is_answer {
             let text;
             (text, verdict) = pass_output_hooks(run, message.content.clone()).await;
             message.set_content(text);
@@ -62,6 +63,7 @@ impl Turn<'_> {
             compacted: (before.as_ref())
                 .map(|before| Compacted::between(before, &after[..reply_at], input_at)),
             counted,
+            is_held: !message.content.text().is_empty() && self.call.holds_back(is_answer),
         });
         charged?;
         Ok(message)

@@ -20,12 +20,12 @@ fn a_file_that_is_no_store_of_this_release_is_refused_by_name_and_left_as_it_is(
     sql(&foreign, "CREATE TABLE users (name)");
     sql(
         &newer,
-        "PRAGMA application_id = 0x61676e74; PRAGMA user_version = 2; CREATE TABLE runs (x)",
+        "PRAGMA application_id = 0x61676e74; PRAGMA user_version = 3; CREATE TABLE runs (x)",
     );
     for (path, why) in [
         (text, "not an agent-core store"),
         (foreign, "not an agent-core store"),
-        (newer, "version 2"),
+        (newer, "version 3"),
     ] {
         let before = std::fs::read(&path).unwrap();
         let error = Store::sqlite(&path).unwrap_err();
@@ -66,8 +66,8 @@ async fn a_damaged_record_fails_its_own_run_and_no_other() {
     }
     sql(
         &path,
-        "UPDATE commits SET records = '[{' WHERE run = 1;
-         UPDATE runs SET head = x'ff' WHERE number = 2",
+        "UPDATE log SET value = '[{' WHERE run = 1;
+         UPDATE runs SET value = x'ff' WHERE number = 2",
     );
     let (pages, shutdown) = (observed(desk.agent()), CancellationToken::new());
     let worker = tokio::spawn(desk.work().until(shutdown.clone()));

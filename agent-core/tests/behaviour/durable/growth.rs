@@ -17,7 +17,7 @@ async fn bytes_written_by_a_fan_out(members: usize) -> i64 {
     let desk = fan_out(vec![member; members]).durable(&Store::sqlite(&path).unwrap(), "desk");
     desk.run("key", "go".to_owned()).await.unwrap();
     assert_eq!(desk.result("key").await.unwrap().len(), members);
-    let sum = "SELECT sum(length(records)) FROM commits";
+    let sum = "SELECT sum(length(value)) FROM log";
     let file = rusqlite::Connection::open(&path).unwrap();
     file.query_row(sum, [], |row| row.get(0)).unwrap()
 }

@@ -1,6 +1,6 @@
 //! The key and the labels of a durable run, on its errors, pages and requests for approval.
 
-use agent_core::Value;
+use agent_core::{Submission, Value};
 
 use super::*;
 
@@ -11,10 +11,8 @@ fn failing() -> Agent<String, String> {
 /// A desk with one run, "key", whose tenant is "acme".
 async fn labelled(folder: &Path, agent: &Agent<String, String>) -> Desk {
     let desk = agent.durable(&shared_store(folder).await, "desk");
-    desk.submit("key", "go".to_owned()).await.unwrap();
-    let file = rusqlite::Connection::open(folder.join("runs.db")).unwrap();
-    let label = "UPDATE runs SET head = json_set(head, '$.labels.tenant', 'acme')";
-    file.execute_batch(label).unwrap();
+    let submission = Submission::new().label("tenant", "acme");
+    (desk.submit_with("key", "go".to_owned(), submission).await).unwrap();
     desk
 }
 

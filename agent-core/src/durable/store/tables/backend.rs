@@ -2,117 +2,93 @@
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep};
 
-use super::{Database, Number, Tables, rules};
-use crate::durable::status::RunState;
+use super::rules::{reading, removing, runs, settling};
+use super::{Access, Database, SessionKey, Tables, Work};
 use crate::durable::store::StoreErrorKind;
-use crate::durable::store::backend::{Backend, Call, Claimed, RunKey, Stored};
-use crate::durable::store::head::{Change, Head, News, Write};
+use crate::durable::store::backend::{
+    Backend, Call, Claimed, Detail, Erased, Extras, Found, RunKey, Seen, Stamp, Tail,
+};
+use crate::durable::store::filter::{Placed, Query};
+use crate::durable::store::head::Head;
+use crate::durable::store::history::HistoryPart;
 use crate::durable::store::page::{PageRow, Try};
-use crate::vocabulary::approval::Millis;
+use crate::durable::store::request::{Change, News, Write};
+use crate::durable::store::unsettled::{Settlement, UnsettledCall};
+use crate::vocabulary::approval::{Approval, Millis};
 use crate::vocabulary::text::Name;
-
-const HEADS_AT_ONCE: usize = 1_000;
 
 pub(crate) struct OnTables<D>(pub(crate) D);
 
-#[derive(PartialEq)]
-enum Access {
-    /// It takes no lock and makes no sync.
-    Read,
-    Write,
+/// Does an async block as one transaction, with the tables and the store's time.
+macro_rules! transact {
+    ($this:ident, $access:expr, |$tables:ident, $now:pat_param| $work:expr) => {
+        $this.transact($access, move |$tables, $now| Box::pin(async move { $work }))
+    };
 }
 
 impl<D: Database> OnTables<D> {
     fn transact<T: Send + 'static>(
         &self,
         access: Access,
-        work: impl FnOnce(&mut dyn Tables, Millis) -> Stored<T> + Send + 'static,
+        work: impl for<'t> FnOnce(&'t mut dyn Tables, Millis) -> Call<'t, T> + Send + 'static,
     ) -> Call<'_, T> {
-        Box::pin(async move {
-            let (sender, outcome) = oneshot::channel();
-            let work = Box::new(move |tables: &mut dyn Tables, now| {
-                let done = work(tables, now);
+        let (sender, outcome) = oneshot::channel();
+        let work: Work = Box::new(move |tables, now| {
+            let working = work(tables, now);
+            Box::pin(async move {
+                let done = working.await;
                 let succeeded = done.is_ok();
                 let _ = sender.send(done);
                 succeeded
-            });
-            self.0.transact(access == Access::Write, work).await?;
-            outcome
-                .await
-                .map_err(|_| StoreErrorKind::Unavailable.because("the store has stopped"))?
+            })
+        });
+        Box::pin(async move {
+            self.0.transact(access, work).await?;
+            let stopped = |_| StoreErrorKind::Unavailable.because("the store has stopped");
+            outcome.await.map_err(stopped)?
         })
-    }
-
-    async fn each_head_in(
-        &self,
-        state: Option<RunState>,
-        each: &mut (dyn FnMut(Head) + Send),
-    ) -> Stored<()> {
-        let mut after: Number = 0;
-        loop {
-            let heads = self.transact(Access::Read, move |tables, _| {
-                tables.heads(state, after, HEADS_AT_ONCE)
-            });
-            let heads = heads.await?;
-            let Some((last, _)) = heads.last() else {
-                return Ok(());
-            };
-            after = *last;
-            heads.into_iter().for_each(|(_, head)| each(head));
-        }
     }
 }
 
 impl<D: Database> Backend for OnTables<D> {
     fn submit(&self, head: Head, input: String) -> Call<'_, ()> {
-        self.transact(Access::Write, move |tables, now| {
-            rules::submit(tables, head, &input, now)
+        transact!(self, Access::Write, |tables, now| {
+            runs::submit(tables, head, input, now).await
         })
     }
 
-    fn head(&self, run: RunKey) -> Call<'_, (Head, bool)> {
-        self.transact(Access::Read, move |tables, now| {
-            let (_, head) = rules::find(tables, &run)?;
-            let is_due = head.is_due(now);
-            Ok((head, is_due))
+    fn head(&self, run: RunKey, detail: Detail) -> Call<'_, Found> {
+        transact!(self, Access::Read, |tables, now| {
+            reading::head(tables, &run, detail, now).await
         })
     }
 
-    fn each_head<'a>(
-        &'a self,
-        states: &'a [RunState],
-        each: &'a mut (dyn FnMut(Head) + Send),
-    ) -> Call<'a, ()> {
-        Box::pin(async move {
-            if states.is_empty() {
-                return self.each_head_in(None, each).await;
-            }
-            for state in states {
-                self.each_head_in(Some(*state), each).await?;
-            }
-            Ok(())
+    fn runs(&self, query: Query) -> Call<'_, Placed<Option<Head>>> {
+        transact!(self, Access::Read, |tables, _| {
+            reading::runs(tables, &query).await
         })
+    }
+
+    fn approvals(&self, query: Query) -> Call<'_, Placed<Option<Approval>>> {
+        self.transact(Access::Read, move |tables, _| tables.list_approvals(&query))
     }
 
     fn run_of_approval(&self, id: Name) -> Call<'_, Option<RunKey>> {
-        self.transact(Access::Read, move |tables, _| {
-            let (run_id, _) = id.rsplit_once('-').unwrap_or_default();
-            Ok(tables.head_by_run_id(run_id)?.map(|(_, head)| head.run()))
-        })
+        self.run_of_id(id)
     }
 
     fn change(&self, run: RunKey, change: Change) -> Call<'_, ()> {
-        self.transact(Access::Write, move |tables, now| {
-            let found = rules::find(tables, &run)?;
-            rules::change(tables, found, now, |head| head.change(change, now)).map(drop)
+        transact!(self, Access::Write, |tables, now| {
+            runs::change(tables, &run, change, now).await
         })
     }
 
     fn retry(&self, run: RunKey) -> Call<'_, ()> {
-        self.transact(Access::Write, move |tables, now| {
-            rules::retry(tables, &run, now)
+        transact!(self, Access::Write, |tables, now| {
+            runs::retry(tables, &run, now).await
         })
     }
 
@@ -123,24 +99,29 @@ impl<D: Database> Backend for OnTables<D> {
     }
 
     fn claim(&self, run: RunKey, lease: Millis, deaths: u32) -> Call<'_, Option<Claimed>> {
-        self.transact(Access::Write, move |tables, now| {
-            rules::claim(tables, &run, lease, deaths, now)
+        transact!(self, Access::Write, |tables, now| {
+            runs::claim(tables, &run, lease, deaths, now).await
         })
     }
 
     fn write(&self, run: RunKey, write: Arc<Write>) -> Call<'_, News> {
-        self.transact(Access::Write, move |tables, now| {
-            rules::write(tables, &run, &write, now).map(Head::into_news)
+        let access = match write.is_only_drafts() {
+            true => Access::Draft,
+            false => Access::Write,
+        };
+        transact!(self, access, |tables, now| {
+            runs::write(tables, &run, &write, now).await
         })
     }
 
     fn add_page(&self, page: PageRow, hold: Millis) -> Call<'_, Option<PageRow>> {
-        self.transact(Access::Write, move |tables, now| {
-            if tables.page(&page.outbox, page.id())?.is_some() {
+        transact!(self, Access::Write, |tables, now| {
+            if tables.page(&page.outbox, page.id()).await?.is_some() {
                 return Ok(None);
             }
             let page = page.stored(hold, now);
-            tables.put_page(&page).map(|()| Some(page))
+            tables.put_page(&page);
+            Ok(Some(page))
         })
     }
 
@@ -149,35 +130,30 @@ impl<D: Database> Backend for OnTables<D> {
         let first = self.transact(Access::Read, move |tables, now| {
             tables.due_pages(&name, now, 1)
         });
-        Box::pin(async move {
-            if first.await?.is_empty() {
-                return Ok(Vec::new());
+        let claim = transact!(self, Access::Write, |tables, now| {
+            let mut due = tables.due_pages(&outbox, now, limit).await?;
+            for page in &mut due {
+                page.note(Try::GoesOn(lease), now);
+                tables.put_page(page);
             }
-            let claim = self.transact(Access::Write, move |tables, now| {
-                let mut due = tables.due_pages(&outbox, now, limit)?;
-                for page in &mut due {
-                    page.note(Try::GoesOn(lease), now);
-                    tables.put_page(page)?;
-                }
-                Ok(due)
-            });
-            claim.await
+            Ok(due)
+        });
+        Box::pin(async move {
+            match first.await?.is_empty() {
+                true => Ok(Vec::new()),
+                false => claim.await,
+            }
         })
     }
 
-    fn waits_for_pages(&self) -> bool {
-        false
-    }
-
     fn note_try(&self, page: PageRow, tried: Try) -> Call<'_, ()> {
-        self.transact(Access::Write, move |tables, now| {
-            match tables.page(&page.outbox, page.id())? {
-                Some(mut page) if !page.is_sent => {
-                    page.note(tried, now);
-                    tables.put_page(&page)
-                }
-                _ => Ok(()),
+        transact!(self, Access::Write, |tables, now| {
+            let stored = tables.page(&page.outbox, page.id()).await?;
+            if let Some(mut page) = stored.filter(|page| !page.is_sent) {
+                page.note(tried, now);
+                tables.put_page(&page);
             }
+            Ok(())
         })
     }
 
@@ -186,8 +162,22 @@ impl<D: Database> Backend for OnTables<D> {
     }
 
     fn prune(&self, age: Millis) -> Call<'_, usize> {
-        self.transact(Access::Write, move |tables, now| {
-            tables.prune(now.saturating_sub(age))
+        Box::pin(async move {
+            let now = transact!(self, Access::Read, |_tables, now| Ok(now)).await?;
+            let (time, mut removed) = (now.saturating_sub(age), 0);
+            loop {
+                let began = Instant::now();
+                let some = self.transact(Access::Write, move |tables, _| {
+                    Box::pin(removing::prune_some(tables, time))
+                });
+                match some.await? {
+                    0 if removed == 0 => return Ok(0),
+                    0 => return self.0.reclaim().await.map(|()| removed),
+                    some => removed += some,
+                }
+                // Other processes get the store for half of the time.
+                sleep(began.elapsed()).await;
+            }
         })
     }
 
@@ -195,7 +185,74 @@ impl<D: Database> Backend for OnTables<D> {
         D::FOLLOWS_RUNTIME_CLOCK
     }
 
+    fn extras(&self) -> Option<&dyn Extras> {
+        Some(self)
+    }
+
     fn describe(&self) -> String {
         self.0.describe()
+    }
+}
+
+impl<D: Database> Extras for OnTables<D> {
+    fn unsettled(&self, query: Query) -> Call<'_, Placed<Option<UnsettledCall>>> {
+        self.transact(Access::Read, move |tables, _| tables.list_unsettled(&query))
+    }
+
+    fn settle(&self, idempotency_key: String, by: Name, settlement: Settlement) -> Call<'_, ()> {
+        transact!(self, Access::Write, |tables, now| {
+            settling::settle(tables, &idempotency_key, by, settlement, now).await
+        })
+    }
+
+    fn tail(&self, run: RunKey, seen: Seen) -> Call<'_, Tail> {
+        transact!(self, Access::Read, |tables, _| {
+            reading::tail(tables, &run, seen).await
+        })
+    }
+
+    fn outdated(&self, stamps: Vec<Stamp>) -> Call<'_, Vec<Stamp>> {
+        self.transact(Access::Read, move |tables, _| {
+            Box::pin(reading::outdated(tables, stamps))
+        })
+    }
+
+    fn bell(&self) -> watch::Receiver<()> {
+        self.0.bell()
+    }
+
+    fn input(&self, run: RunKey) -> Call<'_, String> {
+        transact!(self, Access::Read, |tables, _| {
+            reading::input(tables, &run).await
+        })
+    }
+
+    fn history(&self, agent: Name, id: Name) -> Call<'_, Vec<HistoryPart>> {
+        transact!(self, Access::Read, |tables, _| {
+            let (agent, id) = (&agent, &id);
+            let parts = tables.history(SessionKey { agent, id }).await?;
+            Ok(parts.into_iter().map(|(_, part)| part).collect())
+        })
+    }
+
+    fn run_of_id(&self, id: Name) -> Call<'_, Option<RunKey>> {
+        self.transact(Access::Read, move |tables, _| tables.run_of_id(&id))
+    }
+
+    fn active(&self, agent: Name, limit: usize) -> Call<'_, Vec<Name>> {
+        self.transact(Access::Read, move |tables, _| tables.active(&agent, limit))
+    }
+
+    fn erase(&self, erased: Erased, is_forced: bool) -> Call<'_, usize> {
+        let erasing = transact!(self, Access::Write, |tables, _| match &erased {
+            Erased::Run(run) => removing::erase_run(tables, run, is_forced).await,
+            Erased::Session { agent, id } => {
+                removing::erase_session(tables, SessionKey { agent, id }, is_forced).await
+            }
+        });
+        Box::pin(async move {
+            let runs = erasing.await?;
+            self.0.reclaim().await.map(|()| runs)
+        })
     }
 }

@@ -4,14 +4,21 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Database, Number, SessionRow, Tables, Work};
+use super::rows::{MessageRow, Number, RunRow, SessionRow};
+use super::{Access, Database, Moved, SessionKey, Tables, Wanted, Work, at_once};
 use crate::durable::status::RunState;
-use crate::durable::store::backend::{Call, Stored};
+use crate::durable::store::backend::{Call, RunKey, Stamp};
+use crate::durable::store::draft::Draft;
+use crate::durable::store::filter::{Place, Placed, Query};
 use crate::durable::store::head::Head;
+use crate::durable::store::history::HistoryPart;
+use crate::durable::store::note::Entry;
 use crate::durable::store::page::PageRow;
-use crate::vocabulary::approval::{Millis, millis};
+use crate::durable::store::unsettled::{CallRow, UnsettledCall};
+use crate::vocabulary::approval::{Approval, Millis, millis, millis_at};
 use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 
@@ -19,28 +26,49 @@ pub(crate) struct Memory {
     /// Its clock is tokio's, so that a test can pause it.
     made: (Instant, Millis),
     rows: Mutex<Rows>,
+    bell: watch::Sender<()>,
 }
 
 #[derive(Default)]
 struct Rows {
     runs: BTreeMap<Number, Run>,
-    numbers: HashMap<(Name, Name), Number>,
-    sessions: HashMap<(Name, Name), SessionRow>,
-    pages: BTreeMap<(String, String), PageRow>,
+    last_number: Number,
+    numbers: HashMap<RunKey, Number>,
+    sessions: HashMap<(Name, Name), Session>,
+    calls: BTreeMap<String, (Number, CallRow)>,
+    pages: BTreeMap<(Name, Name), PageRow>,
 }
 
 struct Run {
-    head: Head,
+    row: RunRow,
+    due_at: Option<Millis>,
     input: String,
-    commits: Vec<String>,
+    parts: Parts,
+}
+
+#[derive(Default)]
+struct Parts {
+    output: Option<String>,
+    errors: Vec<Name>,
+    log: Vec<Entry>,
+    drafts: BTreeMap<u64, Draft>,
+    /// Each with the position of its latest change.
+    approvals: BTreeMap<Name, (u64, Approval)>,
+    messages: BTreeMap<u64, MessageRow>,
+}
+
+#[derive(Default)]
+struct Session {
+    row: SessionRow,
+    history: BTreeMap<u64, HistoryPart>,
 }
 
 impl Memory {
     pub(crate) fn new() -> Self {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
-            made: (Instant::now(), millis(now)),
+            made: (Instant::now(), millis_at(SystemTime::now())),
             rows: Mutex::default(),
+            bell: watch::Sender::new(()),
         }
     }
 }
@@ -49,13 +77,20 @@ impl Database for Memory {
     const FOLLOWS_RUNTIME_CLOCK: bool = true;
 
     /// Nothing needs undoing: the rules refuse before they write, and no write here can fail.
-    fn transact(&self, _: bool, work: Work) -> Call<'_, ()> {
+    fn transact(&self, access: Access, work: Work) -> Call<'_, ()> {
         Box::pin(async move {
             let now = self.made.1 + millis(self.made.0.elapsed());
-            work(&mut *unpoisoned(self.rows.lock()), now);
+            at_once(work(&mut *unpoisoned(self.rows.lock()), now));
+            if access != Access::Read {
+                self.bell.send_replace(());
+            }
             tokio::task::coop::consume_budget().await;
             Ok(())
         })
+    }
+
+    fn bell(&self) -> watch::Receiver<()> {
+        self.bell.subscribe()
     }
 
     fn describe(&self) -> String {
@@ -63,158 +98,333 @@ impl Database for Memory {
     }
 }
 
+fn ready<'a, T: Send + 'a>(value: T) -> Call<'a, T> {
+    Box::pin(std::future::ready(Ok(value)))
+}
+
+fn list<'a, T: Send + 'a>(items: impl IntoIterator<Item = T>) -> Call<'a, Vec<T>> {
+    ready(items.into_iter().collect())
+}
+
+fn owned(session: SessionKey<'_>) -> (Name, Name) {
+    (session.agent.clone(), session.id.clone())
+}
+
+fn is_in(call: &CallRow, session: SessionKey<'_>) -> bool {
+    call.call.agent == *session.agent && call.session.as_ref() == Some(session.id)
+}
+
 impl Rows {
-    fn matching(
-        &self,
-        from: Number,
-        keep: impl Fn(Number, &Head) -> bool,
-    ) -> impl Iterator<Item = (Number, Head)> {
-        let runs = self
-            .runs
-            .range(from..)
-            .filter(move |(number, run)| keep(**number, &run.head));
-        runs.map(|(number, run)| (*number, run.head.clone()))
+    fn parts(&self, run: Number) -> impl Iterator<Item = &Parts> {
+        self.runs.get(&run).map(|run| &run.parts).into_iter()
+    }
+
+    fn change(&mut self, run: Number, change: impl FnOnce(&mut Parts)) {
+        self.runs
+            .entry(run)
+            .and_modify(|run| change(&mut run.parts));
+    }
+
+    fn of_agent(&self, agent: &str) -> impl Iterator<Item = &Run> {
+        self.runs
+            .values()
+            .filter(move |it| it.row.head.agent == agent)
+    }
+
+    fn of_session(&self, session: SessionKey<'_>) -> impl Iterator<Item = &RunRow> {
+        let rows = self.of_agent(session.agent).map(|run| &run.row);
+        rows.filter(move |row| row.head.session.as_ref() == Some(session.id))
+    }
+
+    fn chosen(&self, query: &Query) -> impl Iterator<Item = &Run> {
+        self.runs.values().filter(|run| query.is_for(&run.row.head))
+    }
+
+    fn calls_of(&self, run: Number) -> impl Iterator<Item = &CallRow> {
+        let calls = self.calls.values().filter(move |(of, _)| *of == run);
+        calls.map(|(_, call)| call)
     }
 }
 
 impl Tables for Rows {
-    fn head(&self, agent: &str, key: &str) -> Stored<Option<(Number, Head)>> {
-        let number = self.numbers.get(&(agent.into(), key.into()));
-        Ok(number.map(|number| (*number, self.runs[number].head.clone())))
+    fn run(&mut self, run: &RunKey) -> Call<'_, Option<RunRow>> {
+        let run = self.numbers.get(run).and_then(|it| self.runs.get(it));
+        ready(run.map(|run| run.row.clone()))
     }
 
-    fn head_by_run_id(&self, run_id: &str) -> Stored<Option<(Number, Head)>> {
-        Ok(self.matching(0, |_, head| head.run_id == run_id).next())
-    }
-
-    fn add_run(&mut self, head: &Head, input: &str) -> Stored<()> {
-        let number = self.runs.keys().next_back().map_or(1, |last| last + 1);
-        self.numbers
-            .insert((head.agent.clone(), head.key.clone()), number);
-        self.runs.insert(
-            number,
-            Run {
-                head: head.clone(),
-                input: input.to_owned(),
-                commits: Vec::new(),
+    fn add_run(&mut self, row: &RunRow, input: String) -> Call<'_, Number> {
+        self.last_number += 1;
+        let number = self.last_number;
+        self.numbers.insert(row.head.run(), number);
+        let run = Run {
+            row: RunRow {
+                number,
+                ..row.clone()
             },
-        );
-        Ok(())
-    }
-
-    fn put_head(&mut self, run: Number, head: &Head, _: bool) -> Stored<()> {
-        self.runs
-            .entry(run)
-            .and_modify(|run| run.head = head.clone());
-        Ok(())
-    }
-
-    fn input(&self, run: Number) -> Stored<String> {
-        Ok(self.runs[&run].input.clone())
-    }
-
-    fn append(&mut self, run: Number, records: &str) -> Stored<()> {
-        self.runs
-            .entry(run)
-            .and_modify(|run| run.commits.push(records.to_owned()));
-        Ok(())
-    }
-
-    fn commits(&self, run: Number) -> Stored<Vec<String>> {
-        Ok(self.runs[&run].commits.clone())
-    }
-
-    fn due(&self, agent: &str, now: Millis, limit: usize) -> Stored<Vec<Name>> {
-        let mut due: Vec<_> = self
-            .matching(0, |_, head| head.agent == agent && head.is_due(now))
-            .collect();
-        due.sort_by_key(|(_, head)| head.due_at());
-        Ok(due
-            .into_iter()
-            .take(limit)
-            .map(|(_, head)| head.key)
-            .collect())
-    }
-
-    fn heads(
-        &self,
-        state: Option<RunState>,
-        after: Number,
-        limit: usize,
-    ) -> Stored<Vec<(Number, Head)>> {
-        Ok(self
-            .matching(after + 1, |_, head| {
-                state.is_none_or(|state| head.state == state)
-            })
-            .take(limit)
-            .collect())
-    }
-
-    fn session_runs(
-        &self,
-        agent: &str,
-        session: &str,
-        from: Number,
-    ) -> Stored<Vec<(Number, Head)>> {
-        let is_wanted = |number, head: &Head| {
-            head.agent == agent
-                && head.session.as_deref() == Some(session)
-                && (number >= from || !head.has_ended())
+            due_at: row.head.due_at(),
+            input,
+            parts: Parts::default(),
         };
-        Ok(self.matching(0, is_wanted).collect())
+        self.runs.insert(number, run);
+        ready(number)
     }
 
-    fn session(&self, agent: &str, session: &str) -> Stored<Option<SessionRow>> {
-        Ok(self.sessions.get(&(agent.into(), session.into())).cloned())
+    fn put_run(&mut self, row: &RunRow, moved: Option<Moved>) {
+        if let Some(run) = self.runs.get_mut(&row.number) {
+            run.row = row.clone();
+            run.due_at = moved.map_or(run.due_at, |moved| moved.due_at);
+        }
     }
 
-    fn put_session(&mut self, agent: &str, session: &str, row: &SessionRow) -> Stored<()> {
-        self.sessions
-            .insert((agent.into(), session.into()), row.clone());
-        Ok(())
+    fn input(&mut self, run: Number) -> Call<'_, Option<String>> {
+        ready(self.runs.get(&run).map(|run| run.input.clone()))
     }
 
-    fn page(&self, outbox: &str, id: &str) -> Stored<Option<PageRow>> {
-        Ok(self.pages.get(&(outbox.into(), id.into())).cloned())
+    fn output(&mut self, run: Number) -> Call<'_, Option<String>> {
+        ready(self.parts(run).find_map(|parts| parts.output.clone()))
     }
 
-    fn put_page(&mut self, page: &PageRow) -> Stored<()> {
-        self.pages.insert(
-            (page.outbox.to_string(), page.id().to_owned()),
-            page.clone(),
-        );
-        Ok(())
+    fn put_output(&mut self, run: Number, output: String) {
+        self.change(run, |parts| parts.output = Some(output));
     }
 
-    fn due_pages(&self, outbox: &str, now: Millis, limit: usize) -> Stored<Vec<PageRow>> {
+    fn add_error(&mut self, run: Number, id: &str) {
+        self.change(run, |parts| parts.errors.push(id.into()));
+    }
+
+    fn run_of_id(&mut self, id: &str) -> Call<'_, Option<RunKey>> {
+        let has_id = |Run { row, parts, .. }: &&Run| {
+            row.head.run_id == id
+                || parts.approvals.contains_key(id)
+                || parts.errors.iter().any(|error| error == id)
+        };
+        let run = self.runs.values().find(has_id);
+        let of_call = || Some(self.calls.get(id)?.1.call.run());
+        let of_page = || {
+            self.pages
+                .values()
+                .find(|it| it.field("id") == id)?
+                .run
+                .clone()
+        };
+        ready((run.map(|run| run.row.head.run()).or_else(of_call)).or_else(of_page))
+    }
+
+    fn due(&mut self, agent: &str, now: Millis, limit: usize) -> Call<'_, Vec<Name>> {
+        let is_due = |run: &&Run| run.due_at.is_some_and(|due| due <= now);
+        let mut due = Vec::from_iter(self.of_agent(agent).filter(is_due));
+        due.sort_by_key(|run| run.due_at);
+        list(due.iter().take(limit).map(|run| run.row.head.key.clone()))
+    }
+
+    fn active(&mut self, agent: &str, limit: usize) -> Call<'_, Vec<Name>> {
+        let heads = self.of_agent(agent).map(|run| &run.row.head);
+        let active = heads.filter(|it| matches!(it.state, RunState::Ready | RunState::Running));
+        list(active.take(limit).map(|head| head.key.clone()))
+    }
+
+    fn stamps(&mut self, runs: Vec<Number>) -> Call<'_, Vec<Stamp>> {
+        let runs = runs.iter().filter_map(|run| self.runs.get(run));
+        list(runs.map(|run| run.row.stamp()))
+    }
+
+    fn entries(&mut self, run: Number, after: u64, limit: usize) -> Call<'_, Vec<Entry>> {
+        let log = self.parts(run).flat_map(|parts| &parts.log);
+        list(log.filter(|it| it.position > after).take(limit).cloned())
+    }
+
+    fn append(&mut self, run: Number, entry: Entry) {
+        self.change(run, |parts| parts.log.push(entry));
+    }
+
+    fn drafts(&mut self, run: Number, after: u64) -> Call<'_, Vec<Draft>> {
+        let drafts = self.parts(run).flat_map(|it| it.drafts.range(after + 1..));
+        list(drafts.map(|(_, draft)| draft.clone()))
+    }
+
+    fn put_draft(&mut self, run: Number, draft: &Draft) {
+        self.change(run, |it| {
+            drop(it.drafts.insert(draft.number, draft.clone()))
+        });
+    }
+
+    fn remove_drafts(&mut self, run: Number, numbers: Option<&[u64]>) {
+        let stays = |number: &u64| numbers.is_some_and(|stale| !stale.contains(number));
+        self.change(run, |parts| parts.drafts.retain(|number, _| stays(number)));
+    }
+
+    fn approvals(&mut self, run: Number, wanted: Wanted<'_>) -> Call<'_, Vec<Approval>> {
+        let is_wanted = |(changed, approval): &&(u64, Approval)| match wanted {
+            Wanted::Open => approval.is_open(),
+            Wanted::ChangedAfter(position) => *changed > position,
+            Wanted::OfCall(call) => approval.call == call,
+            Wanted::WithId(id) => approval.id == id,
+        };
+        let all = self.parts(run).flat_map(|parts| parts.approvals.values());
+        list(all.filter(is_wanted).map(|(_, approval)| approval.clone()))
+    }
+
+    fn put_approval(&mut self, run: Number, position: u64, approval: &Approval) {
+        let (id, stored) = (approval.id.clone(), (position, approval.clone()));
+        self.change(run, |parts| drop(parts.approvals.insert(id, stored)));
+    }
+
+    fn messages(&mut self, run: Number, are_blocked: bool) -> Call<'_, Vec<MessageRow>> {
+        let all = self.parts(run).flat_map(|parts| parts.messages.values());
+        list(all.filter(|it| it.is_blocked == are_blocked).cloned())
+    }
+
+    fn put_message(&mut self, run: Number, message: &MessageRow) {
+        let (number, message) = (message.number, message.clone());
+        self.change(run, |parts| drop(parts.messages.insert(number, message)));
+    }
+
+    fn remove_message(&mut self, run: Number, number: u64) {
+        self.change(run, |parts| drop(parts.messages.remove(&number)));
+    }
+
+    fn call(&mut self, idempotency_key: &str) -> Call<'_, Option<CallRow>> {
+        ready(self.calls.get(idempotency_key).map(|(_, it)| it.clone()))
+    }
+
+    fn calls_of_run(&mut self, run: Number) -> Call<'_, Vec<CallRow>> {
+        list(self.calls_of(run).cloned())
+    }
+
+    fn calls_of_session(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<CallRow>> {
+        let all = self.calls.values().map(|(_, call)| call);
+        let mut calls = Vec::from_iter(all.filter(|call| is_in(call, session)).cloned());
+        calls.sort_by_key(|call| call.call.began_at);
+        ready(calls)
+    }
+
+    fn put_call(&mut self, run: Option<Number>, call: &CallRow) {
+        let key = &call.call.idempotency_key;
+        if let Some(run) = run.or_else(|| Some(self.calls.get(key)?.0)) {
+            self.calls.insert(key.clone(), (run, call.clone()));
+        }
+    }
+
+    fn remove_call(&mut self, idempotency_key: &str) {
+        self.calls.remove(idempotency_key);
+    }
+
+    fn session(&mut self, session: SessionKey<'_>) -> Call<'_, Option<SessionRow>> {
+        ready(self.sessions.get(&owned(session)).map(|it| it.row.clone()))
+    }
+
+    fn put_session(&mut self, session: SessionKey<'_>, row: &SessionRow) {
+        self.sessions.entry(owned(session)).or_default().row = row.clone();
+    }
+
+    fn first_queued(&mut self, session: SessionKey<'_>) -> Call<'_, Option<RunRow>> {
+        let rows = self.of_session(session);
+        let queued = rows.filter(|row| row.head.state == RunState::Queued);
+        ready(queued.min_by_key(|row| row.ticket).cloned())
+    }
+
+    fn runs_of_session(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<RunRow>> {
+        list(self.of_session(session).cloned())
+    }
+
+    fn history(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<(u64, HistoryPart)>> {
+        let session = self.sessions.get(&owned(session)).into_iter();
+        list(session.flat_map(|session| session.history.clone()))
+    }
+
+    fn put_history(&mut self, session: SessionKey<'_>, ticket: u64, part: &HistoryPart) {
+        let session = self.sessions.entry(owned(session)).or_default();
+        session.history.insert(ticket, part.clone());
+    }
+
+    fn remove_history_before(&mut self, session: SessionKey<'_>, ticket: u64) {
+        let session = self.sessions.entry(owned(session));
+        session.and_modify(|session| session.history.retain(|by, _| *by >= ticket));
+    }
+
+    fn remove_session(&mut self, session: SessionKey<'_>) {
+        self.sessions.remove(&owned(session));
+        self.calls.retain(|_, (_, call)| !is_in(call, session));
+        self.pages.retain(|_, page| {
+            let is_of_agent = (page.run.as_ref()).is_some_and(|run| run.agent == *session.agent);
+            !is_of_agent || *session.id != page.field("session_id")
+        });
+    }
+
+    fn agents(&mut self) -> Call<'_, Vec<Name>> {
+        let agents = self.numbers.keys().map(|run| run.agent.clone());
+        list(std::collections::BTreeSet::from_iter(agents))
+    }
+
+    fn list_runs(&mut self, query: &Query) -> Call<'_, Placed<Option<Head>>> {
+        let placed = |Run { row, .. }: &Run| {
+            let place = Place::numbered(row.submitted_at, row.number);
+            (place, Some(row.head.clone()))
+        };
+        ready(query.select(self.chosen(query).map(placed).collect()))
+    }
+
+    fn list_approvals(&mut self, query: &Query) -> Call<'_, Placed<Option<Approval>>> {
+        let all = self
+            .chosen(query)
+            .flat_map(|it| it.parts.approvals.values());
+        let open = all.map(|(_, it)| it).filter(|it| it.is_open());
+        let placed = open.map(|it| (Place::of_approval(it), Some(it.clone())));
+        ready(query.select(placed.collect()))
+    }
+
+    fn list_unsettled(&mut self, query: &Query) -> Call<'_, Placed<Option<UnsettledCall>>> {
+        let failed = (self.chosen(query)).filter(|run| run.row.head.state == RunState::Failed);
+        let calls = failed.flat_map(|run| self.calls_of(run.row.number));
+        let placed = calls.filter(|it| it.settled.is_none()).map(|it| {
+            let (at, tie) = (it.call.began_at, (&it.call.idempotency_key).into());
+            (Place { at, tie }, Some(it.call.clone()))
+        });
+        ready(query.select(placed.collect()))
+    }
+
+    fn page(&mut self, outbox: &str, id: &str) -> Call<'_, Option<PageRow>> {
+        ready(self.pages.get(&(outbox.into(), id.into())).cloned())
+    }
+
+    fn put_page(&mut self, page: &PageRow) {
+        let key = (page.outbox.clone(), page.id().into());
+        self.pages.insert(key, page.clone());
+    }
+
+    fn due_pages(&mut self, outbox: &str, now: Millis, limit: usize) -> Call<'_, Vec<PageRow>> {
         let is_due =
             |page: &&PageRow| page.outbox == outbox && page.due_at.is_some_and(|due| due <= now);
-        Ok(self
-            .pages
-            .values()
-            .filter(is_due)
-            .take(limit)
-            .cloned()
-            .collect())
+        list(self.pages.values().filter(is_due).take(limit).cloned())
     }
 
-    fn unsent_pages(&self) -> Stored<Vec<PageRow>> {
-        Ok(self
-            .pages
-            .values()
-            .filter(|page| !page.is_sent)
-            .cloned()
-            .collect())
+    fn unsent_pages(&mut self) -> Call<'_, Vec<PageRow>> {
+        list(self.pages.values().filter(|page| !page.is_sent).cloned())
     }
 
-    fn prune(&mut self, by: Millis) -> Stored<usize> {
-        let before = self.runs.len() + self.pages.len();
-        self.runs
-            .retain(|_, run| !run.head.has_ended() || run.head.since > by);
-        self.numbers
-            .retain(|_, number| self.runs.contains_key(number));
-        self.pages
-            .retain(|_, page| !page.is_sent || page.stored_at > by);
-        Ok(before - self.runs.len() - self.pages.len())
+    fn remove_pages_of(&mut self, run: &RunKey) {
+        self.pages.retain(|_, page| page.run.as_ref() != Some(run));
+    }
+
+    fn ended_by(&mut self, time: Millis, limit: usize) -> Call<'_, Vec<(Number, u64)>> {
+        let may_go = |row: &&RunRow| {
+            row.ended_at().is_some_and(|at| at <= time)
+                && self.calls_of(row.number).all(|call| call.settled.is_some())
+        };
+        let rows = self.runs.values().map(|run| &run.row).filter(may_go);
+        list(rows.take(limit).map(|row| (row.number, row.position)))
+    }
+
+    fn remove_runs(&mut self, runs: Vec<Number>) {
+        (self.calls).retain(|_, (run, call)| call.session.is_some() || !runs.contains(run));
+        for run in runs.iter().filter_map(|run| self.runs.remove(run)) {
+            self.numbers.remove(&run.row.head.run());
+        }
+    }
+
+    fn remove_sent_pages(&mut self, time: Millis, _: usize) -> Call<'_, usize> {
+        let before = self.pages.len();
+        (self.pages).retain(|_, page| !page.is_sent || page.stored_at > time);
+        ready(before - self.pages.len())
     }
 }

@@ -1,77 +1,172 @@
-//! The back end for anything that has tables and transactions: [`rules`] says what each request does
-//! to them, and [`memory`] and [`sqlite`] only keep them.
+//! The back end for anything that has tables and transactions. The [`rules`] say what each request
+//! does to the tables. [`memory`] keeps them in maps, and [`sql`] in a database.
 
 mod backend;
 mod memory;
+mod rows;
 mod rules;
+#[cfg(feature = "sqlite")]
+mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+use std::task::{Context, Poll, Waker};
+
 pub(super) use backend::OnTables;
 pub(super) use memory::Memory;
-use serde::{Deserialize, Serialize};
+use rows::{MessageRow, Number, RunRow, SessionRow};
 #[cfg(feature = "sqlite")]
 pub(super) use sqlite::Sqlite;
+use tokio::sync::watch;
 
-use super::backend::{Call, Stored};
+use super::backend::{Call, RunKey, Stamp};
+use super::draft::Draft;
+use super::filter::{Placed, Query};
 use super::head::Head;
+use super::history::HistoryPart;
+use super::note::Entry;
 use super::page::PageRow;
-use crate::durable::status::RunState;
-use crate::vocabulary::approval::Millis;
+use super::unsettled::{CallRow, UnsettledCall};
+use crate::vocabulary::approval::{Approval, Millis};
+use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 
-/// A run's place in the order submitted.
-pub(crate) type Number = i64;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct SessionRow {
-    /// The run that last wrote it.
-    pub(crate) by: Name,
-    pub(crate) history: String,
-    /// What that run started from, for as long as it may be retried.
-    pub(crate) before: Option<String>,
+/// Names a session.
+#[derive(Clone, Copy)]
+pub(crate) struct SessionKey<'a> {
+    pub(crate) agent: &'a Name,
+    pub(crate) id: &'a Name,
 }
 
-/// As seen from inside one transaction.
-pub(crate) trait Tables {
-    fn head(&self, agent: &str, key: &str) -> Stored<Option<(Number, Head)>>;
-    fn head_by_run_id(&self, run_id: &str) -> Stored<Option<(Number, Head)>>;
-    fn add_run(&mut self, head: &Head, input: &str) -> Stored<()>;
-    /// `moved` is whether its state or the time at which it is due has changed.
-    fn put_head(&mut self, run: Number, head: &Head, moved: bool) -> Stored<()>;
-    fn input(&self, run: Number) -> Stored<String>;
-    fn append(&mut self, run: Number, records: &str) -> Stored<()>;
-    fn commits(&self, run: Number) -> Stored<Vec<String>>;
+pub(crate) struct Moved {
+    /// The row alone does not tell this, since it lacks the approvals.
+    pub(crate) due_at: Option<Millis>,
+}
+
+/// Which of a run's approvals to read.
+pub(crate) enum Wanted<'a> {
+    Open,
+    /// Those that were asked or closed after this position in the log.
+    ChangedAfter(u64),
+    OfCall(&'a str),
+    WithId(&'a str),
+}
+
+/// The tables, as seen from inside one transaction.
+///
+/// A write gives no answer, so a database may save it up. A later read sees it, and if it fails then
+/// the whole transaction does.
+pub(crate) trait Tables: Send {
+    fn run(&mut self, run: &RunKey) -> Call<'_, Option<RunRow>>;
+    /// Stores the run with its labels and its input, and gives its number.
+    fn add_run(&mut self, row: &RunRow, input: String) -> Call<'_, Number>;
+    /// `moved` is given if its state, its ticket or the time at which it is due has changed.
+    fn put_run(&mut self, row: &RunRow, moved: Option<Moved>);
+    fn input(&mut self, run: Number) -> Call<'_, Option<String>>;
+    fn output(&mut self, run: Number) -> Call<'_, Option<String>>;
+    fn put_output(&mut self, run: Number, output: String);
+    fn add_error(&mut self, run: Number, id: &str);
+    /// The run with this id, or the run that has an error, an approval, a call or a page with it.
+    fn run_of_id(&mut self, id: &str) -> Call<'_, Option<RunKey>>;
     /// The keys of the agent's runs that are due, the longest due first.
-    fn due(&self, agent: &str, now: Millis, limit: usize) -> Stored<Vec<Name>>;
-    /// In the order submitted, from after `after`. Damaged ones are left out.
-    fn heads(
-        &self,
-        state: Option<RunState>,
-        after: Number,
-        limit: usize,
-    ) -> Stored<Vec<(Number, Head)>>;
-    /// The runs of a session from `from` on, and all that have not ended, in the order submitted.
-    fn session_runs(&self, agent: &str, session: &str, from: Number)
-    -> Stored<Vec<(Number, Head)>>;
-    fn session(&self, agent: &str, session: &str) -> Stored<Option<SessionRow>>;
-    fn put_session(&mut self, agent: &str, session: &str, row: &SessionRow) -> Stored<()>;
-    fn page(&self, outbox: &str, id: &str) -> Stored<Option<PageRow>>;
-    fn put_page(&mut self, page: &PageRow) -> Stored<()>;
-    fn due_pages(&self, outbox: &str, now: Millis, limit: usize) -> Stored<Vec<PageRow>>;
-    fn unsent_pages(&self) -> Stored<Vec<PageRow>>;
-    /// Removes the runs that had ended and the sent pages that were stored by then. Gives how many.
-    fn prune(&mut self, by: Millis) -> Stored<usize>;
+    fn due(&mut self, agent: &str, now: Millis, limit: usize) -> Call<'_, Vec<Name>>;
+    /// The keys of the agent's runs that are ready or running.
+    fn active(&mut self, agent: &str, limit: usize) -> Call<'_, Vec<Name>>;
+    fn stamps(&mut self, runs: Vec<Number>) -> Call<'_, Vec<Stamp>>;
+
+    /// The first `limit` entries of the run's log after this position.
+    fn entries(&mut self, run: Number, after: u64, limit: usize) -> Call<'_, Vec<Entry>>;
+    fn append(&mut self, run: Number, entry: Entry);
+
+    fn drafts(&mut self, run: Number, after: u64) -> Call<'_, Vec<Draft>>;
+    fn put_draft(&mut self, run: Number, draft: &Draft);
+    /// Removes those with these numbers, or given none, all.
+    fn remove_drafts(&mut self, run: Number, numbers: Option<&[u64]>);
+
+    fn approvals(&mut self, run: Number, wanted: Wanted<'_>) -> Call<'_, Vec<Approval>>;
+    /// `position` is that of the log's note of this change.
+    fn put_approval(&mut self, run: Number, position: u64, approval: &Approval);
+
+    /// The run's unread messages, or else its blocked ones, oldest first.
+    fn messages(&mut self, run: Number, are_blocked: bool) -> Call<'_, Vec<MessageRow>>;
+    fn put_message(&mut self, run: Number, message: &MessageRow);
+    fn remove_message(&mut self, run: Number, number: u64);
+
+    fn call(&mut self, idempotency_key: &str) -> Call<'_, Option<CallRow>>;
+    fn calls_of_run(&mut self, run: Number) -> Call<'_, Vec<CallRow>>;
+    /// The calls whose `session` is this one, oldest first.
+    fn calls_of_session(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<CallRow>>;
+    /// `run` is `None` for a call that is stored already.
+    fn put_call(&mut self, run: Option<Number>, call: &CallRow);
+    fn remove_call(&mut self, idempotency_key: &str);
+
+    fn session(&mut self, session: SessionKey<'_>) -> Call<'_, Option<SessionRow>>;
+    fn put_session(&mut self, session: SessionKey<'_>, row: &SessionRow);
+    /// The session's queued run that has the lowest ticket.
+    fn first_queued(&mut self, session: SessionKey<'_>) -> Call<'_, Option<RunRow>>;
+    fn runs_of_session(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<RunRow>>;
+    /// The parts with their runs' tickets, in that order.
+    fn history(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<(u64, HistoryPart)>>;
+    fn put_history(&mut self, session: SessionKey<'_>, ticket: u64, part: &HistoryPart);
+    fn remove_history_before(&mut self, session: SessionKey<'_>, ticket: u64);
+    /// Removes the session with its history, its calls and its pages, but not its runs.
+    fn remove_session(&mut self, session: SessionKey<'_>);
+
+    fn agents(&mut self) -> Call<'_, Vec<Name>>;
+    /// The query names an agent.
+    fn list_runs(&mut self, query: &Query) -> Call<'_, Placed<Option<Head>>>;
+    fn list_approvals(&mut self, query: &Query) -> Call<'_, Placed<Option<Approval>>>;
+    fn list_unsettled(&mut self, query: &Query) -> Call<'_, Placed<Option<UnsettledCall>>>;
+
+    fn page(&mut self, outbox: &str, id: &str) -> Call<'_, Option<PageRow>>;
+    fn put_page(&mut self, page: &PageRow);
+    fn due_pages(&mut self, outbox: &str, now: Millis, limit: usize) -> Call<'_, Vec<PageRow>>;
+    fn unsent_pages(&mut self) -> Call<'_, Vec<PageRow>>;
+    fn remove_pages_of(&mut self, run: &RunKey);
+
+    /// Some runs that had ended by then and have no unsettled call, each with its log's length.
+    fn ended_by(&mut self, time: Millis, limit: usize) -> Call<'_, Vec<(Number, u64)>>;
+    /// Removes the runs and all that is theirs, but for their pages, their parts of a history, and
+    /// the calls that a session must still know of.
+    fn remove_runs(&mut self, runs: Vec<Number>);
+    /// Removes some of the sent pages that were stored by then, and gives how many.
+    fn remove_sent_pages(&mut self, time: Millis, limit: usize) -> Call<'_, usize>;
 }
 
-/// The work of one transaction. It says whether it succeeded, and what it wrote is undone if not.
-pub(crate) type Work = Box<dyn FnOnce(&mut dyn Tables, Millis) -> bool + Send>;
+/// The work of one transaction, which gets the store's time. It says whether it succeeded, and what
+/// it wrote is undone if not.
+pub(crate) type Work =
+    Box<dyn for<'t> FnOnce(&'t mut dyn Tables, Millis) -> BoxFuture<'t, bool> + Send>;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub(crate) enum Access {
+    /// The work sees the tables as they were at one moment, and takes no lock.
+    Read,
+    /// What the work writes may be lost in a crash, so it waits for no disk.
+    Draft,
+    Write,
+}
 
 pub(crate) trait Database: Send + Sync {
     const FOLLOWS_RUNTIME_CLOCK: bool = false;
 
     /// Ends once the work's writes are on disk. The work may be done even if this is dropped.
-    fn transact(&self, writes: bool, work: Work) -> Call<'_, ()>;
+    fn transact(&self, access: Access, work: Work) -> Call<'_, ()>;
+
+    /// Gives the room of what has been removed back to the system, and leaves no copy of it.
+    fn reclaim(&self) -> Call<'_, ()> {
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    fn bell(&self) -> watch::Receiver<()>;
 
     fn describe(&self) -> String;
+}
+
+/// Does work on tables that never make it wait. Gives `None` if they do.
+fn at_once<T>(work: impl Future<Output = T>) -> Option<T> {
+    match std::pin::pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => Some(output),
+        Poll::Pending => None,
+    }
 }

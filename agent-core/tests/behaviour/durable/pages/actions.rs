@@ -69,7 +69,7 @@ async fn a_file_that_prepare_attaches_gets_its_own_pages_and_no_other_tenants() 
     site.comes_up();
     let desk = desk(&site).await;
     desk.run("2", "zenith".into()).await.unwrap_err();
-    until(async || site.count("page LIKE '%is not attached%'") == 1).await;
+    until(async || site.count("value LIKE '%is not attached%'") == 1).await;
     desk.run("3", "acme".into()).await.unwrap_err();
     site.work_off(&desk).await;
     let pages = site.pages().into_iter();

@@ -8,9 +8,9 @@ async fn p15_an_error_is_paged_by_a_worker_after_a_restart() {
     let hooks = site.hook("error", "/s3cret");
     let error = site.fails_and_ends(hooks.clone()).await;
     assert_has(&suppressed(&error)[0], "the page is stored");
-    let of_run = r#"page ->> '$.run' = '{"agent":"desk","key":"key"}'"#;
+    let of_run = r#"value ->> '$.run' = '{"agent":"desk","key":"key"}'"#;
     assert_eq!(
-        (site.count(of_run), site.count("page LIKE '%s3cret%'")),
+        (site.count(of_run), site.count("value LIKE '%s3cret%'")),
         (1, 0)
     );
 
@@ -145,7 +145,7 @@ async fn a_group_that_found_the_receiver_down_is_one_page_after_a_restart() {
         for key in ["a", "b", "c"] {
             desk.run(key, "go".into()).await.unwrap_err();
         }
-        let has_failed = "page ->> '$.error.count' = 2 AND page ->> '$.tries' > 0";
+        let has_failed = "value ->> '$.error.count' = 2 AND value ->> '$.tries' > 0";
         tokio::select! {
             () = desk.agent().drain() => panic!("nothing can have been sent"),
             () = until(async || site.count(has_failed) == 1 && site.count("is_sent") == 2) => {}

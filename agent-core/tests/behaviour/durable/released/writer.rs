@@ -68,7 +68,10 @@ fn dump(file: &rusqlite::Connection) -> String {
             .unwrap();
         writeln!(sql, "PRAGMA {pragma} = {value};").unwrap();
     }
-    let mut statements = column(file, "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL");
+    let mut statements = column(
+        file,
+        "SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite_%'",
+    );
     for table in column(file, "SELECT name FROM sqlite_master WHERE type = 'table'") {
         let quoted = format!("SELECT 'quote(' || name || ')' FROM pragma_table_info('{table}')");
         let values = column(file, &quoted).join(" || ',' || ");
@@ -103,7 +106,7 @@ async fn record() {
 
     // The leases of the dead workers must have ended by the clock of any machine that reads this.
     let file = rusqlite::Connection::open(&path).unwrap();
-    let expire = "UPDATE runs SET due_at = 0, head = json_set(head, '$.lease_ends', 0) \
+    let expire = "UPDATE runs SET due_at = 0, value = json_set(value, '$.head.lease_ends', 0) \
                   WHERE state = 'running'";
     file.execute_batch(expire).unwrap();
     std::fs::write(format!("{to}/store-runs.sql"), dump(&file)).unwrap();

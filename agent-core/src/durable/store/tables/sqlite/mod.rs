@@ -1,69 +1,98 @@
 //! A store in one SQLite file. A thread of its own does the transactions, and all that wait for it
 //! at one time share a commit, and so a sync.
 
+mod connection;
 mod file;
-mod queries;
+mod upgrade;
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::time::SystemTime;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
 
+use connection::failure;
 use rusqlite::Connection;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
+use upgrade::LeftUnsettled;
 
-use super::{Database, Work};
+use super::sql::Sql;
+use super::{Access, Database, Work, at_once};
+use crate::durable::store::StoreError;
+use crate::durable::store::StoreErrorKind::Unavailable;
 use crate::durable::store::backend::{Call, Stored};
-use crate::durable::store::{StoreError, StoreErrorKind};
-use crate::vocabulary::approval::millis;
+use crate::vocabulary::approval::millis_at;
 
 /// Bounds how long one commit keeps other processes waiting.
 const MAX_BATCH: usize = 512;
 
+/// How often the thread looks whether another process has written. A look reads no page of the file.
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
 pub(crate) struct Sqlite {
     path: PathBuf,
     jobs: mpsc::Sender<Job>,
+    bell: watch::Sender<()>,
 }
 
-struct Job {
-    writes: bool,
-    work: Work,
-    done: oneshot::Sender<Stored<()>>,
+type Done<T> = oneshot::Sender<Stored<T>>;
+
+enum Job {
+    Transact(Access, Work, Done<()>),
+    /// One step of giving free pages back. It says whether there are more.
+    Reclaim(Done<bool>),
+}
+
+fn named(path: &Path, error: &StoreError) -> StoreError {
+    (error.kind()).because(format_args!("{}: {error}", path.display()))
 }
 
 impl Sqlite {
-    pub(crate) fn open(path: &Path) -> Stored<Self> {
-        let named = |error: StoreError| {
-            error
-                .kind()
-                .because(format_args!("{}: {error}", path.display()))
+    pub(crate) fn open(path: &Path, left_unsettled: LeftUnsettled) -> Stored<Self> {
+        let connection = file::open(path, left_unsettled).map_err(|error| named(path, &error))?;
+        let ((jobs, waiting), bell) = (mpsc::channel(), watch::Sender::new(()));
+        let server = Server {
+            tables: Sql::new(connection),
+            bell: bell.clone(),
+            looked: (Instant::now(), None),
+            is_syncing: true,
         };
-        let connection = file::open(path).map_err(named)?;
-        let (jobs, waiting) = mpsc::channel();
         let thread = std::thread::Builder::new().name("agent-core store".to_owned());
-        thread
-            .spawn(move || serve(&connection, &waiting))
-            .map_err(|error| named(StoreErrorKind::Unavailable.because(error)))?;
+        let spawned = thread.spawn(move || server.serve(&waiting));
+        spawned.map_err(|error| named(path, &Unavailable.because(error)))?;
         Ok(Self {
             path: path.to_owned(),
             jobs,
+            bell,
         })
+    }
+
+    async fn ask<T>(&self, job: impl FnOnce(Done<T>) -> Job) -> Stored<T> {
+        let (done, outcome) = oneshot::channel();
+        let _ = self.jobs.send(job(done));
+        let ended = |_| Err(Unavailable.because("its thread has ended"));
+        let outcome = outcome.await.unwrap_or_else(ended);
+        outcome.map_err(|error| named(&self.path, &error))
     }
 }
 
 impl Database for Sqlite {
-    fn transact(&self, writes: bool, work: Work) -> Call<'_, ()> {
+    fn transact(&self, access: Access, work: Work) -> Call<'_, ()> {
+        Box::pin(self.ask(move |done| Job::Transact(access, work, done)))
+    }
+
+    fn reclaim(&self) -> Call<'_, ()> {
         Box::pin(async move {
-            let (done, outcome) = oneshot::channel();
-            let _ = self.jobs.send(Job { writes, work, done });
-            let outcome = outcome.await.unwrap_or_else(|_| {
-                Err(StoreErrorKind::Unavailable.because("its thread has ended"))
-            });
-            outcome.map_err(|error| {
-                error
-                    .kind()
-                    .because(format_args!("{}: {error}", self.path.display()))
-            })
+            let mut began = Instant::now();
+            while self.ask(Job::Reclaim).await? {
+                // Other processes get the file for half of the time.
+                tokio::time::sleep(began.elapsed()).await;
+                began = Instant::now();
+            }
+            Ok(())
         })
+    }
+
+    fn bell(&self) -> watch::Receiver<()> {
+        self.bell.subscribe()
     }
 
     fn describe(&self) -> String {
@@ -71,60 +100,133 @@ impl Database for Sqlite {
     }
 }
 
-fn serve(connection: &Connection, waiting: &mpsc::Receiver<Job>) {
-    while let Ok(first) = waiting.recv() {
-        let batch = [first]
-            .into_iter()
-            .chain(waiting.try_iter().take(MAX_BATCH));
+struct Server {
+    tables: Sql<Connection>,
+    bell: watch::Sender<()>,
+    /// When it last read the count of other processes' commits, and that count.
+    looked: (Instant, Option<i64>),
+    is_syncing: bool,
+}
+
+impl Server {
+    fn serve(mut self, waiting: &mpsc::Receiver<Job>) {
+        loop {
+            // Whoever begins to listen to the bell then reads, which brings the thread back here.
+            let first = match self.bell.is_closed() {
+                false => waiting.recv_timeout(LOOK_EVERY),
+                true => waiting.recv().map_err(RecvTimeoutError::from),
+            };
+            match first {
+                Ok(first) => {
+                    let rest = waiting.try_iter().take(MAX_BATCH);
+                    self.do_batch([first].into_iter().chain(rest));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if self.looked.0.elapsed() >= LOOK_EVERY {
+                self.look_for_other_writers();
+            }
+        }
+    }
+
+    fn look_for_other_writers(&mut self) {
+        let statement = self.tables.connection.prepare_cached("PRAGMA data_version");
+        let version = statement.and_then(|mut it| it.query_row([], |row| row.get(0)));
+        let (_, last) = std::mem::replace(&mut self.looked, (Instant::now(), version.ok()));
+        if last != self.looked.1 {
+            self.bell.send_replace(());
+        }
+    }
+
+    fn do_batch(&mut self, jobs: impl Iterator<Item = Job>) {
+        let (mut reads, mut writes, mut reclaims) = (Vec::new(), Vec::new(), Vec::new());
+        let mut of_writes = Access::Draft;
+        for job in jobs {
+            match job {
+                Job::Transact(Access::Read, work, done) => reads.push((work, done)),
+                Job::Transact(access, work, done) => {
+                    of_writes = of_writes.max(access);
+                    writes.push((work, done));
+                }
+                Job::Reclaim(done) => reclaims.push(done),
+            }
+        }
         // Reads go first and apart, since they need no lock.
-        let (writes, reads): (Vec<_>, Vec<_>) = batch.partition(|job| job.writes);
-        for (jobs, begin) in [(reads, "BEGIN"), (writes, "BEGIN IMMEDIATE")] {
+        for (access, jobs) in [(Access::Read, reads), (of_writes, writes)] {
             if jobs.is_empty() {
                 continue;
             }
-            let (works, waiters): (Vec<_>, Vec<_>) =
-                jobs.into_iter().map(|job| (job.work, job.done)).unzip();
-            let committed = transact(connection, begin, works).map_err(failure);
-            if !connection.is_autocommit() {
-                let _ = connection.execute_batch("ROLLBACK");
-            }
+            let (works, waiters): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+            let committed = self.transact(access, works);
             for waiter in waiters {
                 let _ = waiter.send(committed.clone());
             }
         }
-    }
-}
-
-fn transact(connection: &Connection, begin: &str, works: Vec<Work>) -> rusqlite::Result<()> {
-    let execute = |sql| connection.prepare_cached(sql)?.execute([]).map(drop);
-    execute(begin)?;
-    let now = millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-    let is_shared = works.len() > 1;
-    for work in works {
-        if is_shared {
-            execute("SAVEPOINT work")?;
-        }
-        // A full disk may have undone the whole transaction. Then these fail, and so do all in it.
-        match (work(&mut queries::Queries(connection), now), is_shared) {
-            (true, true) => execute("RELEASE work")?,
-            (false, true) => execute("ROLLBACK TO work").and_then(|()| execute("RELEASE work"))?,
-            (true, false) => {}
-            (false, false) => return Ok(()),
+        for done in reclaims {
+            let _ = done.send(file::reclaim_some(&self.tables.connection));
         }
     }
-    execute("COMMIT")
-}
 
-/// Not a `From`, which would put rusqlite in the API.
-fn failure(error: rusqlite::Error) -> StoreError {
-    use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType};
-    match error.sqlite_error_code() {
-        Some(rusqlite::ErrorCode::NotADatabase) => {
-            StoreErrorKind::Unusable.because("it is not an agent-core store")
+    fn transact(&mut self, access: Access, works: Vec<Work>) -> Stored<()> {
+        if access != Access::Read {
+            self.set_syncing(access == Access::Write)?;
         }
-        _ if matches!(error, FromSqlConversionFailure(..) | InvalidColumnType(..)) => {
-            StoreErrorKind::Damaged.because(error)
+        let committed = self.commit(access, works);
+        if !self.tables.connection.is_autocommit() {
+            let _ = self.execute("ROLLBACK");
         }
-        _ => StoreErrorKind::Unavailable.because(error),
+        if access != Access::Read {
+            self.bell.send_replace(());
+        }
+        committed
+    }
+
+    fn commit(&mut self, access: Access, works: Vec<Work>) -> Stored<()> {
+        self.execute(match access {
+            Access::Read => "BEGIN",
+            Access::Draft | Access::Write => "BEGIN IMMEDIATE",
+        })?;
+        let (now, is_shared) = (millis_at(SystemTime::now()), works.len() > 1);
+        for work in works {
+            if is_shared {
+                self.execute("SAVEPOINT work")?;
+            }
+            // A full disk may have undone the whole transaction. Then what follows fails, and so do
+            // all in it.
+            if at_once(work(&mut self.tables, now)) == Some(true) {
+                at_once(self.tables.flush()).transpose()?;
+            } else {
+                self.tables.discard_unsent();
+                if !is_shared {
+                    return Ok(());
+                }
+                self.execute("ROLLBACK TO work")?;
+            }
+            if is_shared {
+                self.execute("RELEASE work")?;
+            }
+        }
+        self.execute("COMMIT")
+    }
+
+    fn execute(&self, sql: &str) -> Stored<()> {
+        let statement = self.tables.connection.prepare_cached(sql);
+        let executed = statement.and_then(|mut statement| statement.execute([]));
+        executed.map(drop).map_err(failure)
+    }
+
+    /// Whether commits wait for the disk. Those that do not can be lost, but cannot damage the file.
+    fn set_syncing(&mut self, syncs: bool) -> Stored<()> {
+        if self.is_syncing != syncs {
+            let (connection, level) = (
+                &self.tables.connection,
+                if syncs { "FULL" } else { "NORMAL" },
+            );
+            let set = connection.pragma_update(None, "synchronous", level);
+            set.map_err(failure)?;
+            self.is_syncing = syncs;
+        }
+        Ok(())
     }
 }

@@ -10,10 +10,10 @@ use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::{CallKey, ToolFailureKind};
 
 #[derive(Default)]
-pub(crate) struct Unsettled(Mutex<Vec<UnsettledCall>>);
+pub(crate) struct ToldCalls(Mutex<Vec<ToldCall>>);
 
 #[derive(Clone)]
-pub(super) struct UnsettledCall {
+pub(super) struct ToldCall {
     pub(super) turn: u32,
     pub(super) tool: Name,
     /// The arguments as the model gave them, and as the tool got them.
@@ -24,8 +24,8 @@ pub(super) struct UnsettledCall {
     pub(super) has_calls_inside: bool,
 }
 
-impl Unsettled {
-    pub(super) fn add(&self, call: UnsettledCall) {
+impl ToldCalls {
+    pub(super) fn add(&self, call: ToldCall) {
         let mut calls = unpoisoned(self.0.lock());
         if calls.iter().all(|known| known.key != call.key) {
             calls.push(call);
@@ -43,12 +43,7 @@ impl Unsettled {
     }
 
     /// Calls of the same reply do not count, since the model had not been told of those.
-    pub(super) fn find(
-        &self,
-        turn: u32,
-        tool: &str,
-        arguments: &Arc<Value>,
-    ) -> Option<UnsettledCall> {
+    pub(super) fn find(&self, turn: u32, tool: &str, arguments: &Arc<Value>) -> Option<ToldCall> {
         let calls = unpoisoned(self.0.lock());
         let mut earlier = calls.iter().filter(|call| call.turn < turn);
         let same = earlier.find(|call| call.tool == tool && call.arguments.contains(arguments));

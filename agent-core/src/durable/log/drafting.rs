@@ -1,0 +1,114 @@
+//! Gathering streamed text and tools' progress into drafts, for those who follow the run.
+
+use std::collections::HashMap;
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::Log;
+use crate::durable::store::draft::{Draft, DraftKind, Drafts};
+use crate::slots::handler::Handler;
+use crate::vocabulary::event::{Event, EventKind, Payload};
+use crate::vocabulary::text::Name;
+
+/// For how long text is gathered before it is written.
+const GATHERING: Duration = Duration::from_millis(40);
+
+#[derive(Default)]
+pub(super) struct Drafting {
+    /// The runs of the log by their ids, and whether each one's text is for the user.
+    pub(super) speaks: HashMap<Name, bool>,
+    count: u64,
+    next: Drafts,
+    /// The numbers of the drafts that the store has, by their run and their call.
+    written: HashMap<(Name, Option<Name>), Vec<u64>>,
+}
+
+impl Drafting {
+    /// Drops the drafts of the run's call with this id or, given no id, of the run's reply.
+    pub(super) fn drop_step(&mut self, run_id: &Name, call: Option<&Name>) {
+        self.next.new.retain(|draft| !draft.is_of(run_id, call));
+        let written = self.written.remove(&(run_id.clone(), call.cloned()));
+        self.next.stale.extend(written.into_iter().flatten());
+    }
+
+    fn add(&mut self, run_id: Name, kind: DraftKind) {
+        self.count += 1;
+        let draft = Draft {
+            number: self.count,
+            run_id,
+            kind,
+        };
+        if let DraftKind::Text(more) = &draft.kind {
+            let mut earlier = self.next.new.iter_mut();
+            let last = earlier.rfind(|earlier| earlier.is_of(&draft.run_id, None));
+            if let Some(DraftKind::Text(text)) = last.map(|last| &mut last.kind) {
+                return text.push_str(more);
+            }
+        } else {
+            // A reset voids the text before it, and only the latest word of a tool matters.
+            self.drop_step(&draft.run_id, draft.call_id());
+        }
+        self.next.new.push(draft);
+    }
+
+    /// What the next write is to do. Drafts may be lost, so they count as written from now on.
+    pub(super) fn take(&mut self) -> Drafts {
+        for draft in &self.next.new {
+            let step = (draft.run_id.clone(), draft.call_id().cloned());
+            self.written.entry(step).or_default().push(draft.number);
+        }
+        take(&mut self.next)
+    }
+}
+
+impl Log {
+    /// The listener that makes the drafts.
+    pub(in crate::durable) fn drafter(self: &Arc<Self>) -> Handler<Event> {
+        let log = Arc::downgrade(self);
+        let listener = move |event: &Event| {
+            if let Some(log) = log.upgrade() {
+                log.draft(event);
+            }
+        };
+        Handler::on_event(listener).only([EventKind::MessageUpdate, EventKind::ToolExecutionUpdate])
+    }
+
+    fn draft(&self, event: &Event) {
+        let drafting = &mut self.state().drafting;
+        let Some(&speaks) = drafting.speaks.get(event.run_id()) else {
+            return;
+        };
+        let kind = match event.payload() {
+            Payload::MessageUpdate { discard: true, .. } if speaks => DraftKind::Reset,
+            Payload::MessageUpdate { delta, .. } if speaks => DraftKind::Text(delta.to_string()),
+            Payload::ToolExecutionUpdate {
+                tool,
+                call_id,
+                text,
+                ..
+            } => DraftKind::Progress {
+                call_id: call_id.clone(),
+                tool: tool.clone(),
+                text: text.as_ref().map(ToString::to_string),
+            },
+            _ => return,
+        };
+        drafting.add(event.run_id().into(), kind);
+        self.has_drafts.notify_one();
+    }
+
+    /// Waits until drafts are due to be written by themselves.
+    pub(in crate::durable) async fn wait_for_drafts(&self) {
+        while self.state().drafting.next.new.is_empty() {
+            self.has_drafts.notified().await;
+        }
+        sleep(GATHERING).await;
+    }
+
+    pub(in crate::durable) fn take_drafts(&self) -> Drafts {
+        self.state().drafting.take()
+    }
+}

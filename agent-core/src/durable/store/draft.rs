@@ -1,0 +1,49 @@
+//! Streamed text and tools' progress, which a store keeps only until their step is recorded.
+
+use serde::{Deserialize, Serialize};
+
+use crate::vocabulary::text::Name;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Draft {
+    /// Counts the drafts of one claim, from 1.
+    pub(crate) number: u64,
+    /// The run that is at the step, which may be a nested one.
+    pub(crate) run_id: Name,
+    pub(crate) kind: DraftKind,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DraftKind {
+    Text(String),
+    /// The run's text so far is void.
+    Reset,
+    Progress {
+        call_id: Name,
+        tool: Name,
+        text: Option<String>,
+    },
+}
+
+/// What one write does to a run's drafts.
+#[derive(Clone, Default)]
+pub struct Drafts {
+    pub(crate) new: Vec<Draft>,
+    /// The numbers of those to remove.
+    pub(crate) stale: Vec<u64>,
+}
+
+impl Draft {
+    /// Whether this is of the run's call with this id or, given no id, of the run's reply.
+    pub(crate) fn is_of(&self, run_id: &Name, call: Option<&Name>) -> bool {
+        self.run_id == *run_id && self.call_id() == call
+    }
+
+    pub(crate) fn call_id(&self) -> Option<&Name> {
+        match &self.kind {
+            DraftKind::Progress { call_id, .. } => Some(call_id),
+            DraftKind::Text(_) | DraftKind::Reset => None,
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! Choosing what to list, and going through a long list a part at a time.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::backend::Stored;
+use super::error::StoreError;
+use super::error::StoreErrorKind::Invalid;
+use super::head::Head;
+use crate::durable::status::RunState;
+use crate::vocabulary::approval::{Approval, Millis, millis_at};
+use crate::vocabulary::error::Stage;
+use crate::vocabulary::text::{Name, shortened};
+
+/// Which runs to list, or whose approvals or unsettled calls. All that is set must hold.
+///
+/// A list of runs is read from an index if at most one of `state`, `label`, `session` and `stage` is
+/// set. With more, the store looks through the runs that have one of them.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Filter {
+    pub(crate) agent: Option<Name>,
+    pub(crate) state: Option<RunState>,
+    pub(crate) labels: BTreeMap<Name, Name>,
+    pub(crate) session: Option<Name>,
+    pub(crate) stage: Option<Stage>,
+    pub(crate) since: Millis,
+    pub(crate) before: Millis,
+    limit: usize,
+    after: Option<Cursor>,
+}
+
+impl Default for Filter {
+    fn default() -> Self {
+        Self {
+            agent: None,
+            state: None,
+            labels: BTreeMap::new(),
+            session: None,
+            stage: None,
+            since: 0,
+            before: Millis::MAX,
+            limit: 50,
+            after: None,
+        }
+    }
+}
+
+impl Filter {
+    /// Lets everything through, 50 at a time.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only the runs of the agent that was made durable under this name.
+    pub fn agent(mut self, name: impl Into<Name>) -> Self {
+        self.agent = Some(name.into());
+        self
+    }
+
+    /// Only the runs in this state.
+    pub fn state(mut self, state: RunState) -> Self {
+        self.state = Some(state);
+        self
+    }
+
+    /// Only the runs that were submitted with this label.
+    pub fn label(mut self, name: impl Into<Name>, value: impl Into<Name>) -> Self {
+        self.labels.insert(name.into(), value.into());
+        self
+    }
+
+    /// Only the runs of this session.
+    pub fn session(mut self, id: impl Into<Name>) -> Self {
+        self.session = Some(id.into());
+        self
+    }
+
+    /// Only the runs that have failed at this stage.
+    pub fn stage(mut self, stage: Stage) -> Self {
+        self.stage = Some(stage);
+        self
+    }
+
+    /// Only the runs that were submitted, the approvals that were asked or the calls that began at
+    /// this time or later.
+    pub fn since(mut self, time: SystemTime) -> Self {
+        self.since = millis_at(time);
+        self
+    }
+
+    /// As [`since`](Self::since), for those before this time.
+    pub fn before(mut self, time: SystemTime) -> Self {
+        self.before = millis_at(time);
+        self
+    }
+
+    /// How many to give at most, and at least 1.
+    pub fn limit(mut self, items: usize) -> Self {
+        self.limit = items.max(1);
+        self
+    }
+
+    /// Goes on from the [`next`](Listing::next) of an earlier listing.
+    pub fn after(mut self, cursor: impl Into<Cursor>) -> Self {
+        self.after = Some(cursor.into());
+        self
+    }
+}
+
+/// A place in a listing, or among a run's updates. It is plain text, so a client can keep it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Cursor(Name);
+
+impl Cursor {
+    /// The cursor as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn not_for(&self, what: &str) -> StoreError {
+        let text = shortened(&self.0, 40);
+        Invalid.because(format_args!("{text:?} is not a cursor of {what}"))
+    }
+}
+
+impl From<&str> for Cursor {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<String> for Cursor {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<&Self> for Cursor {
+    fn from(cursor: &Self) -> Self {
+        cursor.clone()
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// One part of a list.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Listing<T> {
+    /// As many as the filter's limit, at most.
+    pub items: Vec<T>,
+    /// For [`Filter::after`], if there are more.
+    pub next: Option<Cursor>,
+}
+
+/// Where an item stands in its list.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub at: Millis,
+    /// Orders the items of one millisecond.
+    pub tie: Name,
+}
+
+impl Place {
+    pub fn numbered(at: Millis, number: i64) -> Self {
+        let tie = format!("{number:019}").into();
+        Self { at, tie }
+    }
+
+    pub fn of_approval(approval: &Approval) -> Self {
+        let (at, tie) = (approval.asked_at, approval.id.clone());
+        Self { at, tie }
+    }
+}
+
+pub type Placed<T> = Vec<(Place, T)>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Order {
+    OldestFirst,
+    NewestFirst,
+}
+
+/// A filter as a back end gets it.
+#[derive(Clone)]
+pub struct Query {
+    pub(crate) filter: Filter,
+    pub(crate) order: Order,
+    pub(crate) after: Option<Place>,
+    /// One more than the filter's, which shows whether the list goes on.
+    pub(crate) limit: usize,
+}
+
+impl Query {
+    pub(crate) fn new(filter: Filter, order: Order) -> Stored<Self> {
+        let place = |cursor: &Cursor| {
+            let place = cursor.as_str().split_once('_').and_then(|(at, tie)| {
+                let (at, tie) = (at.parse().ok()?, tie.into());
+                Some(Place { at, tie })
+            });
+            place.ok_or_else(|| cursor.not_for("a listing"))
+        };
+        Ok(Self {
+            after: filter.after.as_ref().map(place).transpose()?,
+            limit: filter.limit.saturating_add(1),
+            filter,
+            order,
+        })
+    }
+
+    pub fn state(&self) -> Option<RunState> {
+        self.filter.state
+    }
+
+    /// Whether the run is one that the filter is for, whatever the time.
+    pub fn is_for(&self, head: &Head) -> bool {
+        let filter = &self.filter;
+        filter.agent.as_ref().is_none_or(|name| *name == head.agent)
+            && filter.state.is_none_or(|state| state == head.state)
+            && (filter.labels.iter()).all(|(name, value)| head.labels.get(name) == Some(value))
+            && (filter.session.is_none() || filter.session == head.session)
+            && (filter.stage.is_none() || filter.stage == head.stage())
+    }
+
+    /// The items that this query wants, in its order.
+    pub fn select<T>(&self, mut items: Placed<T>) -> Placed<T> {
+        let compare = |one: &Place, other: &Place| match self.order {
+            Order::OldestFirst => one.cmp(other),
+            Order::NewestFirst => other.cmp(one),
+        };
+        items.retain(|(place, _)| {
+            (self.filter.since..self.filter.before).contains(&place.at)
+                && (self.after.as_ref()).is_none_or(|after| compare(after, place).is_lt())
+        });
+        items.sort_by(|(one, _), (other, _)| compare(one, other));
+        items.truncate(self.limit);
+        items
+    }
+
+    /// An item is `None` if it is damaged. It keeps its place, so that it hides no other.
+    pub(crate) fn listing<T>(&self, mut found: Placed<Option<T>>) -> Listing<T> {
+        let has_more = found.len() > self.filter.limit;
+        found.truncate(self.filter.limit);
+        let last = found.last().filter(|_| has_more);
+        Listing {
+            next: last.map(|(Place { at, tie }, _)| format!("{at}_{tie}").into()),
+            items: found.into_iter().filter_map(|(_, item)| item).collect(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! A filter as a statement. Each gives a time, a tie-breaker and a value, in the query's order.
+
+use super::Statement;
+use super::statement::Parameter;
+use crate::durable::store::filter::{Order, Query};
+use crate::vocabulary::text::Name;
+
+pub(super) fn runs(query: &Query) -> Statement {
+    let (mut select, filter) = (Select::default(), &query.filter);
+    let tie = (query.after.as_ref()).map(|it| it.tie.parse::<i64>().unwrap_or(0).into());
+    let mut labels = filter.labels.iter();
+    // A session has few runs, so its index is better than any label's.
+    let Some((name, value)) = filter.session.is_none().then(|| labels.next()).flatten() else {
+        select.of_runs(query, labels);
+        let columns = ["r.submitted_at", "r.number", "r.value"];
+        return select.finish("store.runs r", columns, tie, query);
+    };
+    select.conditions.push("r.number = l.run".to_owned());
+    select.require("l.agent =", filter.agent.as_deref());
+    select.require("l.name =", name);
+    select.require("l.value =", value);
+    select.of_runs(query, labels);
+    // SQLite takes the tables of a cross join in the order written.
+    let from = "store.labels l CROSS JOIN store.runs r";
+    select.finish(from, ["l.submitted_at", "l.run", "r.value"], tie, query)
+}
+
+pub(super) fn approvals(query: &Query) -> Statement {
+    of_runs(query, "approvals", "x.is_open = 1", "x.asked_at")
+}
+
+pub(super) fn unsettled(query: &Query) -> Statement {
+    let is_unsettled = "x.is_settled = 0 AND r.state = 'failed'";
+    of_runs(query, "calls", is_unsettled, "x.began_at")
+}
+
+/// Lists the rows of another table, which is called `x`, whose runs pass the filter.
+fn of_runs(query: &Query, table: &str, condition: &str, time: &str) -> Statement {
+    let mut select = Select::default();
+    select.conditions = vec!["r.number = x.run".to_owned(), condition.to_owned()];
+    select.of_runs(query, query.filter.labels.iter());
+    let from = format!("store.{table} x CROSS JOIN store.runs r");
+    let tie = query.after.as_ref().map(|after| (&after.tie).into());
+    select.finish(&from, [time, "x.id", "x.value"], tie, query)
+}
+
+#[derive(Default)]
+struct Select {
+    conditions: Vec<String>,
+    parameters: Vec<Parameter>,
+}
+
+impl Select {
+    /// Gives the parameter's name.
+    fn bind(&mut self, value: impl Into<Parameter>) -> String {
+        self.parameters.push(value.into());
+        format!("${}", self.parameters.len())
+    }
+
+    fn require(&mut self, comparison: &str, value: impl Into<Parameter>) {
+        let value = self.bind(value);
+        self.conditions.push(format!("{comparison} {value}"));
+    }
+
+    /// Requires of the run, which is called `r`, what the filter does.
+    fn of_runs<'a>(&mut self, query: &Query, labels: impl Iterator<Item = (&'a Name, &'a Name)>) {
+        let filter = &query.filter;
+        let columns = [
+            ("r.agent =", filter.agent.as_deref()),
+            ("r.session =", filter.session.as_deref()),
+            ("r.stage =", filter.stage.map(|stage| stage.as_str())),
+            ("r.state =", filter.state.map(|state| state.as_str())),
+        ];
+        for (comparison, value) in columns.into_iter().filter(|(_, value)| value.is_some()) {
+            self.require(comparison, value);
+        }
+        for (name, value) in labels {
+            let (name, value) = (self.bind(name), self.bind(value));
+            self.conditions.push(format!(
+                "EXISTS (SELECT 1 FROM store.labels o \
+                 WHERE o.run = r.number AND o.name = {name} AND o.value = {value})"
+            ));
+        }
+    }
+
+    fn finish(
+        mut self,
+        from: &str,
+        [time, tie, value]: [&str; 3],
+        tie_after: Option<Parameter>,
+        query: &Query,
+    ) -> Statement {
+        let (mut since, mut before) = (query.filter.since, query.filter.before);
+        let (direction, beyond) = match query.order {
+            Order::OldestFirst => ("ASC", ">"),
+            Order::NewestFirst => ("DESC", "<"),
+        };
+        if let Some((after, tie_after)) = query.after.as_ref().zip(tie_after) {
+            // An index is entered by only one bound at each end, so the tighter must be the only one.
+            match query.order {
+                Order::OldestFirst => since = since.max(after.at),
+                Order::NewestFirst => before = before.min(after.at.saturating_add(1)),
+            }
+            let (at, tie_after) = (self.bind(after.at), self.bind(tie_after));
+            (self.conditions).push(format!("({time} <> {at} OR {tie} {beyond} {tie_after})"));
+        }
+        self.require(&format!("{time} >="), since);
+        self.require(&format!("{time} <"), before);
+        let (limit, conditions) = (self.bind(query.limit), self.conditions.join(" AND "));
+        let text = format!(
+            "SELECT {time}, {tie}, {value} FROM {from} WHERE {conditions} \
+             ORDER BY {time} {direction}, {tie} {direction} LIMIT {limit}"
+        );
+        Statement::new(text, self.parameters)
+    }
+}

@@ -1,0 +1,85 @@
+//! The tables in SQL, for any database. Each row keeps its value as JSON, beside the columns that it
+//! is found by.
+//!
+//! A statement names its tables as `store.runs` and its parameters as `$1`. A [`Connection`] puts
+//! that into its own dialect.
+
+mod listing;
+mod queries;
+mod statement;
+
+pub(super) use statement::{Cell, Row, Statement, sql};
+
+use crate::durable::store::backend::{Call, Stored};
+
+pub(super) trait Connection: Send {
+    /// How to say that a number is in the list that is the parameter `$1`.
+    const IN_LIST: &str;
+
+    fn query(&mut self, statement: Statement) -> Call<'_, Vec<Row>>;
+}
+
+pub(super) struct Sql<C> {
+    pub(super) connection: C,
+    /// The writes that have not been sent yet.
+    unsent: Vec<Statement>,
+}
+
+impl<C: Connection> Sql<C> {
+    pub(super) fn new(connection: C) -> Self {
+        Self {
+            connection,
+            unsent: Vec::new(),
+        }
+    }
+
+    pub(super) async fn flush(&mut self) -> Stored<()> {
+        for statement in std::mem::take(&mut self.unsent) {
+            self.connection.query(statement).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn discard_unsent(&mut self) {
+        self.unsent.clear();
+    }
+
+    fn execute(&mut self, statement: Statement) {
+        self.unsent.push(statement);
+    }
+
+    fn all<T: Send + 'static>(
+        &mut self,
+        statement: Statement,
+        read: impl Fn(Row) -> Stored<T> + Send + 'static,
+    ) -> Call<'_, Vec<T>> {
+        Box::pin(async move {
+            self.flush().await?;
+            let rows = self.connection.query(statement).await?;
+            rows.into_iter().map(read).collect()
+        })
+    }
+
+    fn first<T: Send + 'static>(
+        &mut self,
+        statement: Statement,
+        read: fn(Row) -> Stored<T>,
+    ) -> Call<'_, Option<T>> {
+        let all = self.all(statement, read);
+        Box::pin(async move { Ok(all.await?.into_iter().next()) })
+    }
+
+    /// As `all`, but a damaged row is left out, so that it does not hide the others.
+    fn readable<T: Send + 'static>(
+        &mut self,
+        statement: Statement,
+        read: fn(Row) -> Stored<T>,
+    ) -> Call<'_, Vec<T>> {
+        let all = self.all(statement, move |row| Ok(unless_damaged(read(row))));
+        Box::pin(async move { Ok(all.await?.into_iter().flatten().collect()) })
+    }
+}
+
+fn unless_damaged<T>(read: Stored<T>) -> Option<T> {
+    read.inspect_err(|error| tracing::warn!("{error}")).ok()
+}

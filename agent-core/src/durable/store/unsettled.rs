@@ -1,0 +1,160 @@
+//! The calls that failed runs have left unknown, and what a person says of them. These are a stored
+//! format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::backend::RunKey;
+use crate::vocabulary::approval::{Millis, deep, system_time};
+use crate::vocabulary::content::Content;
+use crate::vocabulary::name_table::name_table;
+use crate::vocabulary::text::Name;
+
+/// A call of a failed or cancelled run that may or may not have had its effect. Look its
+/// idempotency key up at whatever the tool changes, and [`settle`](crate::Store::settle) it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UnsettledCall {
+    pub(crate) agent: Name,
+    pub(crate) key: Name,
+    pub(crate) labels: BTreeMap<Name, Name>,
+    pub(crate) tool: Name,
+    #[serde(with = "deep")]
+    pub(crate) arguments: Arc<Value>,
+    pub(crate) idempotency_key: String,
+    pub(crate) began_at: Millis,
+    pub(crate) standing: Standing,
+    /// The start of the arguments as the session's own model wrote them, to remind it of the call.
+    pub(crate) reminder: Option<String>,
+}
+
+/// What would become of a call if its run went on.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    /// The run would not come to the call again, or only as it was when the run went on without it.
+    Passed,
+    /// The run would wait for the call's result, but starting it again would repeat calls inside it.
+    Barred,
+    Open,
+}
+
+impl UnsettledCall {
+    /// The name that the agent was made durable under.
+    pub fn agent(&self) -> &str {
+        &self.agent
+    }
+
+    /// The key of its run.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// A label that its run was submitted with.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).map(|value| &**value)
+    }
+
+    /// The tool that was called.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// What the tool got.
+    pub fn arguments(&self) -> &Value {
+        &self.arguments
+    }
+
+    /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) gave the tool.
+    pub fn idempotency_key(&self) -> &str {
+        &self.idempotency_key
+    }
+
+    /// When its latest attempt began.
+    pub fn began_at(&self) -> SystemTime {
+        system_time(self.began_at)
+    }
+
+    pub(crate) fn run(&self) -> RunKey {
+        RunKey::new(&self.agent, &self.key)
+    }
+}
+
+/// What a person has found out about an [`UnsettledCall`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Settlement(pub(crate) Found);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Found {
+    Done(Content),
+    NotDone(String),
+    Repeat,
+}
+
+name_table! {
+    /// The kinds of [`Settlement`].
+    SettlementKind, "a kind of settlement" {
+        /// The call had its effect.
+        Done = "done",
+        /// It had none.
+        NotDone = "not_done",
+        /// It had none, and is to run again.
+        Repeat = "repeat",
+    }
+}
+
+impl Settlement {
+    /// The call had its effect, and `result` stands for what the tool would have returned. It passes
+    /// the `tool_result` hooks.
+    pub fn done(result: impl Into<Content>) -> Self {
+        Self(Found::Done(result.into()))
+    }
+
+    /// The call had no effect. The model is told so, with the reason, and may make a new call.
+    pub fn not_done(reason: impl Into<String>) -> Self {
+        Self(Found::NotDone(reason.into()))
+    }
+
+    /// The call had no effect, and is to run again, through its gates and under the same
+    /// idempotency key.
+    pub fn repeat() -> Self {
+        Self(Found::Repeat)
+    }
+
+    pub(crate) fn kind(&self) -> SettlementKind {
+        match self.0 {
+            Found::Done(_) => SettlementKind::Done,
+            Found::NotDone(_) => SettlementKind::NotDone,
+            Found::Repeat => SettlementKind::Repeat,
+        }
+    }
+}
+
+/// A call that a run has left unknown, from then until its run is removed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CallRow {
+    pub(crate) call: UnsettledCall,
+    /// How often the run had been retried when it left the call so.
+    pub(crate) retries: u32,
+    pub(crate) settled: Option<Settled>,
+    /// The session whose later runs must know of the call, until its model has been told the outcome.
+    pub(crate) session: Option<Name>,
+}
+
+impl CallRow {
+    pub(crate) fn found(&self) -> Option<&Found> {
+        Some(&self.settled.as_ref()?.settlement.0)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Settled {
+    pub(crate) settlement: Settlement,
+    pub(crate) by: Name,
+    pub(crate) at: Millis,
+}

@@ -1,0 +1,83 @@
+//! Waiting for runs to change. However many wait in a process, one task asks the store for them all.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::backend::Stamp;
+use super::{POLL, Store};
+use crate::vocabulary::sync::unpoisoned;
+
+/// The shortest time between two looks, when the store's bell rings without a pause.
+pub(super) const PACE: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub(super) struct Watched(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// To drop a sender is to wake those who wait for its run.
+    stamps: HashMap<Stamp, watch::Sender<()>>,
+    has_task: bool,
+}
+
+impl Store {
+    /// Waits until the run may no longer be as it was at this stamp.
+    pub(crate) async fn change_since(&self, stamp: Stamp) {
+        let (mut outdated, needs_task) = {
+            let mut state = unpoisoned(self.watched.0.lock());
+            let outdated = state.stamps.entry(stamp).or_default().subscribe();
+            (outdated, !std::mem::replace(&mut state.has_task, true))
+        };
+        if needs_task {
+            let task = Task(Some(self.watched.clone()));
+            self.runtime().spawn(self.clone().watch(task));
+        }
+        let _ = outdated.changed().await;
+    }
+
+    async fn watch(self, mut task: Task) {
+        let Some(extras) = self.backend.extras() else {
+            return;
+        };
+        let mut bell = extras.bell();
+        while let Some(stamps) = task.awaited() {
+            let began = Instant::now();
+            bell.mark_unchanged();
+            let outdated = extras.outdated(stamps.clone()).await;
+            // In an outage all are woken, so that each finds the error for itself.
+            for stamp in outdated.unwrap_or(stamps) {
+                unpoisoned(self.watched.0.lock()).stamps.remove(&stamp);
+            }
+            // Asking about very many runs must leave the store most of its time for the rest.
+            sleep(PACE.max(began.elapsed() * 4).min(POLL)).await;
+            let _ = timeout(POLL, bell.changed()).await;
+        }
+    }
+}
+
+/// If the task's runtime ends, this wakes all who wait, and one of them starts another.
+struct Task(Option<Arc<Watched>>);
+
+impl Task {
+    /// The stamps that somebody waits at. If there are none, the task is over.
+    fn awaited(&mut self) -> Option<Vec<Stamp>> {
+        let watched = self.0.take()?;
+        let mut state = unpoisoned(watched.0.lock());
+        state.stamps.retain(|_, sender| !sender.is_closed());
+        state.has_task = !state.stamps.is_empty();
+        self.0 = state.has_task.then(|| watched.clone());
+        (state.has_task).then(|| state.stamps.keys().copied().collect())
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        if let Some(watched) = &self.0 {
+            *unpoisoned(watched.0.lock()) = State::default();
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What is known of a run beside its input.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use super::store::StoreErrorKind::TooLarge;
+use super::store::backend::{RunKey, Stored};
+use super::store::head::Head;
+use crate::vocabulary::approval::{Millis, millis_at};
+use crate::vocabulary::ids::new_id;
+use crate::vocabulary::text::Name;
+
+/// The labels are in the run's row, which every step writes.
+const MAX_LABELS: usize = 16;
+const MAX_LABEL_BYTES: usize = 256;
+
+/// What is known of a run beside its input, for [`submit_with`](crate::Durable::submit_with). None
+/// of it reaches the model.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Submission {
+    pub(super) session: Option<Name>,
+    labels: BTreeMap<Name, Name>,
+    not_before: Option<Millis>,
+}
+
+impl Submission {
+    /// A run that stands alone, has no labels and can start at once.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The runs of one session share a stored history, and take turns in the order submitted. This
+    /// comes before [`session_of`](crate::Durable::session_of).
+    pub fn session(mut self, id: impl Into<Name>) -> Self {
+        self.session = Some(id.into());
+        self
+    }
+
+    /// A fact that [`prepare`](crate::Durable::prepare) can read, that pages and approvals carry, and
+    /// that a [`Filter`](crate::Filter) finds. A run has at most 16, each of at most 256 bytes with
+    /// its name.
+    pub fn label(mut self, name: impl Into<Name>, value: impl Into<Name>) -> Self {
+        self.labels.insert(name.into(), value.into());
+        self
+    }
+
+    /// Keeps the run [`Scheduled`](crate::RunState::Scheduled) until this time. It joins its
+    /// session's queue only then, so it holds no other run up.
+    pub fn not_before(mut self, time: SystemTime) -> Self {
+        self.not_before = Some(millis_at(time));
+        self
+    }
+
+    pub(super) fn into_head(self, run: RunKey) -> Stored<Head> {
+        let is_long = |(name, value): (&Name, &Name)| name.len() + value.len() > MAX_LABEL_BYTES;
+        if self.labels.len() > MAX_LABELS || self.labels.iter().any(is_long) {
+            return Err(TooLarge.because(format_args!(
+                "a run can have {MAX_LABELS} labels, each of {MAX_LABEL_BYTES} bytes with its name"
+            )));
+        }
+        let mut head = Head::new(run.agent, run.key, new_id(), self.session);
+        (head.labels, head.not_before) = (self.labels, self.not_before);
+        Ok(head)
+    }
+}

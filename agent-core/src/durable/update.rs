@@ -1,0 +1,211 @@
+//! What a follower of a durable run is told.
+
+use std::time::SystemTime;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::store::filter::Cursor;
+use super::store::head::Head;
+use super::store::unsettled::SettlementKind;
+use crate::vocabulary::approval::{AnswerKind, Millis, system_time};
+use crate::vocabulary::content::Content;
+use crate::vocabulary::error::ErrorRecord;
+use crate::vocabulary::text::Name;
+
+/// One thing that has happened in a durable run. It holds only what has passed the hooks.
+///
+/// It serializes as one object, such as
+/// `{"type": "text", "text": "Hel", "cursor": "…", "agent": "desk", "run_id": "…", "at": 1767…}`,
+/// where `at` is in milliseconds since the Unix epoch.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Update {
+    #[serde(flatten)]
+    pub(super) kind: UpdateKind,
+    pub(super) cursor: Cursor,
+    #[serde(flatten)]
+    pub(super) source: Source,
+    pub(super) at: Millis,
+}
+
+/// The run that an update is of.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(super) struct Source {
+    pub(super) agent: Name,
+    pub(super) run_id: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) parent_run_id: Option<Name>,
+}
+
+impl Source {
+    pub(super) fn of(head: &Head) -> Self {
+        Self {
+            agent: head.agent.clone(),
+            run_id: head.run_id.clone(),
+            parent_run_id: None,
+        }
+    }
+}
+
+impl Update {
+    pub(super) fn new(source: Source, at: Millis, kind: UpdateKind) -> Self {
+        Self {
+            kind,
+            cursor: Cursor::default(),
+            source,
+            at,
+        }
+    }
+
+    /// What has happened.
+    pub fn kind(&self) -> &UpdateKind {
+        &self.kind
+    }
+
+    /// Where [`after`](crate::Updates::after) goes on from, in any process.
+    pub fn cursor(&self) -> &Cursor {
+        &self.cursor
+    }
+
+    /// The name of the nested agent that it is of, or else the durable agent's.
+    pub fn agent(&self) -> &str {
+        &self.source.agent
+    }
+
+    /// The id of that agent's run.
+    pub fn run_id(&self) -> &str {
+        &self.source.run_id
+    }
+
+    /// The id of the run around that one, if it is nested.
+    pub fn parent_run_id(&self) -> Option<&str> {
+        self.source.parent_run_id.as_deref()
+    }
+
+    /// When it was stored. For streamed text and progress, it is when this process read them.
+    pub fn at(&self) -> SystemTime {
+        system_time(self.at)
+    }
+}
+
+/// What an [`Update`] tells. Match it with `..`, since fields may be added.
+///
+/// `Text`, `Reset` and `Progress` are not kept, and a follower may miss them. The others are steps,
+/// and each arrives once and in order. An agent inside a tool gives its calls, but no text or reply.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum UpdateKind {
+    /// More of the reply that a model is streaming.
+    #[non_exhaustive]
+    Text {
+        /// What follows the text so far.
+        text: String,
+    },
+    /// The streamed text that no reply has replaced is void, since its attempt failed or was cut off.
+    #[non_exhaustive]
+    Reset {},
+    /// A model's reply is whole.
+    #[non_exhaustive]
+    Reply {
+        /// The turn, counted from 1 across the session.
+        turn: u32,
+        /// All its text, which takes the place of what was streamed. It is empty if the model only
+        /// calls tools, or if an `output` hook holds back what it has not seen.
+        text: String,
+    },
+    /// A message that was [sent](crate::Durable::send) to the run has joined its history.
+    #[non_exhaustive]
+    Message {
+        /// The message, as the `input` hooks left it.
+        content: Content,
+    },
+    /// The model has called a tool, and the gates have had their say.
+    #[non_exhaustive]
+    Call {
+        /// The call's id within its run.
+        call_id: Name,
+        /// The tool's name.
+        tool: Name,
+        /// The arguments as the gates left them, without the values that those added.
+        arguments: Value,
+    },
+    /// A running tool has told of its progress.
+    #[non_exhaustive]
+    Progress {
+        /// The call's id.
+        call_id: Name,
+        /// The tool's name.
+        tool: Name,
+        /// The latest that it said. It is left out if a `tool_result` hook covers the tool.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        text: Option<String>,
+    },
+    /// A call has ended. One that ends its run has no result.
+    #[non_exhaustive]
+    Result {
+        /// The call's id.
+        call_id: Name,
+        /// The tool's name.
+        tool: Name,
+        /// What the model is told.
+        content: Content,
+        /// The call failed or was refused.
+        is_error: bool,
+    },
+    /// A call waits for a person.
+    #[non_exhaustive]
+    Approval {
+        /// The id to answer it with.
+        id: Name,
+        /// The call's id.
+        call_id: Name,
+        /// The tool's name.
+        tool: Name,
+        /// Why a person is asked.
+        reasons: Vec<String>,
+    },
+    /// An approval has been closed.
+    #[non_exhaustive]
+    Answered {
+        /// The approval's id.
+        id: Name,
+        /// The call's id.
+        call_id: Name,
+        /// How it was closed.
+        answer: AnswerKind,
+        /// Who answered, if anybody did.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Name>,
+    },
+    /// A person has [settled](crate::Store::settle) a call.
+    #[non_exhaustive]
+    Settled {
+        /// The call's idempotency key.
+        idempotency_key: String,
+        /// The tool's name.
+        tool: Name,
+        /// What the person found.
+        settlement: SettlementKind,
+        /// Who that was.
+        by: Name,
+    },
+    /// The run had failed, and has been reopened.
+    #[non_exhaustive]
+    Retried {
+        /// What it had failed with.
+        error: Box<ErrorRecord>,
+    },
+    /// The run has given its answer. Nothing follows.
+    #[non_exhaustive]
+    Done {
+        /// The answer, as JSON.
+        output: Value,
+    },
+    /// The run has failed. Nothing follows, unless somebody reopens it.
+    #[non_exhaustive]
+    Failed {
+        /// The error, whose words are for the operator.
+        error: Box<ErrorRecord>,
+    },
+}
