@@ -155,3 +155,34 @@ async fn p11_a_key_that_a_server_echoes_is_not_in_the_file() {
     let stored = String::from_utf8_lossy(&bytes);
     assert!(stored.contains("is not a key") && !stored.contains("sk-hush-hush"));
 }
+
+#[tokio::test]
+async fn a_file_of_version_1_is_not_upgraded_under_a_process_that_has_it_open() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    sql(&path, include_str!("../../samples/store-v1.sql"));
+    let old_worker = rusqlite::Connection::open(&path).unwrap();
+    let reads = "PRAGMA journal_mode = WAL; SELECT head FROM runs";
+    old_worker.execute_batch(reads).unwrap();
+    assert_has(
+        Store::sqlite(&path).unwrap_err(),
+        "stop the processes of that release",
+    );
+    old_worker.execute_batch(reads).unwrap();
+
+    drop(old_worker);
+    let opened = std::thread::scope(|scope| {
+        let opening = [(); 4].map(|()| scope.spawn(|| Store::sqlite(&path)));
+        opening.map(|thread| thread.join().unwrap().unwrap())
+    });
+    let steps = json!(opened[0].steps("desk", "done").await.unwrap());
+    let tools = steps
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["type"] == "result");
+    assert_eq!(
+        Vec::from_iter(tools.map(|it| &it["tool"])),
+        ["pay", "pay", "payer"]
+    );
+}

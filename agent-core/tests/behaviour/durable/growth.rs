@@ -31,3 +31,38 @@ async fn a_fan_out_writes_in_proportion_to_its_members() {
         "{few} bytes for 15 members, and {many} for 150"
     );
 }
+
+fn longest(path: &Path, table: &str) -> i64 {
+    let sql = format!("SELECT max(length(value)) FROM {table}");
+    let file = rusqlite::Connection::open(path).unwrap();
+    file.query_row(&sql, [], |row| row.get(0)).unwrap()
+}
+
+#[tokio::test]
+async fn a_runs_row_has_none_of_its_answers_messages_or_output() {
+    let (folder, large) = (tempfile::tempdir().unwrap(), "x".repeat(100_000));
+    let path = folder.path().join("runs.db");
+    let store = Store::sqlite(&path).unwrap();
+    let desk = asking(&Log::default()).durable(&store, "desk");
+    let approval = asked(start(&desk).await);
+    store.answer(approval.id(), "ada", &*large).await.unwrap();
+    desk.send("key", &*large).await.unwrap();
+    assert!(longest(&path, "runs") < 1_000);
+    assert!(done(start(&desk).await).len() > 200_000);
+    assert!(longest(&path, "runs") < 1_000);
+}
+
+#[tokio::test]
+async fn a_run_writes_only_its_own_part_of_its_sessions_history() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    let desk = agent! { "desk": String -> String; model script().say("noted").repeat() };
+    let desk = desk
+        .durable(&Store::sqlite(&path).unwrap(), "desk")
+        .session_of(|_| "chat");
+    for key in 0..20 {
+        done(desk.run(&key.to_string(), "x".repeat(1_000)).await);
+    }
+    assert_eq!(desk.history("chat").await.unwrap().len(), 40);
+    assert!(longest(&path, "histories") < 1_200);
+}

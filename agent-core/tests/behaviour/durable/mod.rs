@@ -23,11 +23,14 @@ macro_rules! on_every_store {
 mod approved;
 mod crashes;
 mod deploys;
+mod erasing;
 mod files;
+mod following;
 mod growth;
 mod histories;
 mod identity;
 mod labels;
+mod listing;
 mod nesting;
 #[cfg(all(feature = "cli", unix))]
 mod operators;
@@ -39,9 +42,12 @@ mod released;
 mod repeats;
 mod restarts;
 mod sessions;
+mod settling;
 mod simulation;
 mod stretches;
+mod submissions;
 mod suite;
+mod workers;
 
 use std::path::Path;
 
@@ -68,4 +74,11 @@ fn between_writes(folder: &Path, stop: impl FnOnce()) {
 async fn unless_stuck<T>(work: impl Future<Output = T>) -> T {
     let limited = tokio::time::timeout(secs(120), work);
     limited.await.expect("it is stuck")
+}
+
+/// A worker, which stops when this is dropped.
+fn working(desk: &Desk) -> impl Drop + use<> {
+    let shutdown = CancellationToken::new();
+    tokio::spawn(desk.work().until(shutdown.clone()));
+    shutdown.drop_guard()
 }

@@ -260,3 +260,34 @@ async fn a_run_of_several_stretches_replays_as_one() {
     assert_eq!(run.replace_tools(replay.tools()).await.unwrap(), "go|1|1");
     assert_eq!(log.lines().len(), 2);
 }
+
+#[tokio::test]
+async fn agentctl_leads_from_an_errors_id_to_the_mended_run_and_erases_it() {
+    let (site, log) = (Site::new(), Log::default());
+    cut_off(&site.store, payer(&log)).await;
+    let desk = payer(&log).durable(&site.store, "desk");
+    let error = start(&desk).await.unwrap_err();
+    let key = error.unknown_calls()[0].idempotency_key();
+    let shown = site.agentctl(&format!("store runs.db show {}", error.id()));
+    for part in [r#"input: "go""#, r#"calls pay {"cents":10}"#, key] {
+        assert_has(shown.as_ref().unwrap(), part);
+    }
+    assert_eq!(
+        site.json("unsettled --agent desk")[0]["idempotency_key"],
+        key
+    );
+    assert!(site.json("unsettled --label tenant=acme").is_empty());
+    let unsure = site.agentctl(&format!("store runs.db settle {key} --by ada"));
+    assert_has(unsure.unwrap_err(), "--repeat");
+    site.json(&format!("settle {key} --by ada --done receipt"));
+    assert_eq!(done(start(&desk).await), "go|receipt");
+    let shown = site.agentctl(&format!("store runs.db show {}", error.id()));
+    assert_has(shown.unwrap(), "is settled as done by ada");
+
+    assert_eq!(site.json("erase desk key"), [json!({"erased": 1})]);
+    let desk = asking(&log).durable(&site.store, "desk");
+    let id = asked(start(&desk).await).id().to_owned();
+    site.json(&format!(r#"approve {id} --by ada --with {{"cents":7}}"#));
+    done(start(&desk).await);
+    assert_eq!(log.lines(), ["paid 10", "paid 7"]);
+}

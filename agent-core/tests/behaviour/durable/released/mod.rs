@@ -184,3 +184,25 @@ async fn p13_a_call_of_unknown_outcome_does_not_run_again_without_a_handler() {
     }
     assert_eq!(world.ledger.lines(), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_call_that_an_earlier_release_left_unknown_can_be_settled() {
+    let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
+    let store = open_sample(folder.path(), &LOG_V1);
+    let of_agent = agent_core::Filter::new().agent("failed_by_a_time_out");
+    let call = store.unsettled_of(of_agent).await.unwrap().items.remove(0);
+    let receipt = agent_core::Settlement::done("receipt");
+    store
+        .settle(call.idempotency_key(), "ada", receipt)
+        .await
+        .unwrap();
+    let desk = world.unlucky(Mishap::TimeOut).durable(&store, call.agent());
+    assert_has(done(desk.resume("key").await), "receipt");
+    assert!(
+        !world
+            .ledger
+            .lines()
+            .iter()
+            .any(|it| it.contains(call.idempotency_key()))
+    );
+}

@@ -1,6 +1,7 @@
 //! What every kind of store must do. `agent-temporal` runs these too, with its own `on_every_store!`,
 //! `shared_store` and `between_writes`.
 
+mod amendments;
 mod approvals;
 mod interruptions;
 mod outbox;

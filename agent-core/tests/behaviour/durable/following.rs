@@ -1,0 +1,243 @@
+//! Following a run, from the process that works on it or from another.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use agent_core::__private::Fate;
+use agent_core::{Model, Request, Update, UpdateKind, Updates, Value};
+
+use super::*;
+
+on_every_store! {
+    a_follower_gets_each_step_once_and_in_order_through_a_wait,
+    a_follower_goes_on_from_any_cursor,
+    text_arrives_while_the_model_streams_and_a_failed_attempt_is_reset,
+    text_that_a_crash_cut_off_is_reset_also_for_a_follower_that_comes_back,
+    a_follower_gets_nothing_that_has_not_passed_the_hooks,
+    a_tools_progress_arrives_while_it_runs,
+    a_follower_of_a_retried_run_does_not_end_at_the_old_failure,
+    a_wrong_key_or_cursor_is_one_error,
+}
+
+/// Streams "one two three", a word in 150 ms. Its first `failures` calls fail after two words.
+#[derive(Clone, Default)]
+pub(super) struct Streams {
+    pub(super) failures: Arc<AtomicUsize>,
+}
+
+impl Model for Streams {
+    fn name(&self) -> &str {
+        "streams"
+    }
+
+    async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+        let fewer = |left: usize| left.checked_sub(1);
+        let fails = (self.failures).fetch_update(Ordering::Relaxed, Ordering::Relaxed, fewer);
+        for word in ["one", " two", " three"] {
+            if word == " three" && fails.is_ok() {
+                return Err(model_error(ModelErrorKind::Overloaded));
+            }
+            request.stream_text(word).await;
+            tokio::time::sleep(Duration::from_millis(150)).await;
+        }
+        Ok(Reply::text("one two three"))
+    }
+}
+
+async fn all(mut updates: Updates) -> Vec<Update> {
+    let mut all = Vec::new();
+    while let Some(update) = unless_stuck(updates.next()).await {
+        all.push(update.unwrap());
+    }
+    all
+}
+
+fn types(updates: &[Update]) -> String {
+    let name = |update| json!(update)["type"].as_str().unwrap().to_owned();
+    Vec::from_iter(updates.iter().map(name)).join(" ")
+}
+
+/// What a window shows just before each reply or reset.
+fn shown(updates: &[Update]) -> Vec<String> {
+    let (mut shown, mut streamed) = (Vec::new(), String::new());
+    for update in updates {
+        match update.kind() {
+            UpdateKind::Text { text, .. } => streamed += text,
+            UpdateKind::Reset { .. } => shown.push(std::mem::take(&mut streamed) + " (reset)"),
+            UpdateKind::Reply { .. } => shown.push(std::mem::take(&mut streamed)),
+            _ => {}
+        }
+    }
+    shown
+}
+
+/// Submits the run, and follows it while `work` goes on.
+async fn followed(desk: &Desk, work: impl Future) -> Vec<Update> {
+    desk.submit("key", "go".to_owned()).await.unwrap();
+    tokio::join!(all(desk.follow("key")), work).0
+}
+
+async fn approved_run(store: &Store) -> (Desk, Vec<Update>) {
+    let desk = asking(&Log::default()).durable(store, "desk");
+    let work = async {
+        let approval = asked(start(&desk).await);
+        sleep(1).await;
+        store.approve(approval.id(), "ada").await.unwrap();
+        done(start(&desk).await);
+    };
+    let updates = followed(&desk, work).await;
+    (desk, updates)
+}
+
+async fn a_follower_gets_each_step_once_and_in_order_through_a_wait(store: Store) {
+    let (_, updates) = approved_run(&store).await;
+    assert_eq!(
+        types(&updates),
+        "reply call approval answered result reply done"
+    );
+    let steps = store.steps("desk", "key").await.unwrap();
+    let without_cursors = |updates: &[Update]| {
+        let mut json = json!(updates);
+        for update in json.as_array_mut().unwrap() {
+            update["cursor"] = Value::Null;
+        }
+        json
+    };
+    let json = without_cursors(&updates);
+    assert_eq!(json, without_cursors(&steps));
+    assert_eq!(json[1]["arguments"], json!({"cents": 10}));
+    assert_eq!(json[2]["call_id"], json[1]["call_id"]);
+    assert_eq!(
+        [&json[3]["by"], &json[4]["content"], &json[6]["output"]],
+        ["ada", "paid", "go|paid"]
+    );
+}
+
+async fn a_follower_goes_on_from_any_cursor(store: Store) {
+    let (desk, updates) = approved_run(&store).await;
+    for (place, update) in updates.iter().enumerate() {
+        let rest = all(desk.follow("key").after(update.cursor().to_string())).await;
+        assert_eq!(types(&rest), types(&updates[place + 1..]));
+    }
+}
+
+async fn text_arrives_while_the_model_streams_and_a_failed_attempt_is_reset(store: Store) {
+    let model = Streams::default();
+    model.failures.store(1, Ordering::Relaxed);
+    let desk = agent! { "desk": String -> String; model model }.durable(&store, "desk");
+    let updates = followed(&desk, start(&desk)).await;
+    let [first, second] = &shown(&updates)[..] else {
+        panic!("{updates:?}")
+    };
+    // A follower on a busy machine may miss the last words before each.
+    assert!(
+        first.starts_with("one") && first.ends_with(" (reset)"),
+        "{first}"
+    );
+    assert!(
+        second.starts_with("one") && "one two three".starts_with(second),
+        "{second}"
+    );
+    assert_eq!(types(&all(desk.follow("key")).await), "reply done");
+}
+
+async fn text_that_a_crash_cut_off_is_reset_also_for_a_follower_that_comes_back(store: Store) {
+    let agent = agent! { "desk": String -> String; model Streams::default() };
+    let (dying, is_dead) = switchable(&store.clone().lease(secs(1)), Fate::CrashBefore);
+    let desk = agent.durable(&store, "desk");
+    desk.submit("key", "go".to_owned()).await.unwrap();
+    let (mut stays, dying) = (desk.follow("key"), agent.durable(&dying, "desk"));
+    let first = async {
+        let first = stays.next().await.unwrap().unwrap();
+        is_dead.store(true, Ordering::Relaxed);
+        first
+    };
+    let (first, ()) = tokio::join!(first, dies(&dying, &is_dead));
+    let comes_back = desk.follow("key").after(first.cursor());
+    let (stayed, came_back, _) = tokio::join!(all(stays), all(comes_back), start(&desk));
+    for rest in [stayed, came_back] {
+        let shown = shown(&[vec![first.clone()], rest].concat());
+        assert!(
+            shown.len() == 2 && shown[0].ends_with(" (reset)"),
+            "{shown:?}"
+        );
+        assert!("one two three".starts_with(&shown[1]), "{shown:?}");
+    }
+}
+
+async fn a_follower_gets_nothing_that_has_not_passed_the_hooks(store: Store) {
+    let inner: Agent<String, String> =
+        agent! { "inner"; model script().say("secret of the inner") };
+    let calls = Reply::text("a secret remark").and_call("pay", json!({"cents": 1}));
+    let model = script().reply(calls.and_call("inner", json!({"input": "go"})));
+    let desk = agent! {
+        "desk": String -> String;
+        model model.say("a secret answer").by_turn();
+        tools inner.as_tool("Helps.");
+        /// Pay.
+        tool pay(cents: u64, token: Option<String>) { drop((cents, token)) }
+        hook tool_call(pay) |_| Decision::patch(json!({"cents": 1, "token": "secret token"}));
+        hook tool_call(pay) |_| Decision::ask("money");
+        hook tool_result |result| Decision::patch(result.text().replace("secret", "*"));
+        hook output |output| Decision::patch(output.text().replace("secret", "*"));
+    }
+    .durable(&store, "desk");
+    let work = async {
+        let approval = asked(start(&desk).await);
+        store
+            .answer(approval.id(), "ada", "a secret receipt")
+            .await
+            .unwrap();
+        done(start(&desk).await);
+    };
+    let json = json!(followed(&desk, work).await).to_string();
+    assert!(!json.contains("secret"), "{json}");
+    for passed in ["a * receipt", "* of the inner", "a * answer"] {
+        assert_has(&json, passed);
+    }
+}
+
+async fn a_tools_progress_arrives_while_it_runs(store: Store) {
+    let heard = CancellationToken::new();
+    let desk = agent! {
+        "desk": String -> String;
+        model then_recite(script().call("search", json!({})));
+        clone heard;
+        /// Search.
+        tool search(#[context] cx: &ToolContext) { cx.progress("half").await; heard.cancelled().await }
+    }
+    .durable(&store, "desk");
+    desk.submit("key", "go".to_owned()).await.unwrap();
+    let follow = async {
+        let mut updates = desk.follow("key");
+        while json!(updates.next().await.unwrap().unwrap())["text"] != "half" {}
+        heard.cancel();
+        all(updates).await
+    };
+    let (rest, _) = unless_stuck(async { tokio::join!(follow, start(&desk)) }).await;
+    assert_eq!(types(&rest), "result reply done");
+}
+
+async fn a_follower_of_a_retried_run_does_not_end_at_the_old_failure(store: Store) {
+    let model = script()
+        .fail(model_error(ModelErrorKind::Quota))
+        .say("well");
+    let desk = agent! { "desk": String -> String; model model }.durable(&store, "desk");
+    let first = followed(&desk, start(&desk)).await;
+    assert_eq!(types(&first), "failed");
+    desk.retry("key").await.unwrap();
+    let rest = desk.follow("key").after(first[0].cursor());
+    let (anew, rest, _) = tokio::join!(all(desk.follow("key")), all(rest), start(&desk));
+    assert_eq!([types(&anew), types(&rest)], ["retried reply done"; 2]);
+}
+
+async fn a_wrong_key_or_cursor_is_one_error(store: Store) {
+    let (desk, _) = approved_run(&store).await;
+    for (mut updates, kind) in [
+        (desk.follow("other"), StoreErrorKind::NotFound),
+        (desk.follow("key").after("1.x"), StoreErrorKind::Invalid),
+    ] {
+        assert_eq!(updates.next().await.unwrap().unwrap_err().kind(), kind);
+        assert!(updates.next().await.is_none());
+    }
+}

@@ -1,0 +1,112 @@
+//! What is known of a run beside its input.
+
+use std::time::SystemTime;
+
+use agent_core::{RunState, Submission};
+
+use super::*;
+
+on_every_store! {
+    labels_reach_prepare_and_approvals_and_never_the_model,
+    the_same_key_with_another_session_or_other_labels_is_a_conflict,
+    a_scheduled_run_holds_up_no_other_and_starts_at_its_time,
+    a_scheduled_run_can_be_cancelled_at_once,
+    a_run_that_is_cancelled_in_the_queue_ends_at_once_and_passes_no_turn,
+}
+
+fn chat() -> Submission {
+    Submission::new().session("chat-4").label("tenant", "acme")
+}
+
+fn reciter(store: &Store) -> Desk {
+    let model = then_recite(then_recite(script().say("first")));
+    agent! { "desk": String -> String; model model }.durable(store, "desk")
+}
+
+async fn labels_reach_prepare_and_approvals_and_never_the_model(store: Store) {
+    let (seen, desk) = (
+        Log::default(),
+        asking(&Log::default()).durable(&store, "desk"),
+    );
+    let log = seen.clone();
+    let desk = desk.session_of(|_| "unused").prepare(move |setup, _| {
+        log.add(json!([
+            setup.label("tenant"),
+            setup.label("plan"),
+            setup.session()
+        ]));
+        setup
+    });
+    desk.submit_with("key", "go".to_owned(), chat())
+        .await
+        .unwrap();
+    let approval = asked(desk.resume("key").await);
+    assert_eq!(approval.label("tenant"), Some("acme"));
+    assert_eq!(seen.lines(), [r#"["acme",null,"chat-4"]"#]);
+    store.approve(approval.id(), "ada").await.unwrap();
+    assert_eq!(done(desk.resume("key").await), "go|paid");
+}
+
+async fn the_same_key_with_another_session_or_other_labels_is_a_conflict(store: Store) {
+    let desk = reciter(&store);
+    let submit = async |submission| desk.submit_with("key", "go".to_owned(), submission).await;
+    submit(chat()).await.unwrap();
+    submit(chat().not_before(SystemTime::now())).await.unwrap();
+    for (other, why) in [
+        (chat().session("chat-5"), "another session"),
+        (chat().label("tenant", "other"), "other labels"),
+        (chat().label("note", "x".repeat(300)), "256 bytes"),
+    ] {
+        assert_has(submit(other).await.unwrap_err(), why);
+    }
+}
+
+async fn a_scheduled_run_holds_up_no_other_and_starts_at_its_time(store: Store) {
+    let (desk, later) = (reciter(&store), SystemTime::now() + secs(2));
+    let reminder = chat().not_before(later);
+    desk.submit_with("reminder", "ping".to_owned(), reminder)
+        .await
+        .unwrap();
+    assert!(matches!(
+        desk.resume("reminder").await,
+        Ok(Progress::Scheduled(_))
+    ));
+    desk.submit_with("key", "go".to_owned(), chat())
+        .await
+        .unwrap();
+    assert_eq!(done(desk.resume("key").await), "first");
+
+    let _worker = working(&desk);
+    assert_eq!(desk.result("reminder").await.unwrap(), "go|first|ping");
+    let began = store.steps("desk", "reminder").await.unwrap()[0].at();
+    assert!(began + Duration::from_millis(1) >= later);
+}
+
+async fn a_scheduled_run_can_be_cancelled_at_once(store: Store) {
+    let desk = reciter(&store);
+    let tomorrow = chat().not_before(SystemTime::now() + secs(86_400));
+    desk.submit_with("key", "go".to_owned(), tomorrow)
+        .await
+        .unwrap();
+    assert_eq!(desk.status("key").await.unwrap().state, RunState::Scheduled);
+    desk.cancel("key").await.unwrap();
+    assert_eq!(
+        desk.resume("key").await.unwrap_err().stage(),
+        Stage::Cancelled
+    );
+}
+
+async fn a_run_that_is_cancelled_in_the_queue_ends_at_once_and_passes_no_turn(store: Store) {
+    let desk = reciter(&store);
+    for key in ["one", "two", "three"] {
+        desk.submit_with(key, key.to_owned(), chat()).await.unwrap();
+    }
+    desk.cancel("two").await.unwrap();
+    desk.resume("two").await.unwrap_err();
+    assert_eq!(desk.status("three").await.unwrap().state, RunState::Queued);
+    desk.retry("two").await.unwrap();
+    assert_eq!(
+        done(desk.resume("three").await),
+        "one|first|two|one|first|two|three"
+    );
+}
