@@ -64,6 +64,8 @@ pub use agent::fan_out::fan_out;
 pub use agent::session::{ResumeError, Session};
 pub use agent::skill::ModelSkill;
 pub use agent::test_host::{HookOutcome, TestHost};
+#[cfg(feature = "postgres")]
+pub use durable::postgres;
 pub use models::scripted::{KeptRequest, ScriptedModel};
 pub use run::callback::RunContext;
 pub use run::exit::Report;

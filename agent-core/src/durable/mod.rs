@@ -12,6 +12,8 @@ mod log;
 mod operator;
 mod outbox;
 mod outside;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 mod setup;
 mod shutdown;
 mod status;

@@ -190,6 +190,8 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
             }
         };
         let (durable, free) = (&self.worker.durable, self.free());
+        // A store that has not failed for two leases is up again, so its next outage is a new page.
+        (self.outage).take_if(|outage| outage.last_seen.elapsed() > 2 * durable.store.lease);
         let is_resting = self
             .outage
             .as_ref()

@@ -172,6 +172,9 @@ pub trait Extras: Send + Sync {
     /// Changes soon after a write by any process. It only hurries a reader, who must still poll.
     fn bell(&self) -> watch::Receiver<()>;
 
+    /// What tells this store from any other, if the user's own transactions can reach it.
+    fn identity(&self) -> Option<&str>;
+
     fn input(&self, run: RunKey) -> Call<'_, String>;
 
     fn history(&self, agent: Name, session: Name) -> Call<'_, Vec<HistoryPart>>;
@@ -191,7 +194,7 @@ impl dyn Backend {
     pub(crate) fn extras_for(&self, call: &str) -> Stored<&dyn Extras> {
         self.extras().ok_or_else(|| {
             Unsupported.because(format_args!(
-                "`{call}` is not for the store {}; use a store on SQLite",
+                "`{call}` is not for the store {}; use a store on Postgres or SQLite",
                 self.describe()
             ))
         })

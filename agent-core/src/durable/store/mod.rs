@@ -10,9 +10,9 @@ pub(crate) mod history;
 pub(crate) mod note;
 pub(crate) mod page;
 pub(crate) mod request;
-pub(super) mod tables;
+pub(crate) mod tables;
 pub(crate) mod unsettled;
-mod watch;
+pub(super) mod watch;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -34,7 +34,7 @@ use super::follow::Feeds;
 pub(super) const POLL: Duration = Duration::from_millis(250);
 
 /// Keeps durable runs, their approvals and unsent pages. It is a cheap handle. Many processes on one
-/// machine can share a file, and the crate `agent-temporal` gives a store for many machines.
+/// machine can share a SQLite file, and many machines a Postgres database.
 #[derive(Clone)]
 pub struct Store {
     pub(crate) backend: Arc<dyn Backend>,

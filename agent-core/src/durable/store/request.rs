@@ -47,6 +47,11 @@ pub struct Write {
 }
 
 impl Write {
+    /// Whether the worker still has the run after this write.
+    pub(crate) fn keeps_run(&self) -> bool {
+        matches!(self.then, Then::Hold | Then::Renew(_))
+    }
+
     /// Whether a crash that loses this write loses only streamed text.
     pub(crate) fn is_only_drafts(&self) -> bool {
         !self.drafts.new.is_empty() && self.records.is_none() && self.tally.is_none()

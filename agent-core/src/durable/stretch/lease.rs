@@ -46,7 +46,7 @@ impl Lease {
 
     /// Tries again for as long as the lease lasts. A `Conflict` means that it is lost.
     pub(super) async fn write(&self, write: Write) -> Result<News, StoreError> {
-        let moves_run = !matches!(write.then, Then::Hold | Then::Renew(_));
+        let moves_run = !write.keeps_run();
         let write = Arc::new(Write {
             run_id: self.run_id.clone(),
             claim: self.claim,

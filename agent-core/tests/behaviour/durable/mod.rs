@@ -17,6 +17,15 @@ macro_rules! on_every_store {
                 super::$test(store.unwrap()).await
             }
         )*}
+        #[cfg(feature = "postgres")]
+        mod on_postgres {$(
+            #[tokio::test]
+            #[ignore = "needs `scripts/postgres start`"]
+            async fn $test() {
+                let database = crate::durable::postgres::Database::new().await;
+                super::$test(database.store().await).await
+            }
+        )*}
     };
 }
 
@@ -38,6 +47,8 @@ mod outbox;
 mod own_code;
 #[cfg(feature = "hook-file")]
 mod pages;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod released;
 mod repeats;
 mod restarts;
@@ -57,8 +68,14 @@ use suite::*;
 
 use crate::support::*;
 
-/// The store that the processes which work in this folder share.
+/// The store that the processes which work in this folder share. It is a file there, unless
+/// `PROCESSES_ON_POSTGRES` is set.
 async fn shared_store(folder: &Path) -> Store {
+    #[cfg(feature = "postgres")]
+    if std::env::var_os("PROCESSES_ON_POSTGRES").is_some() {
+        let store = postgres::Database::of_folder(folder).await.store().await;
+        return store.lease(Duration::from_millis(1_500));
+    }
     let store = Store::sqlite(folder.join("runs.db")).unwrap();
     store.lease(Duration::from_millis(1_500))
 }

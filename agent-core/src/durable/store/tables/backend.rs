@@ -17,6 +17,7 @@ use crate::durable::store::history::HistoryPart;
 use crate::durable::store::page::{PageRow, Try};
 use crate::durable::store::request::{Change, News, Write};
 use crate::durable::store::unsettled::{Settlement, UnsettledCall};
+use crate::durable::store::watch::PACE;
 use crate::vocabulary::approval::{Approval, Millis};
 use crate::vocabulary::text::Name;
 
@@ -55,8 +56,13 @@ impl<D: Database> OnTables<D> {
 
 impl<D: Database> Backend for OnTables<D> {
     fn submit(&self, head: Head, input: String) -> Call<'_, ()> {
-        transact!(self, Access::Write, |tables, now| {
+        let fits = self.0.check_fits(&head);
+        let submitting = transact!(self, Access::Write, |tables, now| {
             runs::submit(tables, head, input, now).await
+        });
+        Box::pin(async move {
+            fits?;
+            submitting.await
         })
     }
 
@@ -99,18 +105,33 @@ impl<D: Database> Backend for OnTables<D> {
     }
 
     fn claim(&self, run: RunKey, lease: Millis, deaths: u32) -> Call<'_, Option<Claimed>> {
-        transact!(self, Access::Write, |tables, now| {
+        let claiming = transact!(self, Access::Claim, |tables, now| {
             runs::claim(tables, &run, lease, deaths, now).await
+        });
+        Box::pin(async move {
+            match claiming.await {
+                // Another transaction has the run, which stays due, so the caller will come again.
+                Err(error) if error.kind() == StoreErrorKind::NotFound => sleep(PACE).await,
+                claimed => return claimed,
+            }
+            Ok(None)
         })
     }
 
     fn write(&self, run: RunKey, write: Arc<Write>) -> Call<'_, News> {
-        let access = match write.is_only_drafts() {
-            true => Access::Draft,
-            false => Access::Write,
+        let access = match (write.is_only_drafts(), write.keeps_run()) {
+            (true, _) => Access::Draft,
+            (false, true) => Access::Step,
+            (false, false) => Access::Write,
         };
-        transact!(self, access, |tables, now| {
-            runs::write(tables, &run, &write, now).await
+        Box::pin(async move {
+            if let Some(news) = self.0.step(&run, &write).await? {
+                return Ok(news);
+            }
+            let writing = transact!(self, access, |tables, now| {
+                runs::write(tables, &run, &write, now).await
+            });
+            writing.await
         })
     }
 
@@ -130,7 +151,7 @@ impl<D: Database> Backend for OnTables<D> {
         let first = self.transact(Access::Read, move |tables, now| {
             tables.due_pages(&name, now, 1)
         });
-        let claim = transact!(self, Access::Write, |tables, now| {
+        let claim = transact!(self, Access::Claim, |tables, now| {
             let mut due = tables.due_pages(&outbox, now, limit).await?;
             for page in &mut due {
                 page.note(Try::GoesOn(lease), now);
@@ -167,7 +188,7 @@ impl<D: Database> Backend for OnTables<D> {
             let (time, mut removed) = (now.saturating_sub(age), 0);
             loop {
                 let began = Instant::now();
-                let some = self.transact(Access::Write, move |tables, _| {
+                let some = self.transact(Access::Claim, move |tables, _| {
                     Box::pin(removing::prune_some(tables, time))
                 });
                 match some.await? {
@@ -219,6 +240,10 @@ impl<D: Database> Extras for OnTables<D> {
 
     fn bell(&self) -> watch::Receiver<()> {
         self.0.bell()
+    }
+
+    fn identity(&self) -> Option<&str> {
+        self.0.identity()
     }
 
     fn input(&self, run: RunKey) -> Call<'_, String> {

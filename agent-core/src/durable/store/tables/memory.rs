@@ -152,7 +152,7 @@ impl Tables for Rows {
         ready(run.map(|run| run.row.clone()))
     }
 
-    fn add_run(&mut self, row: &RunRow, input: String) -> Call<'_, Number> {
+    fn add_run(&mut self, row: &RunRow, input: &str) -> Call<'_, bool> {
         self.last_number += 1;
         let number = self.last_number;
         self.numbers.insert(row.head.run(), number);
@@ -162,11 +162,11 @@ impl Tables for Rows {
                 ..row.clone()
             },
             due_at: row.head.due_at(),
-            input,
+            input: input.to_owned(),
             parts: Parts::default(),
         };
         self.runs.insert(number, run);
-        ready(number)
+        ready(true)
     }
 
     fn put_run(&mut self, row: &RunRow, moved: Option<Moved>) {

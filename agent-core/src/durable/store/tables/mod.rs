@@ -3,29 +3,33 @@
 
 mod backend;
 mod memory;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 mod rows;
 mod rules;
-#[cfg(feature = "sqlite")]
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-pub(super) use backend::OnTables;
+pub(in crate::durable) use backend::OnTables;
 pub(super) use memory::Memory;
 use rows::{MessageRow, Number, RunRow, SessionRow};
 #[cfg(feature = "sqlite")]
 pub(super) use sqlite::Sqlite;
 use tokio::sync::watch;
 
-use super::backend::{Call, RunKey, Stamp};
+use super::backend::{Call, RunKey, Stamp, Stored};
 use super::draft::Draft;
 use super::filter::{Placed, Query};
 use super::head::Head;
 use super::history::HistoryPart;
 use super::note::Entry;
 use super::page::PageRow;
+use super::request::{News, Write};
 use super::unsettled::{CallRow, UnsettledCall};
 use crate::vocabulary::approval::{Approval, Millis};
 use crate::vocabulary::sync::BoxFuture;
@@ -56,10 +60,14 @@ pub(crate) enum Wanted<'a> {
 ///
 /// A write gives no answer, so a database may save it up. A later read sees it, and if it fails then
 /// the whole transaction does.
+///
+/// Where transactions run side by side, one that writes has each run, session and page that it reads
+/// to itself. To read a run also takes its session, and takes that first, so that two transactions
+/// never wait for each other.
 pub(crate) trait Tables: Send {
     fn run(&mut self, run: &RunKey) -> Call<'_, Option<RunRow>>;
-    /// Stores the run with its labels and its input, and gives its number.
-    fn add_run(&mut self, row: &RunRow, input: String) -> Call<'_, Number>;
+    /// Stores the run with its labels and its input. Gives false if its key is taken.
+    fn add_run(&mut self, row: &RunRow, input: &str) -> Call<'_, bool>;
     /// `moved` is given if its state, its ticket or the time at which it is due has changed.
     fn put_run(&mut self, row: &RunRow, moved: Option<Moved>);
     fn input(&mut self, run: Number) -> Call<'_, Option<String>>;
@@ -142,8 +150,12 @@ pub(crate) type Work =
 pub(crate) enum Access {
     /// The work sees the tables as they were at one moment, and takes no lock.
     Read,
-    /// What the work writes may be lost in a crash, so it waits for no disk.
+    /// As `Step`, but what the work writes may be lost in a crash, so it need wait for no disk.
     Draft,
+    /// The work changes one run and leaves its session alone, so it does not take that.
+    Step,
+    /// The work does not find what another transaction has, and so waits for none.
+    Claim,
     Write,
 }
 
@@ -152,6 +164,22 @@ pub(crate) trait Database: Send + Sync {
 
     /// Ends once the work's writes are on disk. The work may be done even if this is dropped.
     fn transact(&self, access: Access, work: Work) -> Call<'_, ()>;
+
+    /// Makes a write of which `rules::runs::step` can tell the outcome from the row alone, in a
+    /// way that is cheaper than a transaction of its own. Gives `None` if it has not.
+    fn step(&self, _: &RunKey, _: &Arc<Write>) -> Call<'_, Option<News>> {
+        Box::pin(std::future::ready(Ok(None)))
+    }
+
+    /// Refuses a run that the database could not keep to its end.
+    fn check_fits(&self, _: &Head) -> Stored<()> {
+        Ok(())
+    }
+
+    /// What tells this store from any other, if the user's own transactions can reach it.
+    fn identity(&self) -> Option<&str> {
+        None
+    }
 
     /// Gives the room of what has been removed back to the system, and leaves no copy of it.
     fn reclaim(&self) -> Call<'_, ()> {

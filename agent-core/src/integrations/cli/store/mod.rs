@@ -20,8 +20,8 @@ const AT_ONCE: usize = 10_000;
 
 #[derive(clap::Args)]
 pub(super) struct Command {
-    /// The store's SQLite file.
-    file: PathBuf,
+    /// The store's SQLite file, or its Postgres URL. The password may also be in PGPASSWORD.
+    store: PathBuf,
     #[command(flatten)]
     command: StoreCommand,
 }
@@ -108,6 +108,8 @@ enum Task {
         #[arg(long)]
         force: bool,
     },
+    /// Make the store's tables, or bring them up to this release.
+    Migrate,
     /// Remove ended runs and sent pages.
     Prune {
         /// Only those that are this old, such as `30d`.
@@ -219,15 +221,36 @@ fn parse_state(word: &str) -> Result<RunState, String> {
 
 impl Command {
     pub(super) fn run(self) -> Result<(), BoxError> {
-        // A mistyped name must not make a new store.
-        std::fs::metadata(&self.file)
-            .map_err(|error| format!("{}: {error}", self.file.display()))?;
-        let store = Store::sqlite(&self.file)?;
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_time()
-            .build()?;
-        runtime.block_on(self.command.run(&store))
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime.enable_all().build()?.block_on(async {
+            let store = self.open().await?;
+            self.command.run(&store).await
+        })
     }
+
+    /// A mistyped name must not make a new store, so only `migrate` does.
+    async fn open(&self) -> Result<Store, BoxError> {
+        let may_create = matches!(self.command.task, Task::Migrate);
+        if let Some(url) = self.store.to_str().filter(|name| name.contains("://")) {
+            return open_postgres(url, may_create).await;
+        }
+        if !may_create {
+            let missing = |error| format!("{}: {error}", self.store.display());
+            std::fs::metadata(&self.store).map_err(missing)?;
+        }
+        Ok(Store::sqlite(&self.store)?)
+    }
+}
+
+#[cfg(feature = "postgres")]
+async fn open_postgres(url: &str, may_create: bool) -> Result<Store, BoxError> {
+    use crate::durable::store::tables::postgres::IfMissing::{Create, Refuse};
+    Ok(Store::postgres_at(url, if may_create { Create } else { Refuse }).await?)
+}
+
+#[cfg(not(feature = "postgres"))]
+async fn open_postgres(_: &str, _: bool) -> Result<Store, BoxError> {
+    Err("a URL needs an agentctl that is installed with `--features cli,postgres`".into())
 }
 
 impl StoreCommand {
@@ -338,6 +361,7 @@ impl Task {
                 .await?
                 .iter()
                 .try_for_each(|page| printer.page(page)),
+            Self::Migrate => printer.done("migrated", store.backend.describe()),
             Self::Prune { older_than } => printer.done("pruned", store.prune(older_than).await?),
         }
     }

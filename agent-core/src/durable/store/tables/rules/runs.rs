@@ -3,7 +3,7 @@
 use super::edit::Edit;
 use super::{sessions, settling};
 use crate::durable::status::RunState;
-use crate::durable::store::StoreErrorKind::{Conflict, Damaged};
+use crate::durable::store::StoreErrorKind::{Conflict, Damaged, Unavailable};
 use crate::durable::store::backend::{Claimed, RunKey, Stored, check_same_input};
 use crate::durable::store::head::Head;
 use crate::durable::store::note::Note;
@@ -18,25 +18,40 @@ pub(crate) async fn submit(
     input: String,
     now: Millis,
 ) -> Stored<()> {
-    if let Some(first) = tables.run(&head.run()).await? {
-        check_same_input(&head.key, &input_of(tables, first.number).await?, &input)?;
-        let differs = match () {
-            () if first.head.session != head.session => "another session",
-            () if first.head.labels != head.labels => "other labels",
-            () => return Ok(()),
-        };
-        return Err(Conflict.because(format_args!(
-            "the key {:?} was submitted with {differs}",
-            head.key
-        )));
-    }
     head.submit(now);
     let mut row = RunRow::new(head, now);
+    // With its session taken, no other transaction can be submitting the key to that session.
+    if let Some(session) = row.session() {
+        tables.session(session).await?;
+    }
+    if is_submitted(tables, &row.head, &input).await? {
+        return Ok(());
+    }
     // A scheduled run joins its session's queue when its time comes, so that it holds no other up.
     if row.head.state == RunState::Ready {
         sessions::join_queue(tables, &mut row, now).await?;
     }
-    tables.add_run(&row, input).await.map(drop)
+    if tables.add_run(&row, &input).await? || is_submitted(tables, &row.head, &input).await? {
+        return Ok(());
+    }
+    Err(Unavailable.because("another run had the key, and has just been removed"))
+}
+
+/// Fails if the key was submitted with anything else.
+async fn is_submitted(tables: &mut dyn Tables, head: &Head, input: &str) -> Stored<bool> {
+    let Some(first) = tables.run(&head.run()).await? else {
+        return Ok(false);
+    };
+    check_same_input(&head.key, &input_of(tables, first.number).await?, input)?;
+    let differs = if first.head.session != head.session {
+        "another session"
+    } else if first.head.labels != head.labels {
+        "other labels"
+    } else {
+        return Ok(true);
+    };
+    let key = &head.key;
+    Err(Conflict.because(format_args!("the key {key:?} was submitted with {differs}")))
 }
 
 pub(super) async fn input_of(tables: &mut dyn Tables, run: Number) -> Stored<String> {
@@ -127,6 +142,22 @@ pub(crate) async fn write(
         earlier_calls,
         ..head.into_news()
     })
+}
+
+/// What [`write`] would make of the row, if it would read no other table and change only the log and
+/// the drafts besides. The write's records then belong at the new row's position.
+#[cfg(feature = "postgres")]
+pub(crate) fn step(row: &RunRow, write: &Write, now: Millis) -> Option<RunRow> {
+    let reads_more = row.head.has_news || row.has.unread || !write.approvals.is_empty();
+    if reads_more || write.history.is_some() || !write.keeps_run() {
+        return None;
+    }
+    let mut row = row.clone();
+    row.head.write(write, now).ok()?;
+    row.position += u64::from(write.records.is_some());
+    row.has.drafts |= !write.drafts.new.is_empty();
+    row.changes += 1;
+    Some(row)
 }
 
 /// Gives the head the approvals and messages that the write changes, or that are news to its worker.

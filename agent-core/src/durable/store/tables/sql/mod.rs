@@ -16,7 +16,36 @@ pub(super) trait Connection: Send {
     /// How to say that a number is in the list that is the parameter `$1`.
     const IN_LIST: &str;
 
+    /// How the transaction keeps others from the rows that it reads.
+    fn locking(&self) -> Locking {
+        Locking::None
+    }
+
     fn query(&mut self, statement: Statement) -> Call<'_, Vec<Row>>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+pub(super) enum Locking {
+    /// It only reads, or it has the whole database to itself.
+    None,
+    /// It waits for a run, and leaves the run's session alone.
+    Run,
+    /// It waits for each row.
+    Wait,
+    /// It does not find a row that another transaction has.
+    Skip,
+}
+
+impl Locking {
+    /// What ends a `SELECT`.
+    fn clause(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Run | Self::Wait => "FOR UPDATE",
+            Self::Skip => "FOR UPDATE SKIP LOCKED",
+        }
+    }
 }
 
 pub(super) struct Sql<C> {
@@ -40,8 +69,13 @@ impl<C: Connection> Sql<C> {
         Ok(())
     }
 
+    #[cfg(feature = "sqlite")]
     pub(super) fn discard_unsent(&mut self) {
         self.unsent.clear();
+    }
+
+    fn locked(&self, select: &str) -> String {
+        format!("{select} {}", self.connection.locking().clause())
     }
 
     fn execute(&mut self, statement: Statement) {

@@ -3,9 +3,8 @@
 use serde::de::DeserializeOwned;
 
 use super::statement::json;
-use super::{Connection, Row, Sql, listing, sql, unless_damaged};
+use super::{Connection, Locking, Row, Sql, listing, sql, unless_damaged};
 use crate::durable::digest::id_of;
-use crate::durable::store::StoreErrorKind::Damaged;
 use crate::durable::store::backend::{Call, RunKey, Stamp, Stored};
 use crate::durable::store::draft::Draft;
 use crate::durable::store::filter::{Place, Placed, Query};
@@ -51,16 +50,25 @@ fn call_id(idempotency_key: &str) -> Name {
 
 impl<C: Connection> Tables for Sql<C> {
     fn run(&mut self, run: &RunKey) -> Call<'_, Option<RunRow>> {
-        let text = "SELECT number, value FROM store.runs WHERE agent = $1 AND key = $2";
+        let mut text =
+            "SELECT number, value FROM store.runs r WHERE agent = $1 AND key = $2".to_owned();
+        if let Locking::Wait | Locking::Skip = self.connection.locking() {
+            // A condition is tested before its row is locked, so the session is taken first.
+            let session = "SELECT 1 FROM store.sessions s WHERE s.agent = $1 AND s.id = r.session";
+            let session = self.locked(session);
+            text += &format!(" AND (session IS NULL OR EXISTS ({session}))");
+        }
+        let text = self.locked(&text);
         self.first(sql!(text, &run.agent, &run.key), run_row)
     }
 
-    fn add_run(&mut self, row: &RunRow, input: String) -> Call<'_, Number> {
-        let (head, at) = (row.head.clone(), row.submitted_at);
+    fn add_run(&mut self, row: &RunRow, input: &str) -> Call<'_, bool> {
+        let (head, at, input) = (row.head.clone(), row.submitted_at, input.to_owned());
         let insert = sql!(
             "INSERT INTO store.runs \
              (agent, key, run_id, session, submitted_at, state, ticket, due_at, changes, value) \
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, $9) RETURNING number",
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, $9) \
+             ON CONFLICT (agent, key) DO NOTHING RETURNING number",
             &head.agent,
             &head.key,
             &head.run_id,
@@ -75,13 +83,15 @@ impl<C: Connection> Tables for Sql<C> {
             let run = self
                 .first(insert, |mut row| row.integer::<Number>())
                 .await?;
-            let run = run.ok_or_else(|| Damaged.because("the run was given no number"))?;
+            let Some(run) = run else {
+                return Ok(false);
+            };
             self.execute(sql!("INSERT INTO store.inputs VALUES ($1, $2)", run, input));
             for (name, value) in &head.labels {
                 let text = "INSERT INTO store.labels VALUES ($1, $2, $3, $4, $5)";
                 self.execute(sql!(text, &head.agent, name, value, at, run));
             }
-            Ok(run)
+            Ok(true)
         })
     }
 
@@ -297,8 +307,15 @@ impl<C: Connection> Tables for Sql<C> {
     }
 
     fn session(&mut self, session: SessionKey<'_>) -> Call<'_, Option<SessionRow>> {
-        let text = "SELECT value FROM store.sessions WHERE agent = $1 AND id = $2";
-        self.first(sql!(text, session.agent, session.id), value)
+        let SessionKey { agent, id } = session;
+        if self.connection.locking() != Locking::Wait {
+            let text = "SELECT value FROM store.sessions WHERE agent = $1 AND id = $2";
+            return self.first(sql!(text, agent, id), value);
+        }
+        // Only a row that exists can be locked.
+        let text = "INSERT INTO store.sessions AS s VALUES ($1, $2, $3) \
+            ON CONFLICT (agent, id) DO UPDATE SET value = s.value RETURNING value";
+        self.first(sql!(text, agent, id, json(&SessionRow::default())), value)
     }
 
     fn put_session(&mut self, session: SessionKey<'_>, row: &SessionRow) {
@@ -310,7 +327,7 @@ impl<C: Connection> Tables for Sql<C> {
     fn first_queued(&mut self, session: SessionKey<'_>) -> Call<'_, Option<RunRow>> {
         let text = "SELECT number, value FROM store.runs \
             WHERE agent = $1 AND session = $2 AND state = 'queued' ORDER BY ticket LIMIT 1";
-        self.first(sql!(text, session.agent, session.id), run_row)
+        self.first(sql!(self.locked(text), session.agent, session.id), run_row)
     }
 
     fn runs_of_session(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<RunRow>> {
@@ -383,7 +400,7 @@ impl<C: Connection> Tables for Sql<C> {
 
     fn page(&mut self, outbox: &str, id: &str) -> Call<'_, Option<PageRow>> {
         let text = "SELECT value FROM store.pages WHERE id = $1 AND outbox = $2";
-        self.first(sql!(text, id, outbox), value)
+        self.first(sql!(self.locked(text), id, outbox), value)
     }
 
     fn put_page(&mut self, page: &PageRow) {
@@ -407,7 +424,7 @@ impl<C: Connection> Tables for Sql<C> {
     fn due_pages(&mut self, outbox: &str, now: Millis, limit: usize) -> Call<'_, Vec<PageRow>> {
         let text = "SELECT value FROM store.pages WHERE outbox = $1 AND due_at <= $2 \
             ORDER BY due_at LIMIT $3";
-        self.readable(sql!(text, outbox, now, limit), value)
+        self.readable(sql!(self.locked(text), outbox, now, limit), value)
     }
 
     fn unsent_pages(&mut self) -> Call<'_, Vec<PageRow>> {
@@ -426,7 +443,7 @@ impl<C: Connection> Tables for Sql<C> {
             FROM store.runs r WHERE ended_at <= $1 \
             AND NOT EXISTS (SELECT 1 FROM store.calls WHERE run = r.number AND is_settled = 0) \
             ORDER BY ended_at LIMIT $2";
-        self.all(sql!(text, time, limit), |mut row| {
+        self.all(sql!(self.locked(text), time, limit), |mut row| {
             Ok((row.integer()?, row.integer()?))
         })
     }

@@ -170,7 +170,7 @@ impl Server {
 
     fn transact(&mut self, access: Access, works: Vec<Work>) -> Stored<()> {
         if access != Access::Read {
-            self.set_syncing(access == Access::Write)?;
+            self.set_syncing(access > Access::Draft)?;
         }
         let committed = self.commit(access, works);
         if !self.tables.connection.is_autocommit() {
@@ -185,7 +185,7 @@ impl Server {
     fn commit(&mut self, access: Access, works: Vec<Work>) -> Stored<()> {
         self.execute(match access {
             Access::Read => "BEGIN",
-            Access::Draft | Access::Write => "BEGIN IMMEDIATE",
+            _ => "BEGIN IMMEDIATE",
         })?;
         let (now, is_shared) = (millis_at(SystemTime::now()), works.len() > 1);
         for work in works {

@@ -1,0 +1,90 @@
+//! **Feature `postgres`.** Writing to your own Postgres database exactly once.
+//!
+//! The feature also gives [`Store::postgres`] and [`Durable::submit_in`]. It needs Rust 1.94, as sqlx
+//! does.
+
+mod once;
+
+pub use once::{once, prune_receipts};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{PgConnection, PgPool};
+
+use super::agent::{Durable, Storable};
+use super::store::StoreErrorKind::{Invalid, Unsupported};
+use super::store::tables::OnTables;
+use super::store::tables::postgres::{IfMissing, Postgres, submit_in};
+use super::store::{Store, StoreError};
+use super::submission::Submission;
+
+impl Store {
+    /// **Feature `postgres`.** Opens the store in the schema `agent_core` of this database, and makes
+    /// its tables if there are none. The URL is as sqlx reads it, such as
+    /// `postgres://desk:password@db.example.com/shop?sslmode=verify-full`.
+    ///
+    /// # Errors
+    ///
+    /// If the server cannot be reached, the role lacks a right, or a later release made the tables.
+    /// The message names the cause, and never has the password.
+    pub async fn postgres(url: &str) -> Result<Self, StoreError> {
+        Self::postgres_at(url, IfMissing::Create).await
+    }
+
+    /// **Feature `postgres`.** As [`postgres`](Self::postgres), for the database of your pool. The
+    /// store opens connections of its own with the pool's options, so it takes none of the pool's and
+    /// runs none of its `after_connect`.
+    pub async fn postgres_on(pool: &PgPool) -> Result<Self, StoreError> {
+        let pool = pool.clone();
+        let options = Box::new(move || PgConnectOptions::clone(&pool.connect_options()));
+        let database = Postgres::open(options, IfMissing::Create).await?;
+        Ok(Self::on(OnTables(database)))
+    }
+
+    pub(crate) async fn postgres_at(url: &str, if_missing: IfMissing) -> Result<Self, StoreError> {
+        let options = parse(url.trim())?;
+        let database = Postgres::open(Box::new(move || options.clone()), if_missing).await?;
+        Ok(Self::on(OnTables(database)))
+    }
+}
+
+/// No error quotes the URL.
+fn parse(url: &str) -> Result<PgConnectOptions, StoreError> {
+    let rest = (url.strip_prefix("postgres://")).or_else(|| url.strip_prefix("postgresql://"));
+    let rest = rest.ok_or_else(|| Invalid.because("a Postgres URL begins with `postgres://`"))?;
+    // A password with one of these would be read as a port and a database, which errors do quote.
+    if let Some((host, after)) = rest.split_once(['/', '?', '#'])
+        && after.contains('@')
+        && host.contains(':')
+    {
+        return Err(Invalid.because(
+            "the Postgres URL has an `@` after its host; write `/`, `?`, `#` and `@` in a password \
+             or a name as %2F, %3F, %23 and %40",
+        ));
+    }
+    let invalid = |error| Invalid.because(format_args!("the Postgres URL cannot be read: {error}"));
+    url.parse().map_err(invalid)
+}
+
+impl<In: Storable, Out: Storable> Durable<In, Out> {
+    /// **Feature `postgres`.** As [`submit_with`](Self::submit_with), inside your own transaction in
+    /// the store's database. The run exists only if that commits, and a worker finds it within 250 ms.
+    ///
+    /// If the run has a session, no other run of that session begins or ends until your transaction
+    /// does. So keep it short.
+    ///
+    /// # Errors
+    ///
+    /// A refusal leaves your transaction as it was, and you can go on with it.
+    pub async fn submit_in(
+        &self,
+        tx: &mut PgConnection,
+        key: &str,
+        input: In,
+        submission: Submission,
+    ) -> Result<(), StoreError> {
+        let identity = (self.store.backend.extras()).and_then(|extras| extras.identity());
+        let identity =
+            identity.ok_or_else(|| Unsupported.because("`submit_in` needs a store on Postgres"))?;
+        let (head, input) = self.new_run(key, input, submission)?;
+        submit_in(tx, identity, head, input).await
+    }
+}

@@ -1,0 +1,187 @@
+//! A store in a schema of a Postgres database, which many machines can share.
+//!
+//! All its work is done on the library's own thread, so a tool that blocks the user's runtime never
+//! does so inside one of its transactions.
+
+mod bell;
+mod connection;
+pub(in crate::durable) mod schema;
+mod server;
+mod steps;
+
+use std::convert::Infallible;
+use std::sync::{Arc, OnceLock};
+
+use connection::{InTransaction, answered, has_nul};
+pub(crate) use schema::IfMissing;
+pub(crate) use server::Options;
+use server::Server;
+use sqlx::{Connection as _, PgConnection};
+use steps::{Step, Writer};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::instrument::WithSubscriber;
+
+use super::rules::runs;
+use super::sql::{Locking, Sql};
+use super::{Access, Database, Work};
+use crate::durable::store::StoreErrorKind::{Invalid, TooLarge, Unavailable};
+use crate::durable::store::backend::{Call, RunKey, Stored};
+use crate::durable::store::head::Head;
+use crate::durable::store::request::{News, Write};
+use crate::durable::store::{StoreError, own_runtime};
+
+/// An entry of an index takes about 2,700 bytes, and has an agent's name and a key or a session.
+const MAX_KEY_BYTES: usize = 1_000;
+
+pub(crate) struct Postgres {
+    server: Arc<Server>,
+    /// The server and the database, with no password.
+    address: String,
+    identity: String,
+    steps: mpsc::UnboundedSender<Step>,
+    bell: watch::Sender<()>,
+    _ringing: AbortOnDropHandle<Infallible>,
+    /// It starts when somebody first waits for the bell.
+    listening: OnceLock<AbortOnDropHandle<Infallible>>,
+}
+
+fn named(address: &str, error: &StoreError) -> StoreError {
+    error.kind().because(format_args!("{address}: {error}"))
+}
+
+/// The work goes on if the caller is dropped, so no connection is left in the middle of a request.
+async fn on_own_thread<T: Send + 'static>(
+    work: impl Future<Output = Stored<T>> + Send + 'static,
+) -> Stored<T> {
+    let done = own_runtime().spawn(work.with_current_subscriber()).await;
+    done.map_err(|lost| Unavailable.because(lost))?
+}
+
+impl Postgres {
+    pub(crate) async fn open(options: Options, if_missing: IfMissing) -> Stored<Self> {
+        let given = options();
+        let database = given.get_database().unwrap_or(given.get_username());
+        let host = given.get_socket().map(|path| path.display().to_string());
+        let host = host.unwrap_or_else(|| given.get_host().to_owned());
+        let address = format!("Postgres at {host}:{}/{database}", given.get_port());
+        let opening = on_own_thread(async move {
+            let mut connection = server::connect(&options).await?;
+            let opened = schema::open(&mut connection, if_missing).await?;
+            let server = Server::new(options, opened.is_direct);
+            server.put_back(connection);
+            Ok((server, opened.identity))
+        });
+        let (server, identity) = opening.await.map_err(|error| named(&address, &error))?;
+        let ((steps, waiting), bell) = (mpsc::unbounded_channel(), watch::Sender::new(()));
+        own_runtime().spawn(Writer::new(server.clone()).serve(waiting));
+        let ringing = own_runtime().spawn(bell::ring(server.clone(), bell.clone()));
+        Ok(Self {
+            server,
+            address,
+            identity,
+            steps,
+            bell,
+            _ringing: AbortOnDropHandle::new(ringing),
+            listening: OnceLock::new(),
+        })
+    }
+}
+
+impl Database for Postgres {
+    fn transact(&self, access: Access, work: Work) -> Call<'_, ()> {
+        let server = self.server.clone();
+        Box::pin(async move {
+            let done = on_own_thread(async move { server.transact(access, work).await });
+            done.await.map_err(|error| named(&self.address, &error))
+        })
+    }
+
+    fn step(&self, run: &RunKey, write: &Arc<Write>) -> Call<'_, Option<News>> {
+        let (run, write, (done, outcome)) = (run.clone(), write.clone(), oneshot::channel());
+        Box::pin(async move {
+            if !write.keeps_run() {
+                return Ok(None);
+            }
+            let _ = self.steps.send(Step { run, write, done });
+            let outcome = outcome.await.unwrap_or(Ok(None));
+            outcome.map_err(|error| named(&self.address, &error))
+        })
+    }
+
+    fn check_fits(&self, head: &Head) -> Stored<()> {
+        check_fits(head)
+    }
+
+    fn identity(&self) -> Option<&str> {
+        Some(&self.identity)
+    }
+
+    fn bell(&self) -> watch::Receiver<()> {
+        // A pooler would leave the `LISTEN` on a connection that it then gives to others.
+        if self.server.is_direct {
+            self.listening.get_or_init(|| {
+                let listening = bell::listen(self.server.clone(), self.bell.clone());
+                AbortOnDropHandle::new(own_runtime().spawn(listening))
+            });
+        }
+        self.bell.subscribe()
+    }
+
+    fn describe(&self) -> String {
+        self.address.clone()
+    }
+}
+
+fn check_fits(head: &Head) -> Stored<()> {
+    let labels = head.labels.iter().flat_map(|(name, value)| [name, value]);
+    for name in [&head.agent, &head.key]
+        .into_iter()
+        .chain(&head.session)
+        .chain(labels)
+    {
+        if name.contains('\0') {
+            return Err(has_nul());
+        }
+        if name.len() > MAX_KEY_BYTES {
+            return Err(TooLarge.because(format_args!(
+                "on Postgres a key, a session's id or an agent's name has at most {MAX_KEY_BYTES} bytes"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Submits a run over the user's connection, which must be to the store with this identity. It works
+/// in a savepoint, so a refusal leaves the user's transaction as it was.
+pub(in crate::durable) async fn submit_in(
+    connection: &mut PgConnection,
+    identity: &str,
+    head: Head,
+    input: String,
+) -> Stored<()> {
+    check_fits(&head)?;
+    let mut savepoint = answered(connection.begin()).await?;
+    let found = sqlx::query_as("SELECT store, agent_core.now() FROM agent_core.format");
+    let found = found.persistent(false).fetch_one(&mut *savepoint).await;
+    let now = match found {
+        Ok::<(String, i64), _>((store, now)) if store == identity => now.unsigned_abs(),
+        Err(error) if !is_missing(&error) => return answered(async { Err(error) }).await,
+        _ => return Err(Invalid.because("the transaction is in another database than the store")),
+    };
+    let mut tables = Sql::new(InTransaction {
+        connection: &mut savepoint,
+        locking: Locking::Wait,
+        keeps_statements: false,
+        failure: None,
+    });
+    runs::submit(&mut tables, head, input, now).await?;
+    tables.flush().await?;
+    answered(savepoint.commit()).await
+}
+
+/// Whether the error is that there is no such table or schema.
+pub(in crate::durable) fn is_missing(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|refusal| refusal.code());
+    matches!(code.as_deref(), Some("42P01" | "3F000"))
+}
