@@ -5,6 +5,7 @@
 //! | are new here | the [tutorial], which builds a support agent in 20 minutes |
 //! | have a job to do | the [recipes], which are whole programs |
 //! | know rig, pydantic-ai or LangGraph | [their names and ours](coming_from) |
+//! | have an alert about a durable run | the page for the person [on call](on_call) |
 //! | want the rules of a feature | its page below |
 //! | want to know what always holds | the [promises] |
 
@@ -29,6 +30,7 @@ agent_macros::guide_page!("extensions");
 agent_macros::guide_page!("journal");
 agent_macros::guide_page!("tracing");
 agent_macros::guide_page!("operating");
+agent_macros::guide_page!("on-call");
 agent_macros::guide_page!("testing");
 agent_macros::guide_page!("promises");
 agent_macros::guide_page!("stored-formats");
