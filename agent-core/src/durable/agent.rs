@@ -204,17 +204,17 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         &self,
         key: &str,
         input: In,
-        mut submission: Submission,
+        submission: Submission,
     ) -> Result<(Head, String), StoreError> {
         let unusable = |why| {
             StoreErrorKind::Damaged.because(format_args!("the input cannot be stored: {why}"))
         };
-        if let (None, Some(id)) = (&submission.session, &self.session_of) {
-            let id = catch(|| id(&input)).map_err(|it| unusable(format!("`session_of` {it}")))?;
-            submission.session = Some(id);
-        }
-        let json = stored::write(&input).map_err(unusable)?;
-        Ok((submission.into_head(self.run_key(key))?, json))
+        let head = submission.into_head(self.run_key(key), || {
+            let id = self.session_of.as_ref().map(|id| catch(|| id(&input)));
+            id.transpose()
+                .map_err(|fault| unusable(format!("`session_of` {fault}")))
+        })?;
+        Ok((head, stored::write(&input).map_err(unusable)?))
     }
 
     /// Works on the run until it ends or has to wait for a person. While another worker has it,

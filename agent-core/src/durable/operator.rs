@@ -86,7 +86,8 @@ impl Store {
     }
 
     /// All the calls whose outcome a failed or cancelled run has left unknown, and that nobody has
-    /// [settled](Self::settle), oldest first.
+    /// [settled](Self::settle), oldest first. In a session, those that a handler let a successful run
+    /// pass over are among them.
     pub async fn unsettled(&self) -> Result<Vec<UnsettledCall>, StoreError> {
         let all = Filter::new().limit(usize::MAX);
         Ok(self.unsettled_of(all).await?.items)
@@ -200,9 +201,8 @@ impl Store {
         self.backend.prune(millis(age)).await
     }
 
-    /// Removes a run that has ended, with its pages and its messages in its session's history. If a
-    /// later run has compacted those messages, what the compaction left goes too. The key can then
-    /// run again.
+    /// Removes a run that has ended, with its pages and its messages in its session's history. The key
+    /// can then run again. What later runs have said of it stays.
     pub fn erase(&self, agent: &str, key: &str) -> Erasure<'_> {
         Erasure::of(self, Erased::Run(RunKey::new(agent, key)))
     }
@@ -214,7 +214,8 @@ impl Store {
 /// # Errors
 ///
 /// It is a [`Conflict`](crate::StoreErrorKind::Conflict), and removes nothing, if a run has not ended
-/// or has an unsettled call, or if a later run of the session is under way.
+/// or has an unsettled call, or if a later run of the session is under way. A run cannot be erased
+/// without its session once a compaction, or the notice of a settlement, has copied from it.
 #[must_use = "nothing is erased until this is awaited"]
 pub struct Erasure<'a> {
     store: &'a Store,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::store::StoreErrorKind::TooLarge;
+use super::store::StoreErrorKind::{Invalid, TooLarge};
 use super::store::backend::{RunKey, Stored};
 use super::store::head::Head;
 use crate::vocabulary::approval::{Millis, millis_at};
@@ -19,7 +19,7 @@ const MAX_LABEL_BYTES: usize = 256;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Submission {
-    pub(super) session: Option<Name>,
+    session: Option<Name>,
     labels: BTreeMap<Name, Name>,
     not_before: Option<Millis>,
 }
@@ -52,14 +52,25 @@ impl Submission {
         self
     }
 
-    pub(super) fn into_head(self, run: RunKey) -> Stored<Head> {
+    /// `otherwise` gives the session, if this names none.
+    pub(super) fn into_head(
+        self,
+        run: RunKey,
+        otherwise: impl FnOnce() -> Stored<Option<Name>>,
+    ) -> Stored<Head> {
+        let session = match self.session {
+            // All the callers whose id is missing would share one history.
+            Some(id) if id.is_empty() => return Err(Invalid.because("a session's id is empty")),
+            Some(id) => Some(id),
+            None => otherwise()?,
+        };
         let is_long = |(name, value): (&Name, &Name)| name.len() + value.len() > MAX_LABEL_BYTES;
         if self.labels.len() > MAX_LABELS || self.labels.iter().any(is_long) {
             return Err(TooLarge.because(format_args!(
                 "a run can have {MAX_LABELS} labels, each of {MAX_LABEL_BYTES} bytes with its name"
             )));
         }
-        let mut head = Head::new(run.agent, run.key, new_id(), self.session);
+        let mut head = Head::new(run.agent, run.key, new_id(), session);
         (head.labels, head.not_before) = (self.labels, self.not_before);
         Ok(head)
     }

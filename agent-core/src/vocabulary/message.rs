@@ -59,7 +59,9 @@ impl Message {
     pub fn is_synthetic(&self) -> bool {
         match self {
             Self::User(message) => message.synthetic,
-            _ => [NOT_RUN, ABANDONED, HOOK_BROKE, WITHHELD].contains(self.content()),
+            _ => [NOT_RUN, ABANDONED, HOOK_BROKE, WITHHELD]
+                .iter()
+                .any(|placeholder| self.content().text().starts_with(placeholder.text())),
         }
     }
 

@@ -29,9 +29,14 @@ impl Store {
     pub async fn steps(&self, agent: &str, key: &str) -> Result<Vec<Update>, StoreError> {
         let (mut reader, mut read) = (Reader::new(self, RunKey::new(agent, key)), News::default());
         reader.read("steps", &mut read).await?;
+        let mut position = Position {
+            run_id: read.root.map(|root| root.run_id),
+            ..Position::default()
+        };
         let steps = read.steps.into_iter().chain(read.ending);
         let with_cursor = |(step, update)| {
-            let cursor = Position::at(step).cursor();
+            position.step = step;
+            let cursor = position.cursor();
             Update { cursor, ..update }
         };
         Ok(steps.map(with_cursor).collect())
@@ -59,6 +64,8 @@ pub struct Updates {
 /// How far a follower has come.
 #[derive(Default)]
 struct Position {
+    /// The id of the run, which tells it from an earlier one of its key. It is `None` at the start.
+    run_id: Option<Name>,
     step: StepPlace,
     /// The claim and the number of the latest draft.
     draft: (u64, u64),
@@ -139,21 +146,16 @@ enum Next {
 }
 
 impl Position {
-    fn at(step: StepPlace) -> Self {
-        Self {
-            step,
-            ..Self::default()
-        }
-    }
-
     fn cursor(&self) -> Cursor {
         let ((entry, place), (claim, draft)) = (self.step, self.draft);
         let is_speaking = u8::from(self.was_speaking || !self.speaking.is_empty());
-        format!("{entry}.{place}.{claim}.{draft}.{is_speaking}").into()
+        let run_id = self.run_id.as_deref().unwrap_or_default();
+        format!("{run_id}.{entry}.{place}.{claim}.{draft}.{is_speaking}").into()
     }
 
     fn parse(cursor: &Cursor) -> Option<Self> {
-        let numbers = cursor.as_str().split('.').map(|number| number.parse().ok());
+        let (run_id, numbers) = cursor.as_str().split_once('.')?;
+        let numbers = numbers.split('.').map(|number| number.parse().ok());
         let numbers: Vec<u64> = numbers.collect::<Option<_>>()?;
         let [entry, place, claim, draft, is_speaking] = numbers[..] else {
             return None;
@@ -161,11 +163,18 @@ impl Position {
         Some(Self {
             draft: (claim, draft),
             was_speaking: is_speaking != 0,
-            ..Self::at((entry, place.try_into().ok()?))
+            run_id: Some(run_id.into()),
+            step: (entry, place.try_into().ok()?),
+            ..Self::default()
         })
     }
 
     fn next(&mut self, view: &View) -> Next {
+        if let Some(root) = &view.root
+            && *self.run_id.get_or_insert_with(|| root.run_id.clone()) != root.run_id
+        {
+            return Next::Last(Some(Err(self.cursor().not_for("this run"))));
+        }
         // A view that was read before the cursor was made has nothing to say about the drafts yet.
         let is_behind = view.position < self.step.0 || view.claims < self.draft.0;
         let next = match view.root.is_some() && !is_behind {

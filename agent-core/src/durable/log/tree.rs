@@ -26,8 +26,8 @@ pub(super) struct Tree {
     pub(super) given_up: Option<(u32, StoredError)>,
     /// The notices of settled calls, each with its turn and the call's idempotency key.
     pub(super) told: Vec<(u32, String, Content)>,
-    /// When the latest attempt at each call began.
-    pub(super) began: HashMap<CallKey, Millis>,
+    /// How often each call has been started, and when that last was.
+    pub(super) began: HashMap<CallKey, (u32, Millis)>,
     /// The arguments of the calls of plain runs, whose replies are not kept.
     pub(super) plain_arguments: HashMap<CallKey, Arc<Value>>,
     /// The time of the records that are being applied.
@@ -77,7 +77,7 @@ impl Tree {
                     && let (CallState::Started | CallState::Restarted, Some(made)) =
                         (call.state, &call.made)
                 {
-                    self.began.insert(made.key.clone(), self.now);
+                    note_start(&mut self.began, &made.key, self.now);
                 }
                 match value {
                     Some(value) => run.steps.insert((layer, key), value),
@@ -99,7 +99,7 @@ impl Tree {
                 arguments,
             } => {
                 if let Some(arguments) = arguments {
-                    self.began.insert(call.key.clone(), self.now);
+                    note_start(&mut self.began, &call.key, self.now);
                     self.plain_arguments.insert(call.key.clone(), arguments);
                 }
                 if let Some(run) = self.runs.get_mut(&scope) {
@@ -198,6 +198,11 @@ impl Tree {
                 .family(scope)
                 .any(|run| run.steps.values().any(is_asked))
     }
+}
+
+fn note_start(began: &mut HashMap<CallKey, (u32, Millis)>, call: &CallKey, now: Millis) {
+    let (starts, latest) = began.entry(call.clone()).or_default();
+    (*starts, *latest) = (starts.saturating_add(1), now);
 }
 
 /// The latest word on each call whose body has started.

@@ -71,6 +71,11 @@ pub(super) fn left_in(tree: &Tree, head: &Head) -> Vec<UnsettledCall> {
         let arguments = arguments.or_else(|| tree.plain_arguments.get(&made.key).cloned());
         let own = first.and_then(|(run, asked, _)| asked.filter(|_| run.opened.scope.is_empty()));
         let standing = steps.iter().map(standing).max().unwrap_or(Standing::Passed);
+        let (attempt, began_at) = tree
+            .began
+            .get(&made.key)
+            .copied()
+            .unwrap_or((1, head.since));
         UnsettledCall {
             agent: head.agent.clone(),
             key: head.key.clone(),
@@ -78,7 +83,8 @@ pub(super) fn left_in(tree: &Tree, head: &Head) -> Vec<UnsettledCall> {
             tool: made.name,
             arguments: arguments.unwrap_or_default(),
             idempotency_key: made.key.to_string(),
-            began_at: tree.began.get(&made.key).copied().unwrap_or(head.since),
+            attempt,
+            began_at,
             standing,
             reminder: own.map(|asked| shortened(asked.arguments(), REMINDER)),
         }
@@ -90,7 +96,7 @@ pub(super) fn left_in(tree: &Tree, head: &Head) -> Vec<UnsettledCall> {
 pub(super) fn settle(tree: &Tree, settled: &HashMap<&str, &Settlement>) -> Vec<Record> {
     let mut records = Vec::new();
     let found_of = |made: &MadeCall| {
-        let Settlement(found) = settled.get(&*made.key.to_string())?;
+        let Settlement { found, .. } = settled.get(&*made.key.to_string())?;
         let outcome = match found {
             Found::Done(_) => CallOutcome::Succeeded,
             Found::NotDone(_) | Found::Repeat => CallOutcome::Failed,

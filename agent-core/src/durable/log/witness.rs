@@ -83,6 +83,10 @@ impl Checkpoint for Witness {
     }
 
     fn doubts_about(&self, tool: &str) -> Vec<String> {
+        // The tool around this run gets the time to finish, but nothing new begins inside it.
+        if self.log.flow().is_cancelling {
+            return vec!["the run is being cancelled".to_owned()];
+        }
         self.log.state().doubts_about(tool)
     }
 }

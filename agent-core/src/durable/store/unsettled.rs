@@ -1,4 +1,4 @@
-//! The calls that failed runs have left unknown, and what a person says of them. These are a stored
+//! The calls that runs have left unknown, and what a person says of them. These are a stored
 //! format.
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use crate::vocabulary::content::Content;
 use crate::vocabulary::name_table::name_table;
 use crate::vocabulary::text::Name;
 
-/// A call of a failed or cancelled run that may or may not have had its effect. Look its
+/// A call of an ended run that may or may not have had its effect. Look its
 /// idempotency key up at whatever the tool changes, and [`settle`](crate::Store::settle) it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UnsettledCall {
@@ -25,6 +25,7 @@ pub struct UnsettledCall {
     #[serde(with = "deep")]
     pub(crate) arguments: Arc<Value>,
     pub(crate) idempotency_key: String,
+    pub(crate) attempt: u32,
     pub(crate) began_at: Millis,
     pub(crate) standing: Standing,
     /// The start of the arguments as the session's own model wrote them, to remind it of the call.
@@ -73,6 +74,11 @@ impl UnsettledCall {
         &self.idempotency_key
     }
 
+    /// How many times the tool has been started for this call.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
     /// When its latest attempt began.
     pub fn began_at(&self) -> SystemTime {
         system_time(self.began_at)
@@ -85,8 +91,11 @@ impl UnsettledCall {
 
 /// What a person has found out about an [`UnsettledCall`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Settlement(pub(crate) Found);
+pub struct Settlement {
+    pub(crate) found: Found,
+    #[serde(skip)]
+    pub(crate) attempt: Option<u32>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -112,22 +121,36 @@ impl Settlement {
     /// The call had its effect, and `result` stands for what the tool would have returned. It passes
     /// the `tool_result` hooks.
     pub fn done(result: impl Into<Content>) -> Self {
-        Self(Found::Done(result.into()))
+        Self::of(Found::Done(result.into()))
     }
 
     /// The call had no effect. The model is told so, with the reason, and may make a new call.
     pub fn not_done(reason: impl Into<String>) -> Self {
-        Self(Found::NotDone(reason.into()))
+        Self::of(Found::NotDone(reason.into()))
     }
 
     /// The call had no effect, and is to run again, through its gates and under the same
     /// idempotency key.
     pub fn repeat() -> Self {
-        Self(Found::Repeat)
+        Self::of(Found::Repeat)
+    }
+
+    /// Makes this a [`Conflict`](crate::StoreErrorKind::Conflict) unless the call is still at this
+    /// [attempt](UnsettledCall::attempt). Give it whenever somebody else may have repeated the call
+    /// since it was looked up.
+    #[must_use]
+    pub fn for_attempt(mut self, attempt: u32) -> Self {
+        self.attempt = Some(attempt);
+        self
+    }
+
+    fn of(found: Found) -> Self {
+        let attempt = None;
+        Self { found, attempt }
     }
 
     pub(crate) fn kind(&self) -> SettlementKind {
-        match self.0 {
+        match self.found {
             Found::Done(_) => SettlementKind::Done,
             Found::NotDone(_) => SettlementKind::NotDone,
             Found::Repeat => SettlementKind::Repeat,
@@ -144,11 +167,13 @@ pub struct CallRow {
     pub(crate) settled: Option<Settled>,
     /// The session whose later runs must know of the call, until its model has been told the outcome.
     pub(crate) session: Option<Name>,
+    /// Another run's log and history have a notice of it.
+    pub(crate) is_quoted: bool,
 }
 
 impl CallRow {
     pub(crate) fn found(&self) -> Option<&Found> {
-        Some(&self.settled.as_ref()?.settlement.0)
+        Some(&self.settled.as_ref()?.settlement.found)
     }
 }
 

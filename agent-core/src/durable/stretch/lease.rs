@@ -103,8 +103,9 @@ impl Lease {
         let write = Write {
             history: history.transpose().map_err(unstorable)?,
             unsettled: is_end.then(|| match then {
-                Then::Fail(_) => log.unsettled(),
-                _ => Vec::new(),
+                // A handler has dealt with such a call, and no later model can ask for it again.
+                Then::Succeed { .. } if session.is_none() => Vec::new(),
+                _ => log.unsettled(),
             }),
             then,
             ..write

@@ -16,7 +16,7 @@ use crate::run::ledger::Ledger;
 use crate::run::step::{Key, Path};
 use crate::vocabulary::approval::Ask;
 use crate::vocabulary::json;
-use crate::vocabulary::message::ToolResult;
+use crate::vocabulary::message::{ABANDONED, FAILED, NOT_RUN, ToolResult};
 use crate::vocabulary::sync::boxed;
 use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall, Repetition, ToolSpec};
 
@@ -300,6 +300,10 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         if self.before_start.is_some() {
             self.apply(Event::Withheld);
+        }
+        // A session goes on from this placeholder, and its model must not do it all again.
+        if [NOT_RUN, ABANDONED, FAILED].contains(&self.result.content) {
+            self.result.content = self.with_calls_inside(self.result.content.clone());
         }
         if let Some(refusal) = self.refusal.take() {
             self.attempt.run.delivery.hold_failure(refusal);

@@ -24,8 +24,8 @@ use crate::vocabulary::json::without_added_strings;
 use crate::vocabulary::sync::boxed;
 use crate::vocabulary::tool::{ToolError, ToolFailure, ToolFailureKind};
 
-const NEVER_RETURNED: &str = "the call began and never returned, so its outcome is unknown; only \
-    an `on_tool_error` handler can settle it";
+const NEVER_RETURNED: &str = "the call began and never returned, so its outcome is unknown; look \
+    it up, and settle it";
 const ASKED_AGAIN: &str = "the same call was made before and may have had its effect, so it was \
     not made again";
 const ERROR_LOST: &str = "the process ended before the error was handled, and its words are lost";

@@ -122,7 +122,7 @@ impl Call<'_> {
     }
 
     /// A model that is told only of the failure would have the agent inside do it all again.
-    fn with_calls_inside(&self, content: Content) -> Content {
+    pub(super) fn with_calls_inside(&self, content: Content) -> Content {
         let made = self.inside.calls();
         if made.is_empty() {
             return content;

@@ -7,7 +7,7 @@ use super::*;
 on_every_store! {
     an_erased_session_leaves_no_history_run_or_page,
     an_erased_run_leaves_the_rest_of_its_history,
-    an_erased_run_takes_a_compaction_that_may_quote_it,
+    a_run_that_has_been_compacted_is_erased_only_with_its_session,
     nothing_is_erased_while_a_run_of_the_session_is_under_way,
 }
 
@@ -81,7 +81,7 @@ async fn an_erased_run_leaves_the_rest_of_its_history(store: Store) {
     assert_eq!(gone.kind(), StoreErrorKind::NotFound);
 }
 
-async fn an_erased_run_takes_a_compaction_that_may_quote_it(store: Store) {
+async fn a_run_that_has_been_compacted_is_erased_only_with_its_session(store: Store) {
     for text in ["one", "card 4111"] {
         say(&noter(&store), "chat", text).await;
     }
@@ -93,8 +93,14 @@ async fn an_erased_run_takes_a_compaction_that_may_quote_it(store: Store) {
     let compacted = history(&desk, "chat").await;
     assert!(!compacted.contains("one") && compacted.ends_with("three|short|four|noted"));
 
-    store.erase("desk", "card 4111").await.unwrap();
-    assert_eq!(history(&desk, "chat").await, "four|noted");
+    for key in ["card 4111", "three"] {
+        assert_has(
+            store.erase("desk", key).await.unwrap_err(),
+            "erase its session",
+        );
+    }
+    assert_eq!(history(&desk, "chat").await, compacted);
+    assert_eq!(store.erase("desk", "four").await.unwrap(), 1);
 }
 
 async fn nothing_is_erased_while_a_run_of_the_session_is_under_way(store: Store) {

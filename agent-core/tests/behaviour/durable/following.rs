@@ -232,8 +232,14 @@ async fn a_follower_of_a_retried_run_does_not_end_at_the_old_failure(store: Stor
 }
 
 async fn a_wrong_key_or_cursor_is_one_error(store: Store) {
+    let (_, of_erased) = approved_run(&store).await;
+    store.erase("desk", "key").await.unwrap();
     let (desk, _) = approved_run(&store).await;
     for (mut updates, kind) in [
+        (
+            desk.follow("key").after(of_erased[1].cursor()),
+            StoreErrorKind::Invalid,
+        ),
         (desk.follow("other"), StoreErrorKind::NotFound),
         (desk.follow("key").after("1.x"), StoreErrorKind::Invalid),
     ] {

@@ -16,6 +16,10 @@ on_every_store! {
     a_session_that_has_gone_on_is_told_the_outcome_once,
     a_notice_quotes_no_result_that_a_hook_would_see,
     a_cancelled_run_stays_cancelled,
+    p17_a_settlement_for_an_earlier_attempt_is_refused,
+    p17_a_call_that_a_successful_run_passed_over_keeps_its_session_in_doubt,
+    p17_a_session_learns_of_the_calls_inside_an_agent_that_was_cancelled,
+    a_cancellation_lets_no_new_call_begin_inside_a_tool,
     a_prune_spares_a_run_until_its_calls_are_settled,
 }
 
@@ -278,6 +282,10 @@ async fn a_notice_quotes_no_result_that_a_hook_would_see(store: Store) {
     done(say(&desk, "third").await);
     let history = json!(desk.history("chat").await.unwrap()).to_string();
     assert!(history.contains("It had its effect.") && !history.contains("4111"));
+    assert_has(
+        store.erase("desk", "key").await.unwrap_err(),
+        "erase its session",
+    );
 }
 
 async fn a_cancelled_run_stays_cancelled(store: Store) {
@@ -295,6 +303,85 @@ async fn a_cancelled_run_stays_cancelled(store: Store) {
 
     desk.retry("key").await.unwrap();
     assert_eq!(done(start(&desk).await), "go|receipt");
+}
+
+async fn p17_a_settlement_for_an_earlier_attempt_is_refused(store: Store) {
+    let desk = unlucky(pays(), &Log::default(), 2).durable(&store, "desk");
+    start(&desk).await.unwrap_err();
+    let looked_up = Settlement::repeat().for_attempt(the_call(&store).await.attempt());
+    settle(&store, looked_up.clone()).await.unwrap();
+    start(&desk).await.unwrap_err();
+    assert_has(
+        settle(&store, looked_up).await.unwrap_err(),
+        "at attempt 2, not 1",
+    );
+}
+
+async fn p17_a_call_that_a_successful_run_passed_over_keeps_its_session_in_doubt(store: Store) {
+    let (keys, ten) = (Log::default(), json!({"cents": 10}));
+    let model = script()
+        .call("pay", ten.clone())
+        .say("sorry")
+        .call("pay", ten);
+    let desk = unlucky(then_recite(model), &keys, 1).durable(&store, "desk");
+    desk.agent()
+        .attach(listeners! { on_tool_error |_| Recovery::tell_model("no answer") });
+    done(say(&desk, "key").await);
+    let approval = asked(say(&desk, "try again").await);
+    settle(&store, Settlement::done("receipt")).await.unwrap();
+    assert_eq!(state(&desk).await, RunState::Done);
+    store
+        .deny(approval.id(), "ada", "it is paid")
+        .await
+        .unwrap();
+    assert_has(done(say(&desk, "try again").await), "Its result: receipt");
+    assert_eq!(keys.lines().len(), 1);
+}
+
+fn pays_twice() -> ScriptedModel {
+    let first = script().call("pay", json!({"cents": 1}));
+    then_recite(first.call("pay", json!({"cents": 2})))
+}
+
+async fn p17_a_session_learns_of_the_calls_inside_an_agent_that_was_cancelled(store: Store) {
+    let inner = unlucky(pays_twice(), &Log::default(), 0);
+    inner.attach(listeners! {
+        hook tool_call |call| match call.turn() {
+            1 => Decision::proceed(),
+            _ => Decision::ask("money"),
+        }
+    });
+    let boss: Agent<String, String> = agent! {
+        model then_recite(script().call("payer", json!({"input": "inner"})));
+        tools inner.as_tool("Pays.");
+    };
+    let desk = boss.durable(&store, "desk");
+    asked(say(&desk, "key").await);
+    desk.cancel("key").await.unwrap();
+    say(&desk, "key").await.unwrap_err();
+    assert_has(
+        done(say(&desk, "next").await),
+        "already made these calls: `pay` (succeeded)",
+    );
+}
+
+async fn a_cancellation_lets_no_new_call_begin_inside_a_tool(store: Store) {
+    let (keys, model) = (
+        Log::default(),
+        then_recite(script().call("delegate", json!({}))),
+    );
+    let inner = unlucky(pays_twice().latency(secs(2)), &keys, 0);
+    let desk = around(inner, model).durable(&store.clone().lease(secs(1)), "desk");
+    let cancel = async {
+        until(async || !keys.lines().is_empty()).await;
+        desk.cancel("key").await.unwrap();
+    };
+    let (ended, ()) = tokio::join!(start(&desk), cancel);
+    assert_eq!(ended.unwrap_err().stage(), Stage::Cancelled);
+    assert_eq!(
+        (keys.lines().len(), store.unsettled().await.unwrap().len()),
+        (1, 0)
+    );
 }
 
 async fn a_prune_spares_a_run_until_its_calls_are_settled(store: Store) {

@@ -55,6 +55,7 @@ async fn the_same_key_with_another_session_or_other_labels_is_a_conflict(store: 
     for (other, why) in [
         (chat().session("chat-5"), "another session"),
         (chat().label("tenant", "other"), "other labels"),
+        (chat().session(""), "is empty"),
         (chat().label("note", "x".repeat(300)), "256 bytes"),
     ] {
         assert_has(submit(other).await.unwrap_err(), why);

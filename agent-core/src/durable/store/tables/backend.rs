@@ -276,8 +276,12 @@ impl<D: Database> Extras for OnTables<D> {
             }
         });
         Box::pin(async move {
-            let runs = erasing.await?;
-            self.0.reclaim().await.map(|()| runs)
+            let erased = erasing.await;
+            // An earlier erasure may have removed the run, and then failed to clear its bytes.
+            if (erased.as_ref().err()).is_none_or(|it| it.kind() == StoreErrorKind::NotFound) {
+                self.0.reclaim().await?;
+            }
+            erased
         })
     }
 }

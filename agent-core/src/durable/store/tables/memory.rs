@@ -374,8 +374,8 @@ impl Tables for Rows {
     }
 
     fn list_unsettled(&mut self, query: &Query) -> Call<'_, Placed<Option<UnsettledCall>>> {
-        let failed = (self.chosen(query)).filter(|run| run.row.head.state == RunState::Failed);
-        let calls = failed.flat_map(|run| self.calls_of(run.row.number));
+        let ended = self.chosen(query).filter(|run| run.row.head.has_ended());
+        let calls = ended.flat_map(|run| self.calls_of(run.row.number));
         let placed = calls.filter(|it| it.settled.is_none()).map(|it| {
             let (at, tie) = (it.call.began_at, (&it.call.idempotency_key).into());
             (Place { at, tie }, Some(it.call.clone()))

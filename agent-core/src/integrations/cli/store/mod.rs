@@ -83,6 +83,9 @@ enum Task {
         by: String,
         #[command(flatten)]
         found: Found,
+        /// The attempt that you have looked up, as `unsettled` shows it. `--repeat` takes 1 by default.
+        #[arg(long)]
+        attempt: Option<u32>,
     },
     /// End a run with `cancelled`, as soon as a worker is at it.
     Cancel(Run),
@@ -314,10 +317,13 @@ impl Task {
                 idempotency_key,
                 by,
                 found,
+                attempt,
             } => {
+                let attempt = attempt.or(found.repeat.then_some(1));
                 let settlement = found.done.map(Settlement::done);
                 let settlement = settlement.or(found.not_done.map(Settlement::not_done));
-                let settlement = settlement.unwrap_or_else(Settlement::repeat);
+                let mut settlement = settlement.unwrap_or_else(Settlement::repeat);
+                settlement.attempt = attempt;
                 store.settle(&idempotency_key, &by, settlement).await?;
                 printer.done("settled", idempotency_key)
             }

@@ -50,7 +50,7 @@ fn unsettled_json(call: &UnsettledCall) -> Value {
     json!({
         "idempotency_key": call.idempotency_key, "agent": call.agent, "key": call.key,
         "labels": call.labels, "tool": call.tool, "arguments": call.arguments,
-        "began_at": time(call.began_at)
+        "attempt": call.attempt, "began_at": time(call.began_at)
     })
 }
 
@@ -141,8 +141,12 @@ impl<W: Write> Printer<W> {
             .answered_by()
             .map(|(by, _)| format!("  answered by {by}"))
             .unwrap_or_default();
+        let given = approval
+            .approved_arguments()
+            .filter(|it| **it != **arguments);
+        let given = given.map_or(String::new(), |given| format!(" with {given}"));
         let text = format!(
-            "{id}  {agent}  {key}  {tool} {arguments}  ({}){by}",
+            "{id}  {agent}  {key}  {tool} {arguments}  ({}){by}{given}",
             approval.reasons.join("; ")
         );
         self.print(approval_json(approval), text)
@@ -150,12 +154,13 @@ impl<W: Write> Printer<W> {
 
     pub(super) fn unsettled(&mut self, call: &UnsettledCall) -> Result<(), BoxError> {
         let text = format!(
-            "{}  {}  {}  {} {}  began {}",
+            "{}  {}  {}  {} {}  attempt {} began {}",
             call.idempotency_key,
             call.agent,
             call.key,
             call.tool,
             call.arguments,
+            call.attempt,
             time(call.began_at)
         );
         self.print(unsettled_json(call), text)
@@ -222,7 +227,8 @@ impl<W: Write> Printer<W> {
     pub(super) fn page(&mut self, page: &PageRow) -> Result<(), BoxError> {
         let (content, is_given_up) = (page.content.json(), page.due_at.is_none());
         let mut json = json!({
-            "outbox": page.outbox, "action": page.action, "stored_at": time(page.stored_at),
+            "outbox": page.outbox, "action": page.action, "run": page.run,
+            "stored_at": time(page.stored_at),
             "tries": page.tries, "given_up": is_given_up, "last_failure": page.last_failure
         });
         let (field, what) = match page.content {

@@ -1,12 +1,12 @@
 //! Pruning old runs, and erasing a run or a session.
 
 use super::edit::Edit;
+use crate::durable::store::StoreError;
 use crate::durable::store::StoreErrorKind::{Conflict, Damaged};
 use crate::durable::store::backend::{RunKey, Stored};
 use crate::durable::store::tables::rows::RunRow;
 use crate::durable::store::tables::{SessionKey, Tables};
 use crate::vocabulary::approval::Millis;
-use crate::vocabulary::text::Name;
 
 /// These bound how long one step of a prune keeps other writers waiting.
 const RUNS_AT_ONCE: usize = 250;
@@ -29,10 +29,17 @@ pub(crate) async fn prune_some(tables: &mut dyn Tables, time: Millis) -> Stored<
 pub(crate) async fn erase_run(tables: &mut dyn Tables, key: &RunKey, force: bool) -> Stored<usize> {
     let row = Edit::find(tables, key).await?.row;
     check_may_erase(tables, &row, force).await?;
-    if let (Some(session), Some(ticket)) = (row.session(), row.ticket) {
+    let calls = tables.calls_of_run(row.number).await?;
+    if calls.iter().any(|call| call.is_quoted) {
+        return Err(only_with_session(
+            "a later run has been told how its call was settled",
+        ));
+    }
+    // A run that has had no reply has added nothing to its session's history.
+    if let (Some(session), Some(ticket), 1..) = (row.session(), row.ticket, row.head.tally.turns) {
         erase_from_history(tables, session, ticket).await?;
     }
-    for call in tables.calls_of_run(row.number).await? {
+    for call in calls {
         tables.remove_call(&call.call.idempotency_key);
     }
     tables.remove_pages_of(key);
@@ -80,36 +87,36 @@ async fn check_may_erase(tables: &mut dyn Tables, row: &RunRow, force: bool) -> 
     }
 }
 
-/// Empties the run's own part, and each later part that is a compaction, which may quote it.
+fn only_with_session(why: &str) -> StoreError {
+    Conflict.because(format_args!(
+        "the run cannot be erased alone, since {why}; erase its session"
+    ))
+}
+
 async fn erase_from_history(
     tables: &mut dyn Tables,
     key: SessionKey<'_>,
     ticket: u64,
 ) -> Stored<()> {
-    let mut session = tables.session(key).await?.unwrap_or_default();
-    if let Some(current) = session
-        .current
-        .as_ref()
-        .filter(|it| **it == session.begun.1)
-    {
+    let session = tables.session(key).await?.unwrap_or_default();
+    if let Some(current) = session.current.filter(|it| *it == session.begun.1) {
         return Err(Conflict.because(format_args!(
             "the later run {current:?} of its session is under way, and has read its messages"
         )));
     }
-    let mut erased = Vec::new();
-    let parts = tables.history(key).await?.into_iter();
-    for (by, part) in parts.filter(|(by, _)| *by >= ticket) {
-        let part = part.after_erasure(by > ticket && !part.replaces);
-        let part = part.map_err(|why| Damaged.because(format_args!("its history: {why}")))?;
-        erased.push((by, part));
+    let mut parts = tables.history(key).await?;
+    parts.retain(|(by, _)| *by >= ticket);
+    if parts.iter().any(|(_, part)| part.replaces) {
+        return Err(only_with_session(
+            "a compaction has mixed its messages with others",
+        ));
     }
-    for (by, part) in &erased {
-        tables.put_history(key, *by, part);
-        // A retry would bring the compaction back from that run's log.
-        if part.replaces && *by == session.begun.0 && *by > ticket {
-            session.begun = (by + 1, Name::default());
-            tables.put_session(key, &session);
-        }
+    let erased = parts
+        .iter()
+        .map(|(by, part)| Ok((*by, part.after_erasure(*by > ticket)?)));
+    let erased = erased.collect::<Result<Vec<_>, String>>();
+    for (by, part) in erased.map_err(|why| Damaged.because(format_args!("its history: {why}")))? {
+        tables.put_history(key, by, &part);
     }
     Ok(())
 }

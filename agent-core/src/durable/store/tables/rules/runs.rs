@@ -127,7 +127,7 @@ pub(crate) async fn write(
         edit.row.has.turn,
     ) {
         tables.put_history(session, ticket, part);
-        settling::mark_told(tables, &write.told).await?;
+        settling::mark_told(tables, &key.key, &write.told).await?;
     }
     if edit.row.head.has_ended() {
         if let Some(error) = &edit.row.head.error {

@@ -53,7 +53,7 @@ pub(super) async fn begin_turn(tables: &mut dyn Tables, row: &RunRow) -> Stored<
     let mut session = tables.session(key).await?.unwrap_or_default();
     let mut parts = tables.history(key).await?;
     parts.retain(|(by, _)| *by < ticket);
-    if session.begun != (ticket, row.head.key.clone()) {
+    if session.begun.0 < ticket {
         session.begun = (ticket, row.head.key.clone());
         tables.put_session(key, &session);
         // No run can go back to before a compaction any more.
@@ -88,10 +88,7 @@ pub(super) async fn later_run(tables: &mut dyn Tables, row: &RunRow) -> Stored<O
         return Ok(None);
     };
     let (begun, later) = tables.session(key).await?.unwrap_or_default().begun;
-    Ok((begun > ticket).then(|| match &*later {
-        "" => "a part of its session's history has been erased".to_owned(),
-        later => format!("the later run {later:?} of its session has begun"),
-    }))
+    Ok((begun > ticket).then(|| format!("the later run {later:?} of its session has begun")))
 }
 
 /// The run whose turn it is in this one's session.

@@ -48,6 +48,7 @@ pub(crate) async fn keep_unsettled(
             retries: row.head.retries,
             settled: None,
             session: row.head.session.clone(),
+            is_quoted: false,
         };
         tables.put_call(Some(row.number), &call);
     }
@@ -64,10 +65,11 @@ pub(super) async fn of_earlier_runs(tables: &mut dyn Tables, row: &RunRow) -> St
     Ok(calls)
 }
 
-pub(super) async fn mark_told(tables: &mut dyn Tables, idempotency_keys: &[String]) -> Stored<()> {
-    for key in idempotency_keys {
+/// Notes that this run has told its model of the calls with these idempotency keys.
+pub(super) async fn mark_told(tables: &mut dyn Tables, run: &Name, told: &[String]) -> Stored<()> {
+    for key in told {
         if let Some(mut call) = tables.call(key).await?.filter(|it| it.settled.is_some()) {
-            call.session = None;
+            (call.session, call.is_quoted) = (None, call.call.key != *run);
             tables.put_call(None, &call);
         }
     }
@@ -86,18 +88,26 @@ pub(crate) async fn settle(
     // Another person may have settled it before this transaction had the run to itself.
     let mut call = unsettled(tables, idempotency_key).await?;
     let head = &edit.row.head;
-    if head.state != RunState::Failed {
+    if let Some(named) = settlement.attempt.filter(|it| *it != call.call.attempt) {
+        return Err(Conflict.because(format_args!(
+            "the call is at attempt {}, not {named}; look it up again, and name that attempt",
+            call.call.attempt
+        )));
+    }
+    if !head.has_ended() {
         return Err(Conflict.because(format_args!(
             "run {:?} has been retried, and is {}; settle the call if it fails again",
             head.key, head.state
         )));
     }
     let is_cancelled = head.is_to_cancel || head.stage() == Some(Stage::Cancelled);
-    let stays_failed = sessions::later_run(tables, &edit.row).await?.or_else(|| {
-        is_cancelled.then(|| "its run was cancelled, and would first have to be retried".to_owned())
-    });
+    let stays_ended = match sessions::later_run(tables, &edit.row).await? {
+        _ if head.state == RunState::Done => Some("its run is done".to_owned()),
+        None if is_cancelled => Some("its run was cancelled, and has not been retried".to_owned()),
+        later => later,
+    };
     if settlement.kind() == SettlementKind::Repeat {
-        check_may_repeat(&call.call, stays_failed.as_deref())?;
+        check_may_repeat(&call.call, stays_ended.as_deref())?;
     }
     edit.notes.push(Note::Settled {
         idempotency_key: call.call.idempotency_key.clone(),
@@ -113,7 +123,7 @@ pub(crate) async fn settle(
     tables.put_call(None, &call);
 
     let calls = tables.calls_of_run(edit.row.number).await?;
-    if stays_failed.is_none() && calls.iter().all(|call| call.settled.is_some()) {
+    if stays_ended.is_none() && calls.iter().all(|call| call.settled.is_some()) {
         runs::reopen(tables, &mut edit, now).await?;
     } else if let Some(current) = sessions::current_run(tables, &edit.row).await? {
         let mut current = Edit::find(tables, &current).await?;
@@ -135,13 +145,13 @@ async fn unsettled(tables: &mut dyn Tables, idempotency_key: &str) -> Stored<Cal
         ))),
         Some(call) => Ok(call),
         None => Err(NotFound.because(format_args!(
-            "no failed run has left a call unknown that has the idempotency key {key:?}"
+            "no run has left a call unknown that has the idempotency key {key:?}"
         ))),
     }
 }
 
-fn check_may_repeat(call: &UnsettledCall, stays_failed: Option<&str>) -> Stored<()> {
-    let why = match (stays_failed, call.standing) {
+fn check_may_repeat(call: &UnsettledCall, stays_ended: Option<&str>) -> Stored<()> {
+    let why = match (stays_ended, call.standing) {
         (Some(why), _) => why,
         (None, Standing::Passed) => "its run has gone on without it, or cannot come to it again",
         (None, Standing::Barred) => "that would repeat the calls that were made inside it",

@@ -30,7 +30,7 @@ pub(super) fn approvals(query: &Query) -> Statement {
 }
 
 pub(super) fn unsettled(query: &Query) -> Statement {
-    let is_unsettled = "x.is_settled = 0 AND r.state = 'failed'";
+    let is_unsettled = "x.is_settled = 0 AND r.ended_at IS NOT NULL";
     of_runs(query, "calls", is_unsettled, "x.began_at")
 }
 

@@ -167,7 +167,7 @@ pub(super) fn reclaim_some(connection: &Connection) -> Stored<bool> {
         false => Ok(false),
         true => Err(Unavailable.because(
             "the runs are removed, but another process is reading the file, so its write-ahead \
-             log keeps their bytes until the next erasure",
+             log still has their bytes; erase again once that reader is done",
         )),
     }
 }
