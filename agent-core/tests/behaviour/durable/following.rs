@@ -247,3 +247,107 @@ async fn a_wrong_key_or_cursor_is_one_error(store: Store) {
         assert!(updates.next().await.is_none());
     }
 }
+
+/// The two roles of the test below, each in a process of its own.
+#[cfg(unix)]
+#[tokio::test]
+#[ignore = "the next test starts it"]
+async fn process() {
+    use std::io::Write;
+    let Ok(role) = std::env::var("FOLLOWING_ROLE") else {
+        return;
+    };
+    let desk = streaming_desk(Path::new(".")).await;
+    if role == "worker" {
+        return desk.work().until_idle().await.unwrap();
+    }
+    let mut updates = desk.follow("key");
+    if let Some(last) = written(Path::new(".")).pop() {
+        updates = updates.after(last["cursor"].as_str().unwrap());
+    }
+    let file = std::fs::File::options()
+        .create(true)
+        .append(true)
+        .open("updates");
+    let mut file = file.unwrap();
+    while let Some(update) = updates.next().await {
+        let line = format!("{}\n", json!(update.unwrap()));
+        file.write_all(line.as_bytes()).unwrap();
+    }
+}
+
+/// Pays, and then streams the numbers up to 39, one in 100 ms.
+#[cfg(unix)]
+async fn streaming_desk(folder: &Path) -> Desk {
+    struct Counts;
+    impl Model for Counts {
+        async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+            if request.turn() == 1 {
+                return Ok(Reply::call("pay", json!({})));
+            }
+            let words = Vec::from_iter((0..40).map(|number| format!("{number} ")));
+            for word in &words {
+                request.stream_text(word).await;
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            Ok(Reply::text(words.concat()))
+        }
+    }
+    let agent = agent! {
+        model Counts;
+        /// Pay.
+        tool pay() {}
+    };
+    agent.durable(&shared_store(folder).await, "desk")
+}
+
+#[cfg(unix)]
+fn written(folder: &Path) -> Vec<Value> {
+    let lines = processes::lines(folder, "updates");
+    lines.iter().map(|line| line.parse().unwrap()).collect()
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_worker_and_a_follower_that_are_killed_in_turn_leave_the_runs_own_text_and_steps() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, desk) = (folder.path(), streaming_desk(folder.path()).await);
+    desk.submit("key", "go".to_owned()).await.unwrap();
+    let start = |role: &str| {
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        command.args(["--ignored", "--exact", "durable::following::process"]);
+        command.env("FOLLOWING_ROLE", role).current_dir(folder);
+        processes::Process(command.stdout(std::process::Stdio::null()).spawn().unwrap())
+    };
+    let roles = ["worker", "follower"];
+    let mut running = roles.map(|role| Some(start(role)));
+    for killed in [1, 0, 1, 1] {
+        let texts = || {
+            written(folder)
+                .iter()
+                .filter(|it| it["type"] == "text")
+                .count()
+        };
+        let before = texts();
+        until(async || texts() >= before + 2).await;
+        running[killed] = None;
+        running[killed] = Some(start(roles[killed]));
+    }
+    until(async || written(folder).last().unwrap()["type"] == "done").await;
+
+    let (updates, answer) = (written(folder), desk.result("key").await.unwrap());
+    let is_step = |it: &&Value| it["type"] != "text" && it["type"] != "reset";
+    let steps = Vec::from_iter(updates.iter().filter(is_step).map(|it| &it["type"]));
+    assert_eq!(steps, ["reply", "call", "result", "reply", "done"]);
+    let reset = updates
+        .iter()
+        .rposition(|it| it["type"] == "reset")
+        .unwrap();
+    let texts = updates[reset..].iter().filter(|it| it["type"] == "text");
+    let streamed = String::from_iter(texts.map(|it| it["text"].as_str().unwrap()));
+    assert!(
+        streamed.len() > 10 && answer.starts_with(&streamed),
+        "{streamed}"
+    );
+    assert_eq!(updates[updates.len() - 2]["text"], answer);
+}

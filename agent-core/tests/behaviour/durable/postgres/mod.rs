@@ -1,8 +1,17 @@
 //! What is particular to Postgres. These tests need `scripts/postgres start`, and then
 //! `eval "$(scripts/postgres env)"`, which also lets the shared suite run there.
 
+mod bank;
+#[cfg(unix)]
+mod faults;
+mod once;
+mod opening;
+mod proxy;
+mod sharing;
+
 use std::hash::{BuildHasher, RandomState};
 
+use sqlx::postgres::PgPoolOptions;
 use sqlx::{AssertSqlSafe, PgPool};
 
 use super::*;
@@ -21,6 +30,11 @@ async fn execute(url: &str, statements: &str) {
     let executing = sqlx::raw_sql(AssertSqlSafe(statements)).execute(&pool);
     executing.await.unwrap();
     pool.close().await;
+}
+
+fn free_port() -> u16 {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
 }
 
 impl Database {
@@ -48,5 +62,24 @@ impl Database {
 
     pub(super) async fn store(&self) -> Store {
         Store::postgres(&self.url).await.unwrap()
+    }
+
+    async fn pool(&self, connections: u32) -> PgPool {
+        let options = PgPoolOptions::new().max_connections(connections);
+        options.connect(&self.url).await.unwrap()
+    }
+
+    /// The host and the port.
+    fn address(&self) -> &str {
+        let after_password = self.url.split_once('@').unwrap().1;
+        after_password.split_once('/').unwrap().0
+    }
+
+    /// The same database, reached over this port of loopback.
+    fn through(&self, port: u16) -> Self {
+        let url = (self.url).replace(self.address(), &format!("127.0.0.1:{port}"));
+        Self {
+            url: url + "?sslmode=disable",
+        }
     }
 }
