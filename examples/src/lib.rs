@@ -87,7 +87,8 @@ pub fn exit_code(result: Result<(), BoxError>) -> std::process::ExitCode {
 }
 
 macro_rules! compiled {
-    ($($name:ident: $path:literal,)*) => {$(
+    ($($(#[$condition:meta])? $name:ident: $path:literal,)*) => {$(
+        $(#[$condition])?
         #[cfg(doctest)]
         #[doc = include_str!(concat!("../../", $path))]
         mod $name {}
@@ -97,6 +98,7 @@ macro_rules! compiled {
 compiled! {
     readme: "README.md",
     composition: "docs/composition.md",
+    conversations: "docs/conversations.md",
     cost: "docs/cost-and-limits.md",
     durable: "docs/durable.md",
     errors: "docs/errors.md",
@@ -109,6 +111,8 @@ compiled! {
     media: "docs/media.md",
     models: "docs/models.md",
     operating: "docs/operating.md",
+    #[cfg(feature = "postgres")]
+    postgres: "docs/postgres.md",
     promises: "docs/promises.md",
     providers: "docs/providers.md",
     sessions: "docs/sessions.md",

@@ -230,3 +230,17 @@ fn a_dead_model_pages_exactly_once_and_the_caller_still_gets_the_error() {
         assert!(page.contains(field), "no {field} in {page}");
     }
 }
+
+#[cfg(feature = "postgres")]
+#[test]
+#[ignore = "needs `scripts/postgres start`"]
+fn of_two_replicas_one_pays_and_dies_and_the_other_finishes_the_run() {
+    let steps = [
+        "The manager approves",
+        "pays 7000 cents, and dies",
+        "finds the receipt",
+        "We have paid back 7000 cents.",
+        "Refunds in the books: 1",
+    ];
+    assert_prints(run(env!("CARGO_BIN_EXE_replicas"), &[], ""), 0, &steps);
+}
