@@ -23,6 +23,8 @@ agent_macros::guide_page!("shaping");
 agent_macros::guide_page!("cost-and-limits");
 agent_macros::guide_page!("composition");
 agent_macros::guide_page!("durable");
+agent_macros::guide_page!("conversations");
+agent_macros::guide_page!("postgres");
 agent_macros::guide_page!("temporal");
 agent_macros::guide_page!("mcp");
 agent_macros::guide_page!("hook-files");
