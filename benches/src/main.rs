@@ -9,24 +9,27 @@ mod table;
 
 use std::process::ExitCode;
 
-use measures::{builds, durable, growth, http, storm, turns, waiting};
+use measures::{builds, conversations, durable, growth, http, postgres, storm, turns, waiting};
 use table::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 8] = [
+const PARTS: [Part; 11] = [
     ("turns", turns::rows),
     ("http", http::rows),
     ("waiting", waiting::rows),
     ("growth", growth::rows),
     ("storm", storm::rows),
     ("durable", durable::rows),
+    ("conversations", conversations::on_sqlite),
+    ("postgres", postgres::rows),
+    ("steady", postgres::steady_rows),
     ("cold", builds::cold_rows),
     ("rebuild", builds::rebuild_rows),
 ];
 
 fn main() -> ExitCode {
-    if durable::serve_as_child() {
+    if durable::serve_as_child() || conversations::serve_as_child() {
         return ExitCode::SUCCESS;
     }
     let (asked, names): (Vec<String>, _) = (

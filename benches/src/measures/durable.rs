@@ -10,15 +10,22 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use tokio::task::JoinSet;
 
+use super::place::Place;
 use super::{medians, one_thread};
 use crate::table::Row;
 
-const TURNS: u32 = 250;
+pub(super) const TURNS: u32 = 250;
 const WAITING: usize = 100_000;
-const PEERS: [&str; 3] = ["langgraph", "langgraph-checkpoint-sqlite", "dbos"];
+const PEERS: [&str; 5] = [
+    "langgraph",
+    "langgraph-checkpoint-sqlite",
+    "langgraph-checkpoint-postgres",
+    "psycopg[binary,pool]",
+    "dbos",
+];
 
 /// Takes as many turns as its input says, and then waits for a person.
-fn desk(store: &Store) -> Durable<String, String> {
+pub(super) fn desk(store: &Store) -> Durable<String, String> {
     let model = ScriptedModel::new().reply_with(|request| {
         let turns: u32 = request.messages()[0].content().text().parse().unwrap();
         Ok(match request.turn().saturating_sub(turns) {
@@ -39,27 +46,38 @@ fn desk(store: &Store) -> Durable<String, String> {
     .durable(store, "desk")
 }
 
-fn new_file() -> (tempfile::TempDir, PathBuf) {
+pub(super) fn new_file() -> (tempfile::TempDir, PathBuf) {
     let folder = tempfile::tempdir_in(env!("CARGO_MANIFEST_DIR")).unwrap();
     let path = folder.path().join("runs.db");
     (folder, path)
 }
 
-fn millis_since(start: Instant) -> f64 {
+pub(super) fn millis_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-async fn run_to_approval(desk: Durable<String, String>, key: usize, turns: u32) -> String {
+pub(super) async fn run_to_approval(
+    desk: Durable<String, String>,
+    key: usize,
+    turns: u32,
+) -> String {
     match desk.run(&key.to_string(), turns.to_string()).await.unwrap() {
         Progress::Waiting(approvals) => approvals[0].id().to_owned(),
         other => panic!("{other:?}"),
     }
 }
 
-/// The milliseconds of a turn, those of a resume for each turn, and the file's bytes.
+/// The milliseconds of a turn, those of a resume for each turn, and the bytes that the file grows by.
 fn ours(turns: u32) -> [f64; 3] {
     let (_folder, path) = new_file();
     let store = Store::sqlite(&path).unwrap();
+    let bytes = || {
+        let file = rusqlite::Connection::open(&path).unwrap();
+        file.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+            .unwrap();
+        path.metadata().unwrap().len() as f64
+    };
+    let empty = bytes();
     one_thread().block_on(async {
         let start = Instant::now();
         let approval = run_to_approval(desk(&store), 0, turns).await;
@@ -71,14 +89,10 @@ fn ours(turns: u32) -> [f64; 3] {
             Ok(Progress::Done(_))
         ));
         let resumed = millis_since(start);
-        rusqlite::Connection::open(&path)
-            .unwrap()
-            .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
-            .unwrap();
         [
             ran / f64::from(turns),
             resumed / f64::from(turns),
-            path.metadata().unwrap().len() as f64,
+            bytes() - empty,
         ]
     })
 }
@@ -100,7 +114,7 @@ fn two_bare_commits() -> f64 {
     millis_since(start) / f64::from(TURNS)
 }
 
-fn figures<const N: usize>(command: &mut Command) -> [f64; N] {
+pub(super) fn figures<const N: usize>(command: &mut Command) -> [f64; N] {
     let output = command.output().unwrap();
     assert!(
         output.status.success(),
@@ -112,7 +126,7 @@ fn figures<const N: usize>(command: &mut Command) -> [f64; N] {
     std::array::from_fn(|_| words.next().unwrap().parse().unwrap())
 }
 
-fn python_with_peers() -> PathBuf {
+pub(super) fn python_with_peers() -> PathBuf {
     let venv = std::env::current_exe()
         .unwrap()
         .with_file_name("durable-peers");
@@ -125,15 +139,13 @@ fn python_with_peers() -> PathBuf {
     venv.join("bin/python")
 }
 
-fn peer(python: &Path, name: &str) -> [f64; 2] {
-    let (_folder, path) = new_file();
+/// The milliseconds of a turn, with so many runs at once. `place` is a file or a Postgres URL.
+pub(super) fn peer(python: &Path, name: &str, place: &str, runs: u32, turns: u32) -> f64 {
     let program = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/durable_peers.py");
-    figures(
-        Command::new(python)
-            .args([program, name])
-            .arg(path)
-            .arg(TURNS.to_string()),
-    )
+    let mut command = Command::new(python);
+    let [millis] =
+        figures(command.args([program, name, place, &runs.to_string(), &turns.to_string()]));
+    millis
 }
 
 fn syncs_for_a_turn(runs: u32) -> f64 {
@@ -156,7 +168,7 @@ fn syncs_for_a_turn(runs: u32) -> f64 {
     syncs as f64 / f64::from(runs * TURNS)
 }
 
-async fn run_many(store: &Store, runs: usize, turns: u32) {
+pub(super) async fn run_many(store: &Store, runs: usize, turns: u32) {
     let (desk, mut running) = (desk(store), JoinSet::new());
     for key in 0..runs {
         if running.len() == 64 {
@@ -234,7 +246,8 @@ pub fn rows() -> Vec<Row> {
     let python = python_with_peers();
     let [turn, resume, bytes, long_turn, bare, langgraph, dbos] = medians((0..5).map(|_| {
         let [turn, resume, bytes] = ours(TURNS);
-        let [langgraph, dbos] = ["langgraph", "dbos"].map(|name| peer(&python, name)[0]);
+        let [langgraph, dbos] =
+            ["langgraph", "dbos"].map(|name| peer(&python, name, &Place::file().address, 1, TURNS));
         [
             turn,
             resume,
@@ -265,7 +278,7 @@ pub fn rows() -> Vec<Row> {
         )
         .at_most(0.5),
         Row::new(
-            "The file after 250 turns against the messages",
+            "What 250 turns add to the file, against the messages",
             "ratio",
             bytes / f64::from(2_000 * TURNS),
         )

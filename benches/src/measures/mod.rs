@@ -1,10 +1,14 @@
 //! Each module measures some rows of the table.
 
 pub mod builds;
+pub mod conversations;
+mod crowd;
 pub mod durable;
 pub mod growth;
 pub mod http;
 mod loopback;
+mod place;
+pub mod postgres;
 pub mod storm;
 pub mod turns;
 pub mod waiting;
@@ -24,4 +28,10 @@ fn medians<const N: usize>(rounds: impl Iterator<Item = [f64; N]>) -> [f64; N] {
         figures.sort_by(f64::total_cmp);
         figures[figures.len() / 2]
     })
+}
+
+/// The figure that this share of the samples is at or below.
+fn quantile(mut samples: Vec<f64>, share: f64) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[((samples.len() - 1) as f64 * share) as usize]
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
+use tracing::instrument::WithSubscriber;
 
 use super::backend::Stamp;
 use super::{POLL, Store};
@@ -34,7 +35,8 @@ impl Store {
         };
         if needs_task {
             let task = Task(Some(self.watched.clone()));
-            self.runtime().spawn(self.clone().watch(task));
+            self.runtime()
+                .spawn(self.clone().watch(task).with_current_subscriber());
         }
         let _ = outdated.changed().await;
     }

@@ -47,6 +47,7 @@ impl<D: Database> OnTables<D> {
             })
         });
         Box::pin(async move {
+            tracing::trace!(target: "agent_core::store", "a transaction");
             self.0.transact(access, work).await?;
             let stopped = |_| StoreErrorKind::Unavailable.because("the store has stopped");
             outcome.await.map_err(stopped)?
