@@ -28,6 +28,9 @@ pub(super) struct Tree {
     pub(super) told: Vec<(u32, String, Content)>,
     /// How often each call has been started, and when that last was.
     pub(super) began: HashMap<CallKey, (u32, Millis)>,
+    /// The step that made each call's latest attempt, with its arguments if they were not the
+    /// model's. The step's own record may have moved on to arguments that never ran.
+    pub(super) started_with: HashMap<CallKey, (Key, Option<Arc<Value>>)>,
     /// The arguments of the calls of plain runs, whose replies are not kept.
     pub(super) plain_arguments: HashMap<CallKey, Arc<Value>>,
     /// The time of the records that are being applied.
@@ -78,6 +81,7 @@ impl Tree {
                         (call.state, &call.made)
                 {
                     note_start(&mut self.began, &made.key, self.now);
+                    (self.started_with).insert(made.key.clone(), (key, call.changed.clone()));
                 }
                 match value {
                     Some(value) => run.steps.insert((layer, key), value),

@@ -50,6 +50,15 @@ pub(super) fn arguments_of(call: &CallProgress, asked: Option<&ToolCall>) -> Arc
     call.changed.clone().or_else(asked).unwrap_or_default()
 }
 
+/// The step with the arguments that its tool last got, if it made its call's latest attempt.
+fn as_started(tree: &Tree, key: Key, call: &CallProgress) -> Option<CallProgress> {
+    let (step, changed) = tree.started_with.get(&call.made.as_ref()?.key)?;
+    (*step == key).then(|| CallProgress {
+        changed: changed.clone(),
+        ..call.clone()
+    })
+}
+
 pub(super) fn left_in(tree: &Tree, head: &Head) -> Vec<UnsettledCall> {
     let mut unknown = tree.calls_made("");
     unknown.retain(|made| made.as_unknown().is_some());
@@ -67,7 +76,13 @@ pub(super) fn left_in(tree: &Tree, head: &Head) -> Vec<UnsettledCall> {
         let first = steps
             .first()
             .map(|(run, key, call)| (run, run.asked(*key), call));
-        let arguments = first.map(|(_, asked, call)| arguments_of(call, asked));
+        let started = steps.iter().find_map(|(run, key, call)| {
+            Some(arguments_of(
+                &as_started(tree, *key, call)?,
+                run.asked(*key),
+            ))
+        });
+        let arguments = started.or_else(|| first.map(|(_, asked, call)| arguments_of(call, asked)));
         let arguments = arguments.or_else(|| tree.plain_arguments.get(&made.key).cloned());
         let own = first.and_then(|(run, asked, _)| asked.filter(|_| run.opened.scope.is_empty()));
         let standing = steps.iter().map(standing).max().unwrap_or(Standing::Passed);
@@ -112,7 +127,8 @@ pub(super) fn settle(tree: &Tree, settled: &HashMap<&str, &Settlement>) -> Vec<R
             if let Some(call) = run.call(*key)
                 && let Some((found, made)) = call.made.as_ref().and_then(found_of)
             {
-                let call = with_finding(call.clone(), found, made);
+                let call = as_started(tree, *key, call).unwrap_or_else(|| call.clone());
+                let call = with_finding(call, found, made);
                 records.push(set(run, None, *key, Some(call.into_saved())));
             }
         }

@@ -40,6 +40,7 @@ mod histories;
 mod identity;
 mod labels;
 mod listing;
+mod mended;
 mod nesting;
 #[cfg(all(feature = "cli", unix))]
 mod operators;

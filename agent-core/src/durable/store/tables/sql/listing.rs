@@ -36,8 +36,10 @@ pub(super) fn unsettled(query: &Query) -> Statement {
 
 /// Lists the rows of another table, which is called `x`, whose runs pass the filter.
 fn of_runs(query: &Query, table: &str, condition: &str, time: &str) -> Statement {
-    let mut select = Select::default();
-    select.conditions = vec!["r.number = x.run".to_owned(), condition.to_owned()];
+    let mut select = Select {
+        conditions: vec!["r.number = x.run".to_owned(), condition.to_owned()],
+        ..Select::default()
+    };
     select.of_runs(query, query.filter.labels.iter());
     let from = format!("store.{table} x CROSS JOIN store.runs r");
     let tie = query.after.as_ref().map(|after| (&after.tie).into());

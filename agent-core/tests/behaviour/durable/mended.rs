@@ -1,0 +1,44 @@
+//! Plain cases of the faults that the simulation has found in settling, following and erasing.
+
+use agent_core::Settlement;
+
+use super::*;
+
+/// Its first transfer never answers.
+fn teller(ledger: &Log) -> Agent<String, String> {
+    agent! {
+        "teller";
+        model then_recite(script().call("transfer", json!({"cents": 9000})));
+        clone ledger;
+        /// Transfer.
+        #[idempotent]
+        tool transfer(cents: u64) -> u64 {
+            ledger.add(cents);
+            std::future::pending::<u64>().await
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn p17_an_unsettled_call_has_the_arguments_that_ran_and_not_those_of_a_later_question() {
+    let (store, ledger) = (Store::memory(), Log::default());
+    let desk = teller(&ledger).durable(&store, "desk");
+    assert_eq!(start(&desk).await.unwrap_err().stage(), Stage::ToolFailed);
+
+    desk.agent().attach(listeners! {
+        hook tool_call |_| Decision::patch(json!({"cents": 1}));
+        hook tool_call |_| Decision::ask("money");
+    });
+    desk.retry("key").await.unwrap();
+    assert_eq!(asked(start(&desk).await).arguments(), &json!({"cents": 1}));
+    desk.cancel("key").await.unwrap();
+    assert_eq!(start(&desk).await.unwrap_err().stage(), Stage::Cancelled);
+
+    let call = store.unsettled().await.unwrap().remove(0);
+    assert_eq!(call.arguments(), &json!({"cents": 9000}));
+    let settled = store.settle(call.idempotency_key(), "ada", Settlement::done("sent"));
+    settled.await.unwrap();
+    desk.retry("key").await.unwrap();
+    assert_eq!(done(start(&desk).await), "go|sent");
+    assert_eq!(ledger.lines(), ["9000"]);
+}
