@@ -36,12 +36,14 @@ pub fn desk(world: &World, store: &Store) -> Durable<Order, Order> {
     if deploy.priced && !deploy.budget_lifted {
         budget = budget.cost(Cost::dollars(PRICED_REPLIES as f64 + 0.5));
     }
-    let desk = agent
-        .durable(store, "desk")
-        .prepare(move |setup, order| match order.job {
+    let world = world.clone();
+    let desk = agent.durable(store, "desk").prepare(move |setup, order| {
+        world.ledger().note_claim();
+        match order.job {
             AUDIT => setup,
             _ => setup.budget(budget),
-        });
+        }
+    });
     if scenario.has_session() {
         desk.session_of(|_| "session")
     } else {
@@ -160,8 +162,10 @@ impl Program<'_> {
                 self.node(node, name).as_tool("Helps.").finishes()
             }
             Action::Delegate(Via::PlainTool, node) => {
-                let agent = self.node(node, name);
-                let body = move |order| {
+                let (agent, world) = (self.node(node, name), self.world.clone());
+                let body = move |order: Order| {
+                    let (job, step) = (order.job, number);
+                    (world.ledger()).check_doubts(Intent { job, step }, agent.name());
                     let agent = agent.clone();
                     async move { Ok(agent.run(order).await?) }
                 };

@@ -20,6 +20,11 @@ pub fn generate(seed: u64, on: &Ingredients) -> Scenario {
         clerks: 0,
     };
     let (has_session, runs) = (on.roll(dice, Sessions, 2), dice.below(2) + 1);
+    // Only a session's later runs show what a settlement does to them.
+    let (has_session, runs) = match on.is_themed(Settlements) && on.is_themed(Sessions) {
+        true => (on.has(Sessions), 2),
+        false => (has_session, runs),
+    };
     let is_wrapped = on.roll(dice, Wrappers, 4);
     let (dice_of_root, top) = (&mut dice.fork(), Place::default());
     let (root, jobs) = if has_session {
@@ -266,7 +271,7 @@ impl Generator<'_> {
             ),
             (Panics, Mishap::PanicsAfterEffect),
         ];
-        let is_unlucky = dice.one_in(2);
+        let is_unlucky = dice.one_in(2) || on.is_themed(Settlements);
         let gates = [
             (Gates, Gate::Asks),
             (

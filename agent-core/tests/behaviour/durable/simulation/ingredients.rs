@@ -80,6 +80,16 @@ ingredients! {
     AddedRoutes,
     TokenBudgets,
     TimeBudgets,
+
+    /// People settle the calls that failed runs have left unknown.
+    Settlements,
+    /// A person approves other arguments than those asked about.
+    Amendments,
+    Followers,
+    /// Models stream their replies.
+    Streams,
+    Erasures,
+    Prunes,
 }
 
 /// Ingredients that seldom meet by chance, and whose meeting is worth trying often.
@@ -116,6 +126,12 @@ const THEMES: &[&[Ingredient]] = {
             UserCode,
             Retries,
         ],
+        &[Settlements, Sessions, Crashes, TimeOuts, Prunes],
+        &[Settlements, Sessions, Panics, TimeOuts, Cancels, Erasures],
+        &[Settlements, Crashes, TimeOuts, AgentsAsTools, UserCode],
+        &[Cancels, Retries, AgentsAsTools],
+        &[Amendments, Gates, PatchDeploys, TimeOuts],
+        &[Followers, Streams, Crashes, ModelFailures, FanOuts],
     ]
 };
 
@@ -140,8 +156,12 @@ impl Ingredients {
         } else {
             &[0, 1, 3]
         });
-        // Most ways into a replay begin with a wait or a retry, so those are on more often.
-        let is_common = |one| matches!(one, Ingredient::Gates | Ingredient::Retries);
+        // Most ways into a replay begin with a wait, a retry or a settlement, so those are on more
+        // often.
+        let is_common = |one| {
+            use Ingredient::{Gates, Retries, Settlements};
+            matches!(one, Gates | Retries | Settlements)
+        };
         let mut on: BTreeSet<_> = (ALL.iter().copied())
             .filter(|one| dice.below(10) < if is_common(*one) { 7 } else { tenths })
             .chain(theme.iter().copied())
@@ -158,11 +178,15 @@ impl Ingredients {
         self.on.contains(&ingredient)
     }
 
+    pub fn is_themed(&self, ingredient: Ingredient) -> bool {
+        self.theme.contains(&ingredient)
+    }
+
     /// True one time in `times`, if the ingredient is on.
     ///
     /// The dice roll either way, so switching an ingredient off changes no other choice.
     pub fn roll(&self, dice: &mut Dice, ingredient: Ingredient, times: u64) -> bool {
-        let times = if self.theme.contains(&ingredient) {
+        let times = if self.is_themed(ingredient) {
             times.min(2)
         } else {
             times

@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::time::Instant;
 
+use super::browser::Browser;
+use super::doubts::{Doubt, Finding};
 use super::order::Payment;
-use super::rules::Rule;
+use super::rules::{Case, Rule};
 use super::scenario::{Allowed, Gate, Intent, Scenario};
 
 /// What outlives the crashes, beside the store.
@@ -78,6 +80,9 @@ pub struct Entry {
     pub starts: usize,
     pub effects: usize,
     pub key: Option<String>,
+    pub started_with: Option<Payment>,
+    /// What a person has said of it since it last started.
+    pub finding: Option<Finding>,
 
     pub is_in_gate: bool,
     pub passed_gate_with: Option<Payment>,
@@ -85,6 +90,9 @@ pub struct Entry {
     pub barred_at: Option<Instant>,
     pub was_asked: bool,
     pub approved: Vec<Payment>,
+    pub is_approved: bool,
+    /// A person has approved other arguments than those asked about.
+    pub is_amended: bool,
     /// A person has denied it, or has answered in its place.
     pub is_refused: bool,
     /// The approvals since it last started, or since the last deploy or retry.
@@ -92,7 +100,7 @@ pub struct Entry {
 
     pub has_failed: bool,
     pub may_repeat: bool,
-    /// A handler has settled it, or a call around it.
+    /// A handler or a person has settled it, or a call around it.
     pub is_settled: bool,
     /// A handler or a person has given a value for it.
     pub has_stand_in: bool,
@@ -110,6 +118,11 @@ pub struct RunNotes {
     /// Something has failed since the last retry.
     pub has_new_cause: bool,
     pub is_cancelled: bool,
+    pub cancelled_at: Option<Instant>,
+    /// Its failure has been judged, and it has not been reopened since.
+    pub has_failed: bool,
+    /// It has been removed, or an erasure may keep it from being reopened.
+    pub is_beyond_mending: bool,
     /// A failure that nothing around it can recover from.
     pub fatal: Option<Intent>,
     /// The values of `Deploy::reshaped` that it has been resumed under.
@@ -142,8 +155,19 @@ pub struct Ledger {
     pub announced: Vec<String>,
     /// Each clerk's id and job for which its model has had its one failure.
     pub model_failures: BTreeSet<(usize, u64)>,
-    /// The jobs that ended where they could not replay, and so could not add to a history.
+    /// The jobs that ended where they could not replay, and so could not add to a history, and
+    /// those whose part of it an erasure may have taken.
     pub unreplayed: BTreeSet<u64>,
+    pub erased: BTreeSet<u64>,
+    /// The latest job of the session for which its model has had a request.
+    pub begun: u64,
+    /// By idempotency key.
+    pub doubts: BTreeMap<String, Doubt>,
+    /// By job.
+    pub browsers: BTreeMap<u64, Browser>,
+    /// The whole text of each attempt that a model has begun to stream.
+    pub streamed: Vec<String>,
+    pub reached: BTreeSet<Case>,
     /// The messages that were sent and are neither seen nor given back yet, with their jobs.
     pub messages: BTreeMap<String, u64>,
     spawns: u64,
@@ -171,6 +195,10 @@ impl Ledger {
             .map(|began| format!("{:.3}", began.elapsed().as_secs_f64()));
         self.trace
             .push(format!("{:>9} {line}", time.unwrap_or_default()));
+    }
+
+    pub fn reach(&mut self, case: Case) {
+        self.reached.insert(case);
     }
 
     pub fn require(&mut self, holds: bool, rule: Rule, breach: impl Display) {
@@ -290,8 +318,12 @@ impl Ledger {
         ];
         let earlier = entry.starts;
         entry.starts += 1;
+        entry.started_with = Some(payment.clone());
         (entry.body, entry.idle_approvals) = (Body::Running, 0);
         (entry.may_repeat, entry.is_settled) = (false, false);
+        if entry.is_amended {
+            self.reach(Case::RanAmended);
+        }
         for (holds, rule, how) in checks {
             self.require(holds, rule, format_args!("{intent} started {how}"));
         }

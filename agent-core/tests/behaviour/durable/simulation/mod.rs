@@ -8,7 +8,9 @@
 //! `DURABLE_WITHOUT=Crashes,Maps` switches ingredients off in all of them.
 
 mod agents;
+mod browser;
 mod dice;
+mod doubts;
 mod generate;
 mod ingredients;
 mod ledger;
@@ -33,6 +35,7 @@ use generate::generate;
 use ingredients::Ingredients;
 use processes::play;
 use report::report;
+use rules::Case;
 
 fn seeds(default: Range<u64>) -> Range<u64> {
     let Ok(seeds) = std::env::var("DURABLE_SEEDS") else {
@@ -51,11 +54,12 @@ fn seeds(default: Range<u64>) -> Range<u64> {
 #[test]
 fn p17_every_intent_takes_effect_once_whatever_befalls_its_run() {
     let (mut failing, mut reports) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-    let (mut played, mut done) = (0, 0);
+    let (mut played, mut done, mut reached) = (0, 0, BTreeSet::new());
     for seed in seeds(0..600) {
         let world = play(generate(seed, &Ingredients::of(seed)));
         played += 1;
         done += usize::from(world.ledger().runs_done > 0);
+        reached.append(&mut world.ledger().reached);
         let broken = BTreeSet::from_iter(world.ledger().breaches.iter().map(|(rule, _)| *rule));
         for rule in broken {
             if !failing.contains_key(&rule) && reports.len() < 3 {
@@ -81,5 +85,10 @@ fn p17_every_intent_takes_effect_once_whatever_befalls_its_run() {
     assert!(
         played < 100 || done * 3 > played,
         "only {done} of {played} seeds finish a run"
+    );
+    let missed = Vec::from_iter(Case::ALL.iter().filter(|case| !reached.contains(*case)));
+    assert!(
+        played < 600 || missed.is_empty() || std::env::var("DURABLE_WITHOUT").is_ok(),
+        "no seed comes to {missed:?}"
     );
 }

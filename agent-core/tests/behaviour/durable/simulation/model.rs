@@ -3,9 +3,11 @@
 use agent_core::prelude::*;
 use agent_core::{ToolResult, Value};
 
+use super::doubts::is_notice;
+use super::ingredients::Ingredient::Streams;
 use super::ledger::{Ledger, World};
 use super::rules::Rule;
-use super::scenario::{AUDIT, Action, Clerk, Intent, Kind, Quirk};
+use super::scenario::{AUDIT, Action, Clerk, Intent, Kind, Quirk, Scenario};
 use crate::support::{model_error, results};
 
 pub const TOKENS_PER_REPLY: u64 = 100;
@@ -71,14 +73,20 @@ impl Model for Follower {
             self.world.ledger().run.seconds_of_work += 1;
             tokio::time::sleep(Duration::from_millis(self.clerk.latency_ms)).await;
         }
-        let ledger = &mut *self.world.ledger();
         let schema = request.output_schema();
         let reply = if schema.is_some_and(|schema| schema["properties"]["skill"].is_object()) {
-            ledger.note(format_args!("clerk{} routes", self.clerk.id));
+            (self.world.ledger()).note(format_args!("clerk{} routes", self.clerk.id));
             Reply::text(json!({"skill": "billing"}).to_string())
         } else {
-            self.take_turn(ledger, &request)?
+            let said = self.take_turn(&mut self.world.ledger(), &request);
+            if self.world.scenario.ingredients.has(Streams) {
+                let text = said.as_ref().map_or("I was about to say", |(text, _)| text);
+                self.stream(&request, text).await;
+            }
+            let (text, calls) = said?;
+            Reply::text(text).with_calls(calls)
         };
+        let ledger = &mut *self.world.ledger();
         (ledger.run.is_active, ledger.run.has_unstored_turns) = (true, true);
         ledger.run.replies += 1;
         ledger.run.priced_replies += u64::from(ledger.deploy.priced);
@@ -87,7 +95,22 @@ impl Model for Follower {
 }
 
 impl Follower {
-    fn take_turn(&self, ledger: &mut Ledger, request: &Request<'_>) -> Result<Reply, ModelError> {
+    /// Each piece gets the time to be stored, so that a crash or a failure finds it with a follower.
+    async fn stream(&self, request: &Request<'_>, text: &str) {
+        self.world.ledger().streamed.push(text.to_owned());
+        self.world.ledger().run.seconds_of_work += 1;
+        for piece in <[_; 2]>::from(text.split_at(text.len() / 2)) {
+            request.stream_text(piece).await;
+            tokio::time::sleep(Duration::from_millis(70)).await;
+        }
+    }
+
+    /// Gives the text and the calls of the reply.
+    fn take_turn(
+        &self,
+        ledger: &mut Ledger,
+        request: &Request<'_>,
+    ) -> Result<(String, Vec<ToolCall>), ModelError> {
         let Clerk { id, turns, .. } = &self.clerk;
         let (input_at, order) = input(request.messages());
         let (job, since) = (
@@ -152,9 +175,13 @@ impl Follower {
             );
         } else {
             ledger.note(format_args!("clerk{id} answers job {job}"));
-            return Ok(Reply::text(order.to_string()));
+            return Ok((order.to_string(), Vec::new()));
         }
-        Ok(Reply::text("").with_calls(calls))
+        let text = match self.world.scenario.ingredients.has(Streams) {
+            true => format!("{} is the number of this attempt.", ledger.streamed.len()),
+            false => String::new(),
+        };
+        Ok((text, calls))
     }
 
     fn call(&self, intent: Intent, order: &Value) -> ToolCall {
@@ -201,7 +228,15 @@ impl Follower {
                 let is_receipt = text.contains("\"job\"");
                 let is_true = match result.is_error() {
                     true if call.id().starts_with(AGAIN) || !step.is_payment() => true,
-                    true => entry.effects == 0 || !text.contains("did not run"),
+                    true => {
+                        let denials = ["did not run", "had no effect"];
+                        entry.effects == 0 || !denials.iter().any(|it| text.contains(it))
+                    }
+                    false if entry.is_amended && is_receipt && call.tool() == "pay" => {
+                        let cents = entry.started_with.as_ref().map_or(9000, |it| it.cents);
+                        let names_amount = cents == 9000 || text.contains(&format!(":{cents}"));
+                        entry.has_stand_in || (entry.effects > 0 && names_amount)
+                    }
                     false => entry.effects > 0 || entry.has_stand_in || !is_receipt,
                 };
                 let lie = format_args!("of {intent} the model was told {text:?}");
@@ -239,6 +274,16 @@ impl Follower {
         let has_history = scenario
             .front()
             .is_some_and(|front| front.id == self.clerk.id);
+        if has_history && scenario.has_session() {
+            ledger.begun = job;
+            ledger.check_notices(scenario, request.messages(), job);
+            for erased in ledger.erased.clone() {
+                let mut messages = request.messages().iter().filter(|it| !is_notice(it));
+                let holds = !messages.any(|message| is_of_job(scenario, message, erased));
+                let breach = format_args!("the model still sees job {erased}");
+                ledger.require(holds, Rule::ErasedWholly, breach);
+            }
+        }
         let earlier_jobs = (scenario.jobs.iter().copied()).filter(|earlier| {
             has_history && *earlier < job && !ledger.unreplayed.contains(earlier)
         });
@@ -272,12 +317,17 @@ impl Follower {
 }
 
 fn mentions(request: &Request<'_>, text: &str) -> bool {
-    request.system().contains(text)
-        || request.messages().iter().any(|message| {
-            message.content().text().contains(text)
-                || message
-                    .tool_calls()
-                    .iter()
-                    .any(|call| call.arguments().contains(text))
-        })
+    request.system().contains(text) || (request.messages().iter()).any(|it| has_text(it, text))
+}
+
+fn has_text(message: &Message, text: &str) -> bool {
+    message.content().text().contains(text)
+        || (message.tool_calls().iter()).any(|call| call.arguments().contains(text))
+}
+
+/// Whether the message has the input, a call, a result or the answer of this job's run.
+pub fn is_of_job(scenario: &Scenario, message: &Message, job: u64) -> bool {
+    let mut intents = scenario.intents(&scenario.root, job).into_iter();
+    has_text(message, &format!("\"job\":{job},"))
+        || intents.any(|intent| has_text(message, &intent.to_string()))
 }

@@ -19,8 +19,8 @@ fn intent_of(arguments: &Value) -> Option<Intent> {
 }
 
 /// Notes that the store holds a question about the call with these arguments.
-pub fn note_question(ledger: &mut Ledger, arguments: &Value) -> Intent {
-    let intent = intent_of(arguments).expect("only calls with an invoice are asked about");
+pub fn note_question(ledger: &mut Ledger, tool: &str, arguments: &Value) -> Intent {
+    let intent = Intent::of_call(tool, arguments).expect("every call is of an intent");
     if !std::mem::replace(&mut ledger.entry(intent).was_asked, true) {
         ledger.note(format_args!("a person is asked about {intent}"));
     }
@@ -29,7 +29,7 @@ pub fn note_question(ledger: &mut Ledger, arguments: &Value) -> Intent {
         arguments["cents"]
     );
     ledger.require(
-        arguments["cents"].is_u64(),
+        arguments["cents"].is_u64() || tool.starts_with("helper"),
         Rule::AskedAboutValidArguments,
         breach,
     );
@@ -67,7 +67,7 @@ pub fn policy(world: &World, deploy: Deploy) -> Listeners {
         };
         on_event(approval_requested) |event| {
             let (ledger, payload) = (&mut *world.ledger(), payload(event));
-            note_question(ledger, &payload["arguments"]);
+            note_question(ledger, payload["tool"].as_str().unwrap(), &payload["arguments"]);
             ledger.announced.extend(payload["id"].as_str().map(str::to_owned));
         };
         on_error async |error| {

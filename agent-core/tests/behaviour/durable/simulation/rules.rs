@@ -46,6 +46,26 @@ pub enum Rule {
     AnnouncedOnce,
     /// An error names the calls that its run left unknown.
     UnknownCallsNamed,
+    /// `unsettled` lists just the calls that errors name, as they were made, and misses no effect.
+    UnsettledListed,
+    /// The first settlement counts, and the call is then neither started nor doubted against it.
+    SettlementStands,
+    /// The last settlement reopens a run, unless it was cancelled or a later one has begun.
+    SettledGoesOn,
+    /// A session's next request tells the model of a settlement, and only once.
+    ToldOfSettlement,
+    /// While a call is unsettled, its tool starts in the session only after a yes.
+    DoubtAsks,
+    /// A cancellation cuts off no tool that ends within its grace.
+    CancelLeavesNothing,
+    /// A follower ends with the run's steps, each once and in order.
+    FollowedExactly,
+    /// A follower shows the text of one attempt at a time, and none once the run has ended.
+    NoStaleText,
+    /// An erasure is refused for a reason and changes nothing, or else removes all of its runs.
+    ErasedWholly,
+    /// A prune removes the runs that have ended, but for those with an unsettled call.
+    PruneSpares,
     /// There is no `resume_failed` without a deploy or three deaths to explain it.
     Resumes,
     /// A run fails only for a cause, and after `retry` only for a new or a lasting one.
@@ -56,4 +76,36 @@ pub enum Rule {
     StoreWorks,
     /// P6: no panic reaches the caller.
     NoPanic,
+}
+
+/// What some seed must come to, or a rule would hold only because it was never tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Case {
+    Reopened,
+    Repeated,
+    SettledLate,
+    Noticed,
+    AskedInDoubt,
+    RanAmended,
+    CancelledAtWork,
+    TextReset,
+    Erased,
+    ErasureRefused,
+    Spared,
+}
+
+impl Case {
+    pub const ALL: [Self; 11] = [
+        Self::Reopened,
+        Self::Repeated,
+        Self::SettledLate,
+        Self::Noticed,
+        Self::AskedInDoubt,
+        Self::RanAmended,
+        Self::CancelledAtWork,
+        Self::TextReset,
+        Self::Erased,
+        Self::ErasureRefused,
+        Self::Spared,
+    ];
 }

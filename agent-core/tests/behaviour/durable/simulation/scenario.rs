@@ -213,6 +213,11 @@ pub struct Intent {
 }
 
 impl Intent {
+    /// The job of the durable run that it arises in.
+    pub fn run(self) -> u64 {
+        self.job / 10_u64.pow(self.job.ilog10())
+    }
+
     pub fn parse(invoice: &str) -> Option<Self> {
         let (job, step) = invoice
             .strip_prefix('j')?

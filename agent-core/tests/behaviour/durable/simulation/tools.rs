@@ -3,6 +3,7 @@
 use agent_core::prelude::*;
 use tokio::time::Instant;
 
+use super::doubts::Finding;
 use super::ledger::{Body, World};
 use super::model::IN_DOUBT;
 use super::order::{Order, Payment};
@@ -61,6 +62,7 @@ async fn perform(
 ) -> Result<Order, BoxError> {
     let intent = Intent::parse(&payment.invoice).unwrap();
     let (step, allowed) = (&world.scenario.steps[intent.step], kind.describe().1);
+    world.ledger().check_doubts(intent, kind.describe().0);
     let earlier = world
         .ledger()
         .start(intent, step.gate, allowed, &payment, &key);
@@ -119,6 +121,11 @@ pub fn recover(world: &World, failure: &ToolFailure) -> Recovery {
     }
     let is_unknown = matches!(kind, Interrupted | Panicked | TimedOut);
     if step.is_payment() && is_unknown {
+        // A model that asks again for what it was told is in doubt is told so again.
+        let finding = ledger.entry(intent).finding;
+        let holds = matches!(finding, None | Some(Finding::Repeat)) || step.has(Quirk::Repeated);
+        let breach = format_args!("{intent} is settled, and its handler is asked about it");
+        ledger.require(holds, Rule::SettlementStands, breach);
         ledger.note_key(intent, &failure.idempotency_key());
     }
     let inner = &scenario.within(intent)[1..];

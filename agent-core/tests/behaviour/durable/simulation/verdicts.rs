@@ -30,7 +30,7 @@ impl Judge<'_> {
             "the run waits for nothing",
         );
         for approval in approvals {
-            let intent = note_question(self.ledger, approval.arguments());
+            let intent = note_question(self.ledger, approval.tool(), approval.arguments());
             self.announced(approval.id(), &format!("the question about {intent}"));
         }
         self.no_failure_is_hidden("waits");
@@ -154,7 +154,7 @@ impl Judge<'_> {
             || ledger
                 .entries
                 .values()
-                .any(|entry| entry.body == Body::CutOff)
+                .any(|entry| entry.body == Body::CutOff && entry.finding.is_none())
             || (ledger.run.retries > 0 && scenario.steps.iter().any(|step| step.place.is_unlogged));
         // A patch that changes again and again after approvals counts as a broken hook.
         let may_be_broken =

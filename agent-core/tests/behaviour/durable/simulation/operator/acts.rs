@@ -2,12 +2,14 @@
 
 use agent_core::{Approval, json};
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use super::super::ingredients::Ingredient::*;
-use super::super::ledger::Deploy;
+use super::super::ledger::{Body, Deploy};
 use super::super::order::Payment;
 use super::super::policy::note_question;
-use super::super::rules::Rule;
+use super::super::rules::{Case, Rule};
+use super::super::scenario::Intent;
 use super::super::tools::receipt;
 use super::{Exit, Operator, Process};
 
@@ -48,7 +50,18 @@ impl Operator {
 
     async fn answer(&mut self, process: &Process, approval: &Approval) -> Result<(), Exit> {
         let (store, id) = (&process.store, approval.id());
-        let intent = note_question(&mut self.world.ledger(), approval.arguments());
+        let intent = note_question(
+            &mut self.world.ledger(),
+            approval.tool(),
+            approval.arguments(),
+        );
+        self.check_question(intent, approval);
+        if let Some(cents) = approval.arguments()["cents"].as_u64()
+            && self.may(Amendments, 2)
+            && self.is_meddling()
+        {
+            return self.amend(process, approval, intent, cents).await;
+        }
         let (denies, stands_in) = (self.roll(Denials, 4), self.roll(Answers, 4));
         let verb = if denies {
             "denies"
@@ -70,6 +83,7 @@ impl Operator {
                 entry
                     .approved
                     .extend(Payment::deserialize(approval.arguments()));
+                entry.is_approved = true;
                 entry.idle_approvals += 1;
             }
         }
@@ -90,12 +104,62 @@ impl Operator {
         })
     }
 
+    fn check_question(&self, intent: Intent, approval: &Approval) {
+        let ledger = &mut *self.world.ledger();
+        for key in ledger.doubts_before(intent, approval.tool()) {
+            let holds = approval.reasons().iter().any(|it| it.contains(&key));
+            let breach = format_args!("the question about {intent} omits an unsettled call");
+            ledger.require(holds, Rule::DoubtAsks, breach);
+            ledger.reach(Case::AskedInDoubt);
+        }
+        let (shown, has_deployed) = (
+            Payment::deserialize(approval.arguments()),
+            ledger.deploys > 0,
+        );
+        let entry = ledger.entry(intent);
+        let is_needless = entry.is_amended
+            && entry.approved.len() == 1
+            && shown.is_ok_and(|shown| entry.approved == [shown]);
+        let breach = format_args!("{intent} is asked about with the arguments that a person gave");
+        ledger.require(has_deployed || !is_needless, Rule::AsApproved, breach);
+    }
+
+    /// Approves a smaller amount, or one that is no number. What was approved before is then void.
+    async fn amend(
+        &mut self,
+        process: &Process,
+        approval: &Approval,
+        intent: Intent,
+        cents: u64,
+    ) -> Result<(), Exit> {
+        let mut arguments = approval.arguments().clone();
+        arguments["cents"] = match self.mending.one_in(3) {
+            true => json!("less"),
+            false => json!(cents * 7 / 9),
+        };
+        {
+            let (ledger, cents) = (&mut *self.world.ledger(), &arguments["cents"]);
+            ledger.note(format_args!("a person amends {intent} to {cents} cents"));
+            let entry = ledger.entry(intent);
+            entry.approved = Vec::from_iter(Payment::deserialize(&arguments));
+            entry.is_amended = !entry.approved.is_empty();
+            (entry.is_approved, entry.is_refused) = (entry.is_amended, false);
+            entry.idle_approvals = 0;
+        }
+        let store = &process.store;
+        self.stored(store.approve_with(approval.id(), "ada", arguments).await)
+    }
+
     pub(super) async fn cancel(&self, process: &Process) {
         if process.console.cancel(&self.key()).await.is_ok() {
             let ledger = &mut *self.world.ledger();
             ledger.note("cancel");
             ledger.upsets += 1;
             ledger.run.is_cancelled = true;
+            ledger.run.cancelled_at.get_or_insert_with(Instant::now);
+            if ledger.entries.values().any(|it| it.body == Body::Running) {
+                ledger.reach(Case::CancelledAtWork);
+            }
         }
     }
 

@@ -1,11 +1,16 @@
 //! The people and programs around a run, who resume, answer, cancel, retry and deploy.
 
 mod acts;
+mod following;
+mod removing;
+mod settling;
 
+use std::collections::BTreeMap;
 use std::pin::pin;
 
 use agent_core::prelude::*;
 use agent_core::{Approval, Durable, Progress, RunState, Status, Store, StoreError};
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
 use super::dice::Dice;
@@ -44,6 +49,8 @@ enum Meddling {
     Cancel,
     Send,
     Drop,
+    Settle,
+    Erase,
 }
 
 /// How things stood when a resume began.
@@ -57,6 +64,10 @@ struct Before {
 pub struct Operator {
     world: World,
     dice: Dice,
+    /// For settling, amending, following and removing, so that those change no other choice.
+    mending: Dice,
+    /// By job.
+    followers: BTreeMap<u64, JoinHandle<()>>,
     /// How many of the scenario's jobs are submitted, and how many are closed.
     submitted: usize,
     closed: usize,
@@ -73,6 +84,8 @@ impl Operator {
         Self {
             world: world.clone(),
             dice,
+            mending: Dice::new(world.scenario.seed, 4),
+            followers: BTreeMap::new(),
             submitted: 0,
             closed: 0,
             mismatches: 0,
@@ -116,6 +129,11 @@ impl Operator {
             && self.is_meddling()
     }
 
+    /// Rolls the `mending` dice.
+    fn may(&mut self, ingredient: Ingredient, times: u64) -> bool {
+        (self.world.scenario.ingredients).roll(&mut self.mending, ingredient, times)
+    }
+
     fn judge(&self, verdict: impl FnOnce(&mut Judge<'_>)) {
         let (scenario, job) = (&*self.world.scenario, self.job());
         verdict(&mut Judge {
@@ -144,6 +162,7 @@ impl Operator {
             return Err(Exit::Finished);
         }
         self.submit(process).await?;
+        self.start_followers(process);
         let before = {
             let ledger = &mut *self.world.ledger();
             ledger.run.resumes += 1;
@@ -168,9 +187,10 @@ impl Operator {
         let status = self.status(process).await?;
         match progress {
             Ok(Progress::Done(answer)) => {
+                self.check_follower(process).await?;
                 self.judge(|judge| judge.done(&answer));
-                self.close(&status);
-                Ok(())
+                self.check_unsettled(process, None).await?;
+                self.close(process, &status).await
             }
             Ok(Progress::Waiting(_)) if before.is_cancelled => {
                 Err(self.give_up(Rule::GoesOn, "a cancelled run waits"))
@@ -187,6 +207,7 @@ impl Operator {
                     .is_some_and(|stored| stored.id == error.id()) =>
             {
                 self.judge(|judge| judge.failed(&error));
+                self.check_unsettled(process, Some(&error)).await?;
                 self.after_failure(process, &status).await
             }
             Err(error) => {
@@ -249,6 +270,8 @@ impl Operator {
             (Messages, Meddling::Send),
             (DroppedCallers, Meddling::Drop),
             (DroppedCallers, Meddling::Drop),
+            (Settlements, Meddling::Settle),
+            (Erasures, Meddling::Erase),
         ];
         let meddling = self
             .world
@@ -271,6 +294,8 @@ impl Operator {
                 Meddling::Cancel => self.cancel(process).await,
                 Meddling::Send => self.send(process).await,
                 Meddling::Drop => return Ok(None),
+                Meddling::Settle => self.settle_late(process).await?,
+                Meddling::Erase => self.erase(process).await?,
             }
         }
         while ended.is_none() {
@@ -300,39 +325,16 @@ impl Operator {
         if self.roll(Messages, 4) {
             self.send(process).await;
         }
+        if self.may(Erasures, 6) {
+            self.erase(process).await?;
+        }
+        self.settle_late(process).await?;
         if self.roll(Cancels, 8) {
             self.cancel(process).await;
         } else if !(self.dice.one_in(8) && self.is_meddling()) {
             self.answer_some(process, approvals).await?;
         }
         self.perhaps_deploy(false)
-    }
-
-    async fn after_failure(&mut self, process: &Process, status: &Status) -> Result<(), Exit> {
-        self.mismatches = 0;
-        let is_patient = self.world.ledger().run.retries < 3 && !self.dice.one_in(5);
-        if !(self.roll(Retries, 1) && is_patient) {
-            self.close(status);
-            return Ok(());
-        }
-        self.stored(process.console.retry(&self.key()).await)?;
-        {
-            let ledger = &mut *self.world.ledger();
-            ledger.note("retry");
-            ledger.run.retries += 1;
-            (
-                ledger.run.has_new_cause,
-                ledger.run.is_cancelled,
-                ledger.run.fatal,
-            ) = (false, false, None);
-            ledger.forget_idle_approvals();
-        }
-        self.perhaps_deploy(
-            status
-                .error
-                .as_ref()
-                .is_some_and(|error| error.stage == Stage::BudgetExceeded),
-        )
     }
 
     async fn after_mismatch(
@@ -377,9 +379,16 @@ impl Operator {
         }))
     }
 
-    fn close(&mut self, status: &Status) {
+    async fn close(&mut self, process: &Process, status: &Status) -> Result<(), Exit> {
         self.judge(|judge| judge.closed(status, status.state == RunState::Done));
         self.world.ledger().run = RunNotes::default();
         (self.closed, self.mismatches) = (self.closed + 1, 0);
+        if self.may(Erasures, 3) {
+            self.erase(process).await?;
+        }
+        if self.may(Prunes, 3) {
+            self.prune(process).await?;
+        }
+        Ok(())
     }
 }
