@@ -147,9 +147,16 @@ pub(super) fn settle(tree: &Tree, settled: &HashMap<&str, &Settlement>) -> Vec<R
 
 fn with_finding(mut call: CallProgress, found: &Found, made: MadeCall) -> CallProgress {
     call.made = Some(made);
+    // A failure that stays for now may be reopened later, and the finding must then be its result.
+    if !has_result(&call) {
+        call.finding = match found {
+            Found::Done(result) => Some(Finding::Done(result.clone())),
+            Found::NotDone(reason) => Some(Finding::NotDone(reason.clone())),
+            Found::Repeat => None,
+        };
+    }
     match (found, &call.ending) {
-        (Found::Done(result), None) => call.finding = Some(Finding::Done(result.clone())),
-        (Found::NotDone(reason), None) => call.finding = Some(Finding::NotDone(reason.clone())),
+        (Found::Done(_) | Found::NotDone(_), None) => {}
         (Found::Repeat, None) => {
             (call.state, _) = next(CallState::Unknown, Event::Repeat, Restart::Unsafe);
             (call.forgiven, call.failure) = (call.attempt, None);

@@ -42,3 +42,46 @@ async fn p17_an_unsettled_call_has_the_arguments_that_ran_and_not_those_of_a_lat
     assert_eq!(done(start(&desk).await), "go|sent");
     assert_eq!(ledger.lines(), ["9000"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn p17_a_settlement_is_the_result_of_a_call_that_is_only_reopened_later() {
+    let findings = [
+        (Settlement::done("sent"), "sent"),
+        (
+            Settlement::not_done("the bank has none"),
+            "the bank has none",
+        ),
+    ];
+    for (settlement, told) in findings {
+        let (store, ledger) = (Store::memory(), Log::default());
+        let teller = teller(&ledger);
+        let desk = agent! {
+            "desk": String -> String;
+            model then_recite(script().call("both", json!({})));
+            clone teller;
+            /// Makes the second transfer even if the first fails, which looks like a fallback.
+            #[repeatable]
+            #[timeout(secs(3_600))]
+            tool both() -> Result<String, AgentError> {
+                let first = teller.run("first".to_owned()).await;
+                let second = teller.run("second".to_owned()).await;
+                Ok(first? + &second?)
+            }
+            on_tool_error(both) |failure| match failure.kind() {
+                ToolFailureKind::Error => Recovery::retry(1),
+                _ => Recovery::decline(),
+            };
+        }
+        .durable(&store, "desk");
+        assert_eq!(start(&desk).await.unwrap_err().unknown_calls().len(), 2);
+
+        for call in store.unsettled().await.unwrap() {
+            let settled = store.settle(call.idempotency_key(), "ada", settlement.clone());
+            settled.await.unwrap();
+        }
+        let answer = done(start(&desk).await);
+        let (_, of_first) = answer.split_once("first|").unwrap();
+        assert_has(of_first.split_once("second|").unwrap().0, told);
+        assert_eq!(ledger.lines(), ["9000"; 2]);
+    }
+}
