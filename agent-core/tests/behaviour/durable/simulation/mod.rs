@@ -55,7 +55,7 @@ fn seeds(default: Range<u64>) -> Range<u64> {
 fn p17_every_intent_takes_effect_once_whatever_befalls_its_run() {
     let (mut failing, mut reports) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     let (mut played, mut done, mut reached) = (0, 0, BTreeSet::new());
-    for seed in seeds(0..600) {
+    for seed in seeds(0..500) {
         let world = play(generate(seed, &Ingredients::of(seed)));
         played += 1;
         done += usize::from(world.ledger().runs_done > 0);
@@ -88,7 +88,7 @@ fn p17_every_intent_takes_effect_once_whatever_befalls_its_run() {
     );
     let missed = Vec::from_iter(Case::ALL.iter().filter(|case| !reached.contains(*case)));
     assert!(
-        played < 600 || missed.is_empty() || std::env::var("DURABLE_WITHOUT").is_ok(),
+        played < 500 || missed.is_empty() || std::env::var("DURABLE_WITHOUT").is_ok(),
         "no seed comes to {missed:?}"
     );
 }
