@@ -60,6 +60,9 @@ fn parse(url: &str) -> Result<PgConnectOptions, StoreError> {
              or a name as %2F, %3F, %23 and %40",
         ));
     }
+    if (rest.split('?').next()).is_some_and(|path| path.contains("password=")) {
+        return Err(Invalid.because("the Postgres URL has a parameter before its `?`"));
+    }
     let invalid = |error| Invalid.because(format_args!("the Postgres URL cannot be read: {error}"));
     url.parse().map_err(invalid)
 }
@@ -73,7 +76,9 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     ///
     /// # Errors
     ///
-    /// A refusal leaves your transaction as it was, and you can go on with it.
+    /// After a refusal you can go on with your transaction. So you can if this is dropped, and the
+    /// run is then in it wholly or not at all. An error that has a [`sqlstate`](StoreError::sqlstate)
+    /// has ended it.
     pub async fn submit_in(
         &self,
         tx: &mut PgConnection,

@@ -95,7 +95,7 @@ pub enum Erased {
 }
 
 pub trait Backend: Send + Sync {
-    /// If the key is taken, it is [`check_same_input`].
+    /// If the key is taken, it is [`check_same_submission`].
     fn submit(&self, head: Head, input: String) -> Call<'_, ()>;
 
     fn head(&self, run: RunKey, detail: Detail) -> Call<'_, Found>;
@@ -217,13 +217,22 @@ impl RunKey {
     }
 }
 
-pub fn check_same_input(key: &str, first: &str, second: &str) -> Stored<()> {
+/// Each is a head with its input. Fails unless the second asks for the same run as the first.
+pub fn check_same_submission(first: (&Head, &str), second: (&Head, &str)) -> Stored<()> {
+    let ((first, first_input), (head, input)) = (first, second);
     // A map's keys may come in any order.
     let parsed = |json| serde_json::from_str::<serde_json::Value>(json).ok();
-    if first == second || parsed(first).is_some_and(|first| Some(first) == parsed(second)) {
+    let is_same_input = first_input == input
+        || parsed(first_input).is_some_and(|first| Some(first) == parsed(input));
+    let differs = if !is_same_input {
+        "another input"
+    } else if first.session != head.session {
+        "another session"
+    } else if first.labels != head.labels {
+        "other labels"
+    } else {
         return Ok(());
-    }
-    Err(Conflict.because(format_args!(
-        "the key {key:?} was submitted with another input"
-    )))
+    };
+    let key = &head.key;
+    Err(Conflict.because(format_args!("the key {key:?} was submitted with {differs}")))
 }

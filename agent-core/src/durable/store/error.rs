@@ -1,4 +1,5 @@
 use crate::vocabulary::name_table::name_table;
+use crate::vocabulary::text::Name;
 
 name_table! {
     /// The ways in which a call to a store fails.
@@ -28,12 +29,30 @@ name_table! {
 pub struct StoreError {
     kind: StoreErrorKind,
     message: String,
+    sqlstate: Option<Name>,
 }
 
 impl StoreError {
     /// How it failed.
     pub fn kind(&self) -> StoreErrorKind {
         self.kind
+    }
+
+    /// The code of the error that Postgres gave, if it gave one. After `40001` or `40P01` from
+    /// `submit_in`, start your transaction again.
+    pub fn sqlstate(&self) -> Option<&str> {
+        self.sqlstate.as_deref()
+    }
+
+    /// Whether a lock or a connection was not to be had at once, and nothing has been written.
+    pub(super) fn is_busy(&self) -> bool {
+        matches!(self.sqlstate(), Some("55P03" | "53300"))
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(super) fn with_sqlstate(self, sqlstate: Option<&str>) -> Self {
+        let sqlstate = sqlstate.map(Name::from);
+        Self { sqlstate, ..self }
     }
 }
 
@@ -43,6 +62,7 @@ impl StoreErrorKind {
         StoreError {
             kind: self,
             message: message.to_string(),
+            sqlstate: None,
         }
     }
 }

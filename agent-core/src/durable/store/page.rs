@@ -60,6 +60,7 @@ impl PageContent {
 }
 
 /// How a try at sending a page stands.
+#[derive(Clone)]
 pub enum Try {
     /// Hold the page for this long from now.
     GoesOn(Millis),

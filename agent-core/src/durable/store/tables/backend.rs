@@ -1,6 +1,7 @@
 //! Each request as one transaction.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep};
@@ -9,7 +10,7 @@ use super::rules::{reading, removing, runs, settling};
 use super::{Access, Database, SessionKey, Tables, Work};
 use crate::durable::store::StoreErrorKind;
 use crate::durable::store::backend::{
-    Backend, Call, Claimed, Detail, Erased, Extras, Found, RunKey, Seen, Stamp, Tail,
+    Backend, Call, Claimed, Detail, Erased, Extras, Found, RunKey, Seen, Stamp, Stored, Tail,
 };
 use crate::durable::store::filter::{Placed, Query};
 use crate::durable::store::head::Head;
@@ -30,12 +31,33 @@ macro_rules! transact {
     };
 }
 
+/// How long a request waits for a lock or a connection, and its pauses between two tries.
+const BUSY_PATIENCE: Duration = Duration::from_secs(10);
+const BUSY_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
+
 impl<D: Database> OnTables<D> {
     fn transact<T: Send + 'static>(
         &self,
         access: Access,
-        work: impl for<'t> FnOnce(&'t mut dyn Tables, Millis) -> Call<'t, T> + Send + 'static,
+        work: impl for<'t> FnOnce(&'t mut dyn Tables, Millis) -> Call<'t, T> + Clone + Send + 'static,
     ) -> Call<'_, T> {
+        Box::pin(async move {
+            let (began, (shortest, longest)) = (Instant::now(), BUSY_PAUSES);
+            loop {
+                match self.transact_once(access, work.clone()).await {
+                    Err(error) if error.is_busy() && began.elapsed() < BUSY_PATIENCE => {}
+                    done => return done,
+                }
+                sleep((began.elapsed() / 2).clamp(shortest, longest)).await;
+            }
+        })
+    }
+
+    async fn transact_once<T: Send + 'static>(
+        &self,
+        access: Access,
+        work: impl for<'t> FnOnce(&'t mut dyn Tables, Millis) -> Call<'t, T> + Send + 'static,
+    ) -> Stored<T> {
         let (sender, outcome) = oneshot::channel();
         let work: Work = Box::new(move |tables, now| {
             let working = work(tables, now);
@@ -46,20 +68,18 @@ impl<D: Database> OnTables<D> {
                 succeeded
             })
         });
-        Box::pin(async move {
-            tracing::trace!(target: "agent_core::store", "a transaction");
-            self.0.transact(access, work).await?;
-            let stopped = |_| StoreErrorKind::Unavailable.because("the store has stopped");
-            outcome.await.map_err(stopped)?
-        })
+        tracing::trace!(target: "agent_core::store", "a transaction");
+        self.0.transact(access, work).await?;
+        let stopped = |_| StoreErrorKind::Unavailable.because("the store has stopped");
+        outcome.await.map_err(stopped)?
     }
 }
 
 impl<D: Database> Backend for OnTables<D> {
     fn submit(&self, head: Head, input: String) -> Call<'_, ()> {
-        let fits = self.0.check_fits(&head);
+        let (fits, input) = (self.0.check_fits(&head), Arc::new(input));
         let submitting = transact!(self, Access::Write, |tables, now| {
-            runs::submit(tables, head, input, now).await
+            runs::submit(tables, head, &input, now).await
         });
         Box::pin(async move {
             fits?;

@@ -152,7 +152,20 @@ impl Tables for Rows {
         ready(run.map(|run| run.row.clone()))
     }
 
-    fn add_run(&mut self, row: &RunRow, input: &str) -> Call<'_, bool> {
+    fn submitted(&mut self, run: &RunKey) -> Call<'_, Option<(Head, String)>> {
+        let run = self.numbers.get(run).and_then(|it| self.runs.get(it));
+        ready(run.map(|run| (run.row.head.clone(), run.input.clone())))
+    }
+
+    fn add_run(
+        &mut self,
+        row: &RunRow,
+        input: &str,
+        session: Option<&SessionRow>,
+    ) -> Call<'_, bool> {
+        if let Some((key, session)) = row.session().zip(session) {
+            self.put_session(key, session);
+        }
         self.last_number += 1;
         let number = self.last_number;
         self.numbers.insert(row.head.run(), number);

@@ -66,8 +66,16 @@ pub(crate) enum Wanted<'a> {
 /// never wait for each other.
 pub(crate) trait Tables: Send {
     fn run(&mut self, run: &RunKey) -> Call<'_, Option<RunRow>>;
-    /// Stores the run with its labels and its input. Gives false if its key is taken.
-    fn add_run(&mut self, row: &RunRow, input: &str) -> Call<'_, bool>;
+    /// The run's head and its input. This leaves the run to others.
+    fn submitted(&mut self, run: &RunKey) -> Call<'_, Option<(Head, String)>>;
+    /// Stores the run with its labels, its input and its session's row, all at once. Gives false, and
+    /// stores nothing, if its key is taken.
+    fn add_run(
+        &mut self,
+        row: &RunRow,
+        input: &str,
+        session: Option<&SessionRow>,
+    ) -> Call<'_, bool>;
     /// `moved` is given if its state, its ticket or the time at which it is due has changed.
     fn put_run(&mut self, row: &RunRow, moved: Option<Moved>);
     fn input(&mut self, run: Number) -> Call<'_, Option<String>>;

@@ -8,6 +8,7 @@ mod once;
 mod opening;
 mod proxy;
 mod sharing;
+mod transactions;
 
 use std::hash::{BuildHasher, RandomState};
 

@@ -42,6 +42,7 @@ async fn p11_each_refusal_names_its_cause_and_has_no_password() {
         ),
         (url.clone() + "?sslmode=require", Unusable, "TLS"),
         (url.replace("hush-hush", "123/hush"), Invalid, "%2F"),
+        (url.clone() + "&password=hush", Invalid, "before its `?`"),
         (
             url.replace("postgres://", "mysql://"),
             Invalid,

@@ -1,62 +1,16 @@
-//! What many processes, and the user's own transactions, do to one store at once.
+//! What many processes do to one store at once.
 
 use agent_core::{Filter, Settlement, Submission, Value};
 use futures_util::future::join_all;
 
 use super::*;
 
-fn noter(store: &Store) -> Desk {
+pub(super) fn noter(store: &Store) -> Desk {
     agent! { "desk": String -> String; model script().say("noted").repeat() }.durable(store, "desk")
 }
 
-fn chat() -> Submission {
+pub(super) fn chat() -> Submission {
     Submission::new().session("chat")
-}
-
-#[tokio::test]
-#[ignore = "needs `scripts/postgres start`"]
-async fn a_run_that_is_submitted_in_a_transaction_exists_only_if_that_commits() {
-    let database = Database::new().await;
-    let (store, pool) = (database.store().await, database.pool(1).await);
-    let desk = noter(&store);
-    let _worker = working(&desk);
-    for commits in [false, true] {
-        let mut tx = pool.begin().await.unwrap();
-        for key in ["first", "second"] {
-            desk.submit_in(&mut tx, key, key.to_owned(), chat())
-                .await
-                .unwrap();
-        }
-        let again = desk.submit_in(&mut tx, "first", "other".to_owned(), chat());
-        assert_eq!(again.await.unwrap_err().kind(), StoreErrorKind::Conflict);
-        assert!(store.runs(Filter::new()).await.unwrap().items.is_empty());
-        done(desk.run("alone", "go".to_owned()).await);
-        store.erase("desk", "alone").await.unwrap();
-        if commits {
-            tx.commit().await.unwrap();
-        }
-    }
-    desk.result("second").await.unwrap();
-    let history = desk.history("chat").await.unwrap();
-    let texts = Vec::from_iter(history.iter().map(|message| message.content().text()));
-    assert_eq!(texts, ["first", "noted", "second", "noted"]);
-}
-
-#[tokio::test]
-#[ignore = "needs `scripts/postgres start`"]
-async fn a_transaction_in_another_database_is_refused_and_can_go_on() {
-    let (own, other) = (Database::new().await, Database::new().await);
-    let desk = noter(&own.store().await);
-    for _ in 0..2 {
-        let mut tx = other.pool(1).await.begin().await.unwrap();
-        let refused = desk
-            .submit_in(&mut tx, "key", "go".to_owned(), chat())
-            .await;
-        assert_has(refused.unwrap_err(), "another database");
-        sqlx::query("SELECT 1").execute(&mut *tx).await.unwrap();
-        tx.commit().await.unwrap();
-        other.store().await;
-    }
 }
 
 #[tokio::test]
@@ -169,4 +123,44 @@ async fn text_that_jsonb_would_refuse_or_rewrite_comes_back_as_it_was() {
         assert_has(desk.submit(&key, "go".to_owned()).await.unwrap_err(), why);
     }
     assert_has(desk.status("a\0b").await.unwrap_err(), "NUL");
+}
+
+#[tokio::test]
+#[ignore = "needs `scripts/postgres start`"]
+async fn a_prune_and_an_erasure_at_once_remove_each_run_once() {
+    let database = Database::new().await;
+    let (desk, other) = (noter(&database.store().await), database.store().await);
+    for _ in 0..12 {
+        for key in ["a", "b", "c"] {
+            desk.submit_with(key, "go".to_owned(), chat())
+                .await
+                .unwrap();
+            done(desk.resume(key).await);
+        }
+        let (erased, pruned) = tokio::join!(desk.erase_session("chat"), other.prune(secs(0)));
+        assert_eq!(erased.unwrap() + pruned.unwrap(), 3);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs `scripts/postgres start`"]
+async fn a_store_that_may_have_few_connections_waits_for_its_own() {
+    let database = Database::new().await;
+    let role = database.url.rsplit_once('/').unwrap().1;
+    let grants = format!(
+        "CREATE ROLE {role} LOGIN PASSWORD 'few' CONNECTION LIMIT 3; \
+         GRANT CREATE ON DATABASE {role} TO {role}"
+    );
+    execute(&database.url, &grants).await;
+    let url = format!("postgres://{role}:few@{}/{role}", database.address());
+    let desk = noter(&Store::postgres(&url).await.unwrap());
+    let (pages, _worker) = (observed(desk.agent()), working(&desk));
+    let run = async |key: u32| {
+        desk.submit(&key.to_string(), "go".to_owned())
+            .await
+            .unwrap();
+        desk.result(&key.to_string()).await.unwrap()
+    };
+    assert_eq!(join_all((0..60).map(run)).await, ["noted"; 60]);
+    assert_eq!(pages.lines(), [""; 0]);
 }

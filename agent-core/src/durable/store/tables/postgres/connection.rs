@@ -1,5 +1,6 @@
 //! Statements on a Postgres connection, inside a transaction.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use sqlx::postgres::{PgArguments, PgRow};
@@ -24,6 +25,7 @@ pub(super) struct InTransaction<'c> {
 
 impl Connection for InTransaction<'_> {
     const IN_LIST: &'static str = "= ANY ($1)";
+    const WRITES_IN_WITH: bool = true;
 
     fn locking(&self) -> Locking {
         self.locking
@@ -71,9 +73,16 @@ fn cells(row: &PgRow) -> Row {
 /// Waits for the server's answer. After an error the connection must not be used again.
 pub(super) async fn answered<T>(request: impl Future<Output = sqlx::Result<T>>) -> Stored<T> {
     match tokio::time::timeout(PATIENCE, request).await {
-        Ok(answer) => answer.map_err(|error| Unavailable.because(in_words(&error))),
+        Ok(answer) => answer.map_err(|error| {
+            let failure = Unavailable.because(in_words(&error));
+            failure.with_sqlstate(sqlstate(&error).as_deref())
+        }),
         Err(_) => Err(Unavailable.because(format_args!("it gave no answer in {PATIENCE:?}"))),
     }
+}
+
+pub(super) fn sqlstate(error: &sqlx::Error) -> Option<Cow<'_, str>> {
+    error.as_database_error()?.code()
 }
 
 pub(super) fn in_words(error: &sqlx::Error) -> String {

@@ -12,11 +12,11 @@ mod steps;
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
-use connection::{InTransaction, answered, has_nul};
+use connection::{InTransaction, answered, has_nul, sqlstate};
 pub(crate) use schema::IfMissing;
 pub(crate) use server::Options;
 use server::Server;
-use sqlx::{Connection as _, PgConnection};
+use sqlx::PgConnection;
 use steps::{Step, Writer};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -30,6 +30,7 @@ use crate::durable::store::backend::{Call, RunKey, Stored};
 use crate::durable::store::head::Head;
 use crate::durable::store::request::{News, Write};
 use crate::durable::store::{StoreError, own_runtime};
+use crate::vocabulary::approval::Millis;
 
 /// An entry of an index takes about 2,700 bytes, and has an agent's name and a key or a session.
 const MAX_KEY_BYTES: usize = 1_000;
@@ -47,7 +48,8 @@ pub(crate) struct Postgres {
 }
 
 fn named(address: &str, error: &StoreError) -> StoreError {
-    error.kind().because(format_args!("{address}: {error}"))
+    let named = error.kind().because(format_args!("{address}: {error}"));
+    named.with_sqlstate(error.sqlstate())
 }
 
 /// The work goes on if the caller is dropped, so no connection is left in the middle of a request.
@@ -152,8 +154,10 @@ fn check_fits(head: &Head) -> Stored<()> {
     Ok(())
 }
 
-/// Submits a run over the user's connection, which must be to the store with this identity. It works
-/// in a savepoint, so a refusal leaves the user's transaction as it was.
+/// Submits a run over the user's connection, which must be to the store with this identity.
+///
+/// One statement writes all of the run, so the caller may be dropped at any point. A savepoint would
+/// not do, since sqlx rolls the whole transaction back if it is dropped while it makes one.
 pub(in crate::durable) async fn submit_in(
     connection: &mut PgConnection,
     identity: &str,
@@ -161,27 +165,38 @@ pub(in crate::durable) async fn submit_in(
     input: String,
 ) -> Stored<()> {
     check_fits(&head)?;
-    let mut savepoint = answered(connection.begin()).await?;
-    let found = sqlx::query_as("SELECT store, agent_core.now() FROM agent_core.format");
-    let found = found.persistent(false).fetch_one(&mut *savepoint).await;
-    let now = match found {
-        Ok::<(String, i64), _>((store, now)) if store == identity => now.unsigned_abs(),
-        Err(error) if !is_missing(&error) => return answered(async { Err(error) }).await,
-        _ => return Err(Invalid.because("the transaction is in another database than the store")),
-    };
+    let now = time_in_transaction(connection, identity).await?;
     let mut tables = Sql::new(InTransaction {
-        connection: &mut savepoint,
+        connection,
         locking: Locking::Wait,
         keeps_statements: false,
         failure: None,
     });
-    runs::submit(&mut tables, head, input, now).await?;
-    tables.flush().await?;
-    answered(savepoint.commit()).await
+    runs::submit(&mut tables, head, &input, now).await
+}
+
+/// Gives the store's time, if the connection is in a transaction in the store's database.
+async fn time_in_transaction(connection: &mut PgConnection, identity: &str) -> Stored<Millis> {
+    // Outside a transaction, the server refuses a savepoint.
+    const PROBE: &str = "SAVEPOINT agent_core; RELEASE agent_core; \
+        SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'agent_core'";
+    let elsewhere = || Invalid.because("the transaction is in another database than the store");
+    match answered(sqlx::raw_sql(PROBE).fetch_all(&mut *connection)).await {
+        Err(error) if error.sqlstate() == Some("25P01") => {
+            return Err(Invalid.because("`submit_in` needs a connection that is in a transaction"));
+        }
+        Ok(schemas) if schemas.is_empty() => return Err(elsewhere()),
+        probed => probed?,
+    };
+    let found = sqlx::query_as("SELECT store, agent_core.now() FROM agent_core.format");
+    let (store, now): (String, i64) =
+        answered(found.persistent(false).fetch_one(connection)).await?;
+    (store == identity)
+        .then_some(now.unsigned_abs())
+        .ok_or_else(elsewhere)
 }
 
 /// Whether the error is that there is no such table or schema.
 pub(in crate::durable) fn is_missing(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|refusal| refusal.code());
-    matches!(code.as_deref(), Some("42P01" | "3F000"))
+    matches!(sqlstate(error).as_deref(), Some("42P01" | "3F000"))
 }

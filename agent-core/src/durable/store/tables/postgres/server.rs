@@ -8,7 +8,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions as _, PgConnection, Row as _};
 use tokio::sync::{Notify, Semaphore};
 
-use super::connection::{InTransaction, answered, in_words};
+use super::connection::{InTransaction, answered, in_words, sqlstate};
 use crate::durable::store::StoreErrorKind::{Damaged, Unavailable, Unusable};
 use crate::durable::store::backend::Stored;
 use crate::durable::store::tables::sql::{Locking, Sql};
@@ -21,10 +21,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEP_IDLE: Duration = Duration::from_secs(60);
 
 /// The plan of a statement is kept, and one that was made for an empty table would scan it once it is
-/// full. A process that is frozen inside a transaction must not keep its runs from other workers.
+/// full. A process that is frozen inside a transaction must not keep its runs from other workers. A
+/// transaction that meets a lock soon gives its connection up and is tried again, so that it holds up
+/// nothing else.
 macro_rules! settings {
     () => {
-        "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL lock_timeout = '5s'; \
+        "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL lock_timeout = '50ms'; \
          SET LOCAL idle_in_transaction_session_timeout = '10s';"
     };
 }
@@ -77,7 +79,7 @@ impl Server {
     /// A server that refuses a connection now may be in the middle of a change of passwords.
     pub(super) async fn connect(&self) -> Stored<PgConnection> {
         let connected = connect(&self.options).await;
-        connected.map_err(|error| Unavailable.because(error))
+        connected.map_err(|error| Unavailable.because(&error).with_sqlstate(error.sqlstate()))
     }
 
     /// Sends a statement that may be sent twice, and gives the connection with the time, if the
@@ -159,14 +161,17 @@ pub(super) async fn connect(options: &Options) -> Stored<PgConnection> {
     let connected = tokio::time::timeout(CONNECT_TIMEOUT, own_options(options).connect()).await;
     let silent = |_| Unavailable.because(format_args!("no server answered in {CONNECT_TIMEOUT:?}"));
     connected.map_err(silent)?.map_err(|error| {
-        // These are the classes of a wrong role or password, a missing database and missing rights.
-        let code = error.as_database_error().and_then(|refusal| refusal.code());
-        let is_refusal =
-            code.is_some_and(|code| ["28", "3D", "42"].iter().any(|it| code.starts_with(it)));
-        match (&error, is_refusal) {
-            (sqlx::Error::Tls(_) | sqlx::Error::Configuration(_), _) | (_, true) => Unusable,
-            _ => Unavailable,
-        }
-        .because(format_args!("cannot connect: {}", in_words(&error)))
+        let code = sqlstate(&error);
+        let is_lasting = match (&error, &code) {
+            (sqlx::Error::Tls(_) | sqlx::Error::Configuration(_), _) => true,
+            // This is how rustls refuses a certificate.
+            (sqlx::Error::Io(error), _) => error.kind() == std::io::ErrorKind::InvalidData,
+            // These are the classes of a wrong role or password, a missing database and missing rights.
+            (_, Some(code)) => ["28", "3D", "42"].iter().any(|it| code.starts_with(it)),
+            _ => false,
+        };
+        let kind = if is_lasting { Unusable } else { Unavailable };
+        let failure = kind.because(format_args!("cannot connect: {}", in_words(&error)));
+        failure.with_sqlstate(code.as_deref())
     })
 }

@@ -4,7 +4,7 @@ use super::edit::Edit;
 use super::{sessions, settling};
 use crate::durable::status::RunState;
 use crate::durable::store::StoreErrorKind::{Conflict, Damaged, Unavailable};
-use crate::durable::store::backend::{Claimed, RunKey, Stored, check_same_input};
+use crate::durable::store::backend::{Claimed, RunKey, Stored, check_same_submission};
 use crate::durable::store::head::Head;
 use crate::durable::store::note::Note;
 use crate::durable::store::request::{Change, News, Then, Write};
@@ -15,23 +15,26 @@ use crate::vocabulary::approval::Millis;
 pub(crate) async fn submit(
     tables: &mut dyn Tables,
     mut head: Head,
-    input: String,
+    input: &str,
     now: Millis,
 ) -> Stored<()> {
-    head.submit(now);
-    let mut row = RunRow::new(head, now);
-    // With its session taken, no other transaction can be submitting the key to that session.
-    if let Some(session) = row.session() {
-        tables.session(session).await?;
-    }
-    if is_submitted(tables, &row.head, &input).await? {
+    if is_submitted(tables, &head, input).await? {
         return Ok(());
     }
+    head.submit(now);
+    let mut row = RunRow::new(head, now);
+    // The session is taken in any case, so that it is not erased meanwhile.
+    let mut session = match row.session() {
+        Some(key) => Some(tables.session(key).await?.unwrap_or_default()),
+        None => None,
+    };
     // A scheduled run joins its session's queue when its time comes, so that it holds no other up.
-    if row.head.state == RunState::Ready {
-        sessions::join_queue(tables, &mut row, now).await?;
+    if let (Some(session), RunState::Ready) = (&mut session, row.head.state) {
+        let has_turn = session.current.is_none();
+        sessions::take_place(session, &mut row, has_turn, now);
     }
-    if tables.add_run(&row, &input).await? || is_submitted(tables, &row.head, &input).await? {
+    let is_added = tables.add_run(&row, input, session.as_ref()).await?;
+    if is_added || is_submitted(tables, &row.head, input).await? {
         return Ok(());
     }
     Err(Unavailable.because("another run had the key, and has just been removed"))
@@ -39,19 +42,10 @@ pub(crate) async fn submit(
 
 /// Fails if the key was submitted with anything else.
 async fn is_submitted(tables: &mut dyn Tables, head: &Head, input: &str) -> Stored<bool> {
-    let Some(first) = tables.run(&head.run()).await? else {
+    let Some((first, first_input)) = tables.submitted(&head.run()).await? else {
         return Ok(false);
     };
-    check_same_input(&head.key, &input_of(tables, first.number).await?, input)?;
-    let differs = if first.head.session != head.session {
-        "another session"
-    } else if first.head.labels != head.labels {
-        "other labels"
-    } else {
-        return Ok(true);
-    };
-    let key = &head.key;
-    Err(Conflict.because(format_args!("the key {key:?} was submitted with {differs}")))
+    check_same_submission((&first, &first_input), (head, input)).map(|()| true)
 }
 
 pub(super) async fn input_of(tables: &mut dyn Tables, run: Number) -> Stored<String> {

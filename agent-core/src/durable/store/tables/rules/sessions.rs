@@ -5,7 +5,7 @@ use crate::durable::status::RunState;
 use crate::durable::store::backend::{RunKey, Stored};
 use crate::durable::store::history::HistoryPart;
 use crate::durable::store::tables::Tables;
-use crate::durable::store::tables::rows::RunRow;
+use crate::durable::store::tables::rows::{RunRow, SessionRow};
 use crate::vocabulary::approval::Millis;
 
 /// Gives the run its turn, or queues it. A retried run keeps its ticket, and so takes the turn back
@@ -19,10 +19,8 @@ pub(super) async fn join_queue(
         return Ok(());
     };
     let mut session = tables.session(key).await?.unwrap_or_default();
-    let ticket = row.ticket.unwrap_or(session.tickets + 1);
-    session.tickets = session.tickets.max(ticket);
     let mut has_turn = session.current.is_none();
-    if let (Some(current), Some(_)) = (&session.current, row.ticket) {
+    if let (Some(current), Some(ticket)) = (&session.current, row.ticket) {
         let mut current = Edit::find(tables, &RunKey::new(key.agent, current)).await?;
         has_turn = current.row.ticket > Some(ticket);
         if has_turn {
@@ -34,15 +32,21 @@ pub(super) async fn join_queue(
             current.save(tables, now)?;
         }
     }
-    if has_turn {
-        session.current = Some(row.head.key.clone());
-    }
-    tables.put_session(key, &session);
-    (row.ticket, row.has.turn) = (Some(ticket), has_turn);
-    if !has_turn {
-        row.head.enter(RunState::Queued, now);
+    take_place(&mut session, row, has_turn, now);
+    if let Some(key) = row.session() {
+        tables.put_session(key, &session);
     }
     Ok(())
+}
+
+pub(super) fn take_place(session: &mut SessionRow, row: &mut RunRow, has_turn: bool, now: Millis) {
+    let ticket = *row.ticket.get_or_insert(session.tickets + 1);
+    session.tickets = session.tickets.max(ticket);
+    row.has.turn = has_turn;
+    match has_turn {
+        true => session.current = Some(row.head.key.clone()),
+        false => row.head.enter(RunState::Queued, now),
+    }
 }
 
 /// Gives the history that the run starts from, which is the same in each of its stretches.

@@ -4,6 +4,7 @@
 //! A statement names its tables as `store.runs` and its parameters as `$1`. A [`Connection`] puts
 //! that into its own dialect.
 
+mod adding;
 mod listing;
 mod queries;
 mod statement;
@@ -15,6 +16,8 @@ use crate::durable::store::backend::{Call, Stored};
 pub(super) trait Connection: Send {
     /// How to say that a number is in the list that is the parameter `$1`.
     const IN_LIST: &str;
+    /// Whether one statement can write to several tables.
+    const WRITES_IN_WITH: bool = false;
 
     /// How the transaction keeps others from the rows that it reads.
     fn locking(&self) -> Locking {

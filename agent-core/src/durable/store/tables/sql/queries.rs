@@ -62,37 +62,21 @@ impl<C: Connection> Tables for Sql<C> {
         self.first(sql!(text, &run.agent, &run.key), run_row)
     }
 
-    fn add_run(&mut self, row: &RunRow, input: &str) -> Call<'_, bool> {
-        let (head, at, input) = (row.head.clone(), row.submitted_at, input.to_owned());
-        let insert = sql!(
-            "INSERT INTO store.runs \
-             (agent, key, run_id, session, submitted_at, state, ticket, due_at, changes, value) \
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, $9) \
-             ON CONFLICT (agent, key) DO NOTHING RETURNING number",
-            &head.agent,
-            &head.key,
-            &head.run_id,
-            head.session.as_deref(),
-            at,
-            head.state.as_str(),
-            row.ticket,
-            head.due_at(),
-            json(row)
-        );
-        Box::pin(async move {
-            let run = self
-                .first(insert, |mut row| row.integer::<Number>())
-                .await?;
-            let Some(run) = run else {
-                return Ok(false);
-            };
-            self.execute(sql!("INSERT INTO store.inputs VALUES ($1, $2)", run, input));
-            for (name, value) in &head.labels {
-                let text = "INSERT INTO store.labels VALUES ($1, $2, $3, $4, $5)";
-                self.execute(sql!(text, &head.agent, name, value, at, run));
-            }
-            Ok(true)
+    fn submitted(&mut self, run: &RunKey) -> Call<'_, Option<(Head, String)>> {
+        let text = "SELECT r.value, i.value FROM store.runs r \
+            LEFT JOIN store.inputs i ON i.run = r.number WHERE r.agent = $1 AND r.key = $2";
+        self.first(sql!(text, &run.agent, &run.key), |mut row| {
+            Ok((row.json::<RunRow>()?.head, row.text()?))
         })
+    }
+
+    fn add_run(
+        &mut self,
+        row: &RunRow,
+        input: &str,
+        session: Option<&SessionRow>,
+    ) -> Call<'_, bool> {
+        Box::pin(self.insert_run(row.clone(), input.to_owned(), session.cloned()))
     }
 
     fn put_run(&mut self, row: &RunRow, moved: Option<Moved>) {
@@ -332,7 +316,7 @@ impl<C: Connection> Tables for Sql<C> {
 
     fn runs_of_session(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<RunRow>> {
         let text = "SELECT number, value FROM store.runs WHERE agent = $1 AND session = $2";
-        self.all(sql!(text, session.agent, session.id), run_row)
+        self.all(sql!(self.locked(text), session.agent, session.id), run_row)
     }
 
     fn history(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<(u64, HistoryPart)>> {
