@@ -174,12 +174,16 @@ pub mod __private {
     /// For `agent-temporal`.
     #[cfg(feature = "durable")]
     pub mod store {
+        pub use crate::durable::left_unsettled;
         pub use crate::durable::store::backend::*;
         pub use crate::durable::store::filter::{Place, Placed, Query};
         pub use crate::durable::store::head::*;
+        pub use crate::durable::store::note::Entry;
         pub use crate::durable::store::own_runtime;
         pub use crate::durable::store::page::*;
         pub use crate::durable::store::request::*;
+        pub use crate::durable::store::unsettled::{CallRow, Settling};
+        pub use crate::durable::store::whole::WholeRun;
         pub use crate::vocabulary::approval::{Millis, millis};
         pub use crate::vocabulary::error::StoredError;
         pub use crate::vocabulary::ids::new_id;

@@ -26,6 +26,7 @@ mod worker;
 
 pub use agent::{Durable, Progress};
 pub use follow::Updates;
+pub use log::left_unsettled;
 pub use operator::{Erasure, RunSummary};
 pub use outbox::Page;
 pub use setup::Setup;

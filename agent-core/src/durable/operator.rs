@@ -14,7 +14,7 @@ use super::store::backend::{Erased, RunKey, Stored};
 use super::store::filter::{Filter, Listing, Order, Query};
 use super::store::head::{Head, no_approval};
 use super::store::request::Change;
-use super::store::unsettled::{Settlement, UnsettledCall};
+use super::store::unsettled::{Settlement, Settling, UnsettledCall};
 use super::store::{Store, StoreError};
 use crate::vocabulary::approval::{Approval, Verdict, millis, system_time};
 use crate::vocabulary::content::Content;
@@ -96,8 +96,7 @@ impl Store {
     /// The [unsettled](Self::unsettled) calls of the runs that pass the filter.
     pub async fn unsettled_of(&self, filter: Filter) -> Result<Listing<UnsettledCall>, StoreError> {
         let query = Query::new(filter, Order::OldestFirst)?;
-        let extras = self.backend.extras_for("unsettled")?;
-        Ok(query.listing(extras.unsettled(query.clone()).await?))
+        Ok(query.listing(self.backend.unsettled(query.clone()).await?))
     }
 }
 
@@ -178,9 +177,13 @@ impl Store {
         by: &str,
         settlement: Settlement,
     ) -> Result<(), StoreError> {
-        let (key, by) = (idempotency_key.to_owned(), person(by)?);
-        let extras = self.backend.extras_for("settle")?;
-        self.announced(extras.settle(key, by, settlement)).await
+        let settling = Settling {
+            idempotency_key: idempotency_key.to_owned(),
+            by: person(by)?,
+            attempt: settlement.attempt,
+            settlement,
+        };
+        self.announced(self.backend.settle(settling)).await
     }
 }
 

@@ -1,16 +1,21 @@
 //! What is written to Temporal. All of it is a stored format, the names too.
 
+pub(crate) mod memo;
 pub(crate) mod names;
 pub(crate) mod packed;
 
-use agent_core::__private::store::{Change, Head, Millis, News, PageRow, Stored, Write};
+use std::collections::BTreeSet;
+
+use agent_core::__private::store::{
+    CallRow, Change, Head, Millis, News, PageRow, Settling, Stored, WholeRun, Write,
+};
 use agent_core::StoreErrorKind::{Damaged, Unusable};
-use agent_core::{StoreError, StoreErrorKind};
+use agent_core::{StoreError, StoreErrorKind, UnsettledCall};
 use packed::Packed;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// A workflow's input or memo.
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,13 +62,30 @@ pub struct Start {
     pub(crate) input: Packed<String>,
     /// The execution whose history has the log, until a worker has carried it over.
     pub(crate) earlier: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) calls: Vec<CallRow>,
+    /// What the log says of the retry that began this execution.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) notes: Option<String>,
 }
 
-/// The memo of a run's workflow, which can be read with no worker.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Published {
-    pub(crate) head: Head,
-    pub(crate) is_due: bool,
+impl Start {
+    pub(crate) fn new(run: WholeRun, input: Packed<String>, earlier: Option<String>) -> Self {
+        Self {
+            head: run.head,
+            input,
+            earlier,
+            calls: run.calls,
+            notes: None,
+        }
+    }
+
+    pub(crate) fn run(&self) -> WholeRun {
+        WholeRun {
+            head: self.head.clone(),
+            calls: self.calls.clone(),
+        }
+    }
 }
 
 /// Stands in the head for an answer that is in the log. No JSON is empty.
@@ -87,8 +109,35 @@ pub enum Request {
     Write {
         write: Write,
         entry: Option<Packed<Entry>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unsettled: Option<Vec<UnsettledCall>>,
     },
     Change(Change),
+    Settle(Settling),
+    /// For a failed run whose workflow is still open, since it has a call to settle.
+    Retry,
+}
+
+impl Request {
+    /// Changes the run, and gives the notes for its log. The workflow does this when it grants the
+    /// request, and a reader of its history does it again.
+    pub(crate) fn apply(&self, run: &mut WholeRun, now: Millis) -> Stored<Option<String>> {
+        match self {
+            // The activity's heartbeats say when the lease ends.
+            Self::Claim { .. } => run.claim(Millis::MAX, now),
+            Self::Piece { .. } => Ok(None),
+            Self::Write {
+                write, unsettled, ..
+            } => run.write(write, unsettled.as_deref(), now),
+            Self::Change(change) => run.change(change.clone(), now),
+            Self::Settle(settling) => run.settle(settling.clone(), now),
+            Self::Retry => run.retry(now),
+        }
+    }
+
+    pub(crate) fn is_from_a_person(&self) -> bool {
+        matches!(self, Self::Change(_) | Self::Settle(_) | Self::Retry)
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -104,6 +153,9 @@ pub(crate) const CARRYING: u64 = 0;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Entry {
     pub(crate) commits: Vec<String>,
+    /// In a log that is carried over, the places among `commits` that hold the store's notes.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) notes: BTreeSet<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) output: Option<String>,
 }

@@ -16,11 +16,15 @@ use temporalio_common::protos::temporal::api::enums::v1::TaskQueueKind;
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::workflowservice::v1 as rpc;
 use tokio_util::task::AbortOnDropHandle;
-pub(crate) use workflows::{Starting, Updated, quoted};
+pub(crate) use workflows::{Starting, Updated, memo_of, started};
 
 use crate::Options;
+use crate::format::memo::MAX_MEMO_BYTES;
 
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The store's own limits are chosen so that no payload is larger.
+const MAX_PAYLOAD_BYTES: usize = 2_000_000;
 
 #[derive(Clone)]
 pub(crate) struct Server {
@@ -99,13 +103,32 @@ impl Server {
 
     async fn checked(self) -> Stored<Self> {
         let found = call!(self, describe_namespace, DescribeNamespaceRequest {});
-        if self.unless(Code::NotFound, found)?.is_none() {
-            let (address, name) = (self.options.shown_address(), self.options.namespace_name());
+        let (address, name) = (self.options.shown_address(), self.options.namespace_name());
+        let Some(found) = self.unless(Code::NotFound, found)? else {
             return Err(Unusable.because(format_args!(
                 "Temporal at {address} has no namespace {name:?}"
             )));
+        };
+        let limits = found.namespace_info.and_then(|info| info.limits);
+        let limits = limits.unwrap_or_default();
+        for (setting, limit, needed) in [
+            ("memoSize", limits.memo_size_limit_error, MAX_MEMO_BYTES),
+            ("blobSize", limits.blob_size_limit_error, MAX_PAYLOAD_BYTES),
+        ] {
+            // A server that does not tell its limits gives 0.
+            if usize::try_from(limit).is_ok_and(|limit| (1..needed).contains(&limit)) {
+                return Err(Unusable.because(format_args!(
+                    "the namespace {name:?} at {address} has `limit.{setting}.error` at {limit} \
+                     bytes, and would terminate runs; the store needs {needed}"
+                )));
+            }
         }
         Ok(self)
+    }
+
+    /// The task queue, which names the store.
+    pub(crate) fn queue(&self) -> &str {
+        &self.options.task_queue
     }
 
     pub(crate) fn connection(&self) -> Connection {
@@ -138,7 +161,7 @@ impl Server {
 }
 
 /// A transport's error says only that it is one.
-fn with_causes(error: &dyn std::error::Error) -> String {
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     let mut words: Vec<String> = causes.map(ToString::to_string).collect();
     words.dedup();

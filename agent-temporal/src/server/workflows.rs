@@ -1,7 +1,10 @@
 //! The calls about workflows.
 
+use std::time::Duration;
+
 use agent_core::__private::store::{Stored, new_id};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::{Code, Request};
 use temporalio_common::protos::temporal::api::common::v1::{
@@ -10,19 +13,22 @@ use temporalio_common::protos::temporal::api::common::v1::{
 use temporalio_common::protos::temporal::api::enums::v1::{
     HistoryEventFilterType, UpdateWorkflowExecutionLifecycleStage, WorkflowIdReusePolicy,
 };
-use temporalio_common::protos::temporal::api::history::v1::HistoryEvent;
+use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
+use temporalio_common::protos::temporal::api::history::v1::{
+    HistoryEvent, WorkflowExecutionStartedEventAttributes as Started,
+};
 use temporalio_common::protos::temporal::api::update::v1 as update;
 use temporalio_common::protos::temporal::api::update::v1::outcome::Value as Outcome;
 use temporalio_common::protos::temporal::api::workflow::v1::WorkflowExecutionInfo;
 
-use super::{CALL_TIMEOUT, Server, call, queue, rpc, within};
-use crate::format::{Versioned, names, to_json};
+use super::{CALL_TIMEOUT, Server, call, json_in, queue, rpc, within};
+use crate::format::{Versioned, damaged, names, read_versioned, to_json};
 
 /// A workflow to start.
 pub(crate) struct Starting<'a> {
     pub(crate) kind: &'a str,
     pub(crate) id: &'a str,
-    /// The failed execution that it follows. Without one, the id must be new.
+    /// The failed or terminated execution that it follows. Without one, the id must be new.
     pub(crate) after: Option<&'a str>,
 }
 
@@ -60,8 +66,21 @@ fn workflow(id: &str, execution: Option<&str>) -> Option<WorkflowExecution> {
     })
 }
 
+pub(crate) fn started(first: Option<&HistoryEvent>) -> Stored<&Started> {
+    match first.and_then(|event| event.attributes.as_ref()) {
+        Some(Attributes::WorkflowExecutionStartedEventAttributes(started)) => Ok(started),
+        _ => Err(damaged("a history has no start")),
+    }
+}
+
+pub(crate) fn memo_of<T: DeserializeOwned>(info: &WorkflowExecutionInfo) -> Stored<T> {
+    let memo = info.memo.as_ref();
+    let memo = memo.and_then(|memo| memo.fields.get(names::MEMO));
+    read_versioned(&memo.ok_or_else(|| damaged("a workflow has no memo"))?.data)
+}
+
 /// For the condition of a list.
-pub(crate) fn quoted(text: &str) -> String {
+fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
@@ -184,37 +203,55 @@ impl Server {
         self.unless(Code::NotFound, signalled).map(drop)
     }
 
-    /// Its first events, at least `count` if it has them. `None` if the execution is gone.
-    pub(crate) async fn history(
+    /// The next events of a history, with the token for those after them. That is empty at the
+    /// history's end, which for a reader who `waits` is the workflow's. `None` if the execution is gone.
+    pub(crate) async fn events(
         &self,
         id: &str,
-        execution: Option<&str>,
-        count: usize,
-    ) -> Stored<Option<Vec<HistoryEvent>>> {
-        let (mut events, mut next_page_token) = (Vec::new(), Vec::new());
-        loop {
-            let page = call!(
-                self,
-                get_workflow_execution_history,
-                GetWorkflowExecutionHistoryRequest {
-                    execution: workflow(id, execution),
-                    maximum_page_size: count.min(256) as i32,
-                    next_page_token,
-                }
-            );
-            let Some(page) = self.unless(Code::NotFound, page)? else {
-                return Ok(None);
-            };
-            events.extend(page.history.into_iter().flat_map(|history| history.events));
-            next_page_token = page.next_page_token;
-            if next_page_token.is_empty() || events.len() >= count {
-                return Ok(Some(events));
+        execution: &str,
+        next_page_token: Vec<u8>,
+        waits: bool,
+    ) -> Stored<Option<(Vec<HistoryEvent>, Vec<u8>)>> {
+        let page = call!(
+            self,
+            get_workflow_execution_history,
+            GetWorkflowExecutionHistoryRequest {
+                execution: workflow(id, Some(execution)),
+                maximum_page_size: 256,
+                wait_new_event: waits,
+                next_page_token,
+            },
+            if waits {
+                3 * CALL_TIMEOUT
+            } else {
+                CALL_TIMEOUT
             }
-        }
+        );
+        Ok(self.unless(Code::NotFound, page)?.map(|page| {
+            let events = page.history.unwrap_or_default().events;
+            (events, page.next_page_token)
+        }))
     }
 
-    /// Returns when the workflow's execution closes, or sooner.
-    pub(crate) async fn while_open(&self, id: &str) {
+    /// What the workflow's latest execution was started with. `None` if there is none.
+    pub(crate) async fn input<T: DeserializeOwned>(&self, id: &str) -> Stored<Option<T>> {
+        let page = call!(
+            self,
+            get_workflow_execution_history,
+            GetWorkflowExecutionHistoryRequest {
+                execution: workflow(id, None),
+                maximum_page_size: 1,
+            }
+        );
+        let Some(page) = self.unless(Code::NotFound, page)? else {
+            return Ok(None);
+        };
+        let events = page.history.unwrap_or_default().events;
+        read_versioned(json_in(&started(events.first())?.input)).map(Some)
+    }
+
+    /// Returns when the workflow's execution closes, after this time, or sooner.
+    pub(crate) async fn while_open(&self, id: &str, time: Duration) {
         let _ = call!(
             self,
             get_workflow_execution_history,
@@ -223,7 +260,7 @@ impl Server {
                 wait_new_event: true,
                 history_event_filter_type: HistoryEventFilterType::CloseEvent.into(),
             },
-            3 * CALL_TIMEOUT
+            time
         );
     }
 

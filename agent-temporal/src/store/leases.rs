@@ -10,6 +10,7 @@ use agent_core::StoreErrorKind::{Conflict, Unavailable};
 use agent_core::{Name, RunState, StoreError};
 
 use super::Temporal;
+use super::history::{Execution, carrying, commits};
 use super::runs::UPDATE_AGAIN;
 use crate::format::packed::{PLAIN_BYTES, Packed};
 use crate::format::{CARRYING, Entry, Lease, OUTPUT_IN_LOG, Reply, Request, from_json, names};
@@ -23,7 +24,8 @@ impl Temporal {
     /// The workflow withdraws the offer when the run is claimed, so it is never answered.
     pub(super) async fn next_offer(&self, agent: Name) -> Stored<Vec<Name>> {
         self.check_host()?;
-        let queue = names::agent_queue(self.queue(), &agent);
+        self.watch_for_terminated();
+        let queue = names::agent_queue(self.server.queue(), &agent);
         let offer = self.server.next_activity(&queue).await?;
         offer
             .iter()
@@ -70,31 +72,25 @@ impl Temporal {
     /// Reads the log, and carries it over if it is in an earlier execution, which Temporal keeps
     /// only for the namespace's retention.
     async fn load(&self, run: &RunKey, head: Head, execution: &str) -> Stored<Claimed> {
-        let log = self.read_log(run, execution).await?;
-        let commits = match &log.earlier {
-            Some(earlier) => self.earlier_commits(&head, earlier, execution).await?,
-            None => Ok(log.commits),
-        };
-        if let (Some(_), Ok(commits)) = (&log.earlier, &commits) {
+        let workflow = self.executions.workflow_of(run).await?;
+        let execution = Execution::read(&self.server, &workflow, execution).await?;
+        let before = self.executions.take_over(&execution).await?;
+        if let (Some(_), Ok(before)) = (&execution.earlier, &before) {
             let write = Write {
                 run_id: head.run_id.clone(),
                 claim: head.claims,
                 number: CARRYING,
                 ..Write::default()
             };
-            let entry = Entry {
-                commits: commits.clone(),
-                output: None,
-            };
-            self.append(run, write, entry).await?;
+            self.append(run, write, carrying(before)).await?;
         }
         Ok(Claimed {
             head,
-            input: log.input,
-            commits,
+            input: execution.input.unpack(Vec::new()).await?,
+            commits: before.map(|before| [commits(before), commits(execution.log)].concat()),
             position: 0,
             history: Vec::new(),
-            calls: Vec::new(),
+            calls: execution.run.calls,
         })
     }
 
@@ -105,7 +101,7 @@ impl Temporal {
         let mut write = Arc::unwrap_or_clone(write);
         let mut entry = Entry {
             commits: write.records.take().into_iter().collect(),
-            output: None,
+            ..Entry::default()
         };
         if let Then::Succeed { output, .. } = &mut write.then
             && output.len() > PLAIN_BYTES
@@ -113,11 +109,14 @@ impl Temporal {
             entry.output = Some(std::mem::replace(output, OUTPUT_IN_LOG.to_owned()));
         }
         let (claim, releases) = (write.claim, !matches!(write.then, Then::Hold));
+        let leaves_calls = write.unsettled.as_ref().is_some_and(|it| !it.is_empty());
         let news = self.append(&run, write, entry).await?;
-        if releases && !news.has_ended {
-            let (id, activity) = (self.workflow_of(&run), names::lease_activity(claim));
+        if releases
+            && (!news.has_ended || leaves_calls)
+            && let Ok(id) = self.executions.workflow_of(&run).await
+        {
             // Otherwise it times out, which only looks bad.
-            let _ = self.server.complete(&id, &activity).await;
+            let _ = (self.server.complete(&id, &names::lease_activity(claim))).await;
         }
         Ok(news)
     }
@@ -140,6 +139,7 @@ impl Temporal {
             }
         }
         let request = Request::Write {
+            unsettled: write.abridged_calls(),
             write,
             entry: packed,
         };
@@ -151,7 +151,8 @@ impl Temporal {
     }
 
     async fn renew(&self, run: &RunKey, claim: u64) -> Stored<News> {
-        let (id, activity) = (self.workflow_of(run), names::lease_activity(claim));
+        let id = self.executions.workflow_of(run).await?;
+        let activity = names::lease_activity(claim);
         if let Some(is_to_cancel) = self.server.heartbeat(&id, &activity).await? {
             return Ok(News {
                 is_to_cancel,
@@ -159,7 +160,7 @@ impl Temporal {
             });
         }
         // The activity has ended, or has yet to start.
-        let found = self.find(run).await?;
+        let found = self.executions.find(run).await?.memo;
         let is_ours = found.head.state == RunState::Running && found.head.claims == claim;
         if !is_ours || found.is_due {
             return Err(lost());

@@ -5,32 +5,34 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use agent_core::__private::store::{Head, Millis, PageRow, Place, Placed, Query, Stored};
+use agent_core::RunState;
 use agent_core::StoreErrorKind::Unavailable;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use temporalio_common::protos::temporal::api::enums::v1::WorkflowExecutionStatus as Status;
 use tokio::time::{Instant, sleep};
 
-use super::Temporal;
 use super::pages::earlier_attempts;
-use super::runs::memo_of;
-use crate::format::names;
-use crate::server::{CALL_TIMEOUT, quoted};
+use super::{Temporal, millis_of};
+use crate::format::memo::{PageMemo, RunMemo};
+use crate::format::{HeldPage, names};
+use crate::server::memo_of;
 
-const READS_AT_ONCE: usize = 16;
+pub(super) const ONLY_OPEN: &str = "AND ExecutionStatus = 'Running'";
+pub(super) const READS_AT_ONCE: usize = 16;
 const LIST_AGAIN: Duration = Duration::from_millis(250);
 
 /// The server deletes a workflow only when it has finished closing it.
 const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A workflow, with all its executions.
-struct Listed {
-    id: String,
+pub(super) struct Listed {
+    pub(super) id: String,
     executions: Vec<String>,
     started: (i64, i32),
 }
 
 /// One damaged workflow must not hide the others.
-fn readable<T>(read: Stored<Option<T>>) -> Stored<Option<T>> {
+pub(super) fn readable<T>(read: Stored<Option<T>>) -> Stored<Option<T>> {
     match read {
         Err(error) if error.kind() != Unavailable => {
             tracing::warn!("{error}");
@@ -42,7 +44,7 @@ fn readable<T>(read: Stored<Option<T>>) -> Stored<Option<T>> {
 
 impl Temporal {
     /// In the order started.
-    async fn listed(&self, kind: &str, condition: &str) -> Stored<Vec<Listed>> {
+    pub(super) async fn listed(&self, kind: &str, condition: &str) -> Stored<Vec<Listed>> {
         let mut by_id: HashMap<String, Listed> = HashMap::new();
         let listing = self.server.list(kind, condition, |info| {
             let (execution, time) = (info.execution.unwrap_or_default(), info.start_time);
@@ -63,58 +65,30 @@ impl Temporal {
         Ok(all)
     }
 
-    /// Temporal cannot start an execution on condition that it follows a given one, so a `retry`
-    /// that was held up is found out afterwards.
-    pub(super) async fn has_failed_between(
-        &self,
-        id: &str,
-        earlier: &str,
-        later: &str,
-    ) -> Stored<bool> {
-        let (condition, began) = (format!("AND WorkflowId = {}", quoted(id)), Instant::now());
-        while began.elapsed() < CALL_TIMEOUT {
-            let mut all = Vec::new();
-            let listing = self.server.list(names::RUN_WORKFLOW, &condition, |info| {
-                let time = info.start_time.map(|time| (time.seconds, time.nanos));
-                all.push((
-                    time,
-                    info.status(),
-                    info.execution.unwrap_or_default().run_id,
-                ));
-            });
-            listing.await?;
-            all.sort();
-            let place = |wanted| all.iter().position(|(.., execution)| execution == wanted);
-            if let (Some(earlier), Some(later)) = (place(earlier), place(later)) {
-                let between = all.get(earlier + 1..later).unwrap_or_default();
-                return Ok(between
-                    .iter()
-                    .any(|(_, status, _)| *status != Status::ContinuedAsNew));
-            }
-            sleep(LIST_AGAIN).await;
-        }
-        Err(Unavailable.because(format_args!(
-            "Temporal does not list the executions of {id:?} yet"
-        )))
-    }
-
     /// All the runs that the query is for, whatever their time.
     pub(super) async fn list_runs(&self, query: &Query, with_ended: bool) -> Stored<Placed<Head>> {
         let condition = match with_ended {
             true => "",
-            false => "AND ExecutionStatus = 'Running'",
+            false => ONLY_OPEN,
         };
         let read = |Listed { id, started, .. }| async move {
-            let (seconds, nanos) = (Millis::try_from(started.0).unwrap_or(0), started.1);
-            let at = seconds * 1_000 + Millis::from(nanos.unsigned_abs() / 1_000_000);
-            let found = readable(self.find_workflow(&id).await)?;
-            let head = found.map(|it| it.head).filter(|head| query.is_for(head));
-            Stored::Ok(head.map(|head| (Place::numbered(at, nanos.into()), head)))
+            let place = Place::numbered(millis_of(started.0, started.1), started.1.into());
+            let head = readable(self.head_of(&id).await)?.filter(|head| query.is_for(head));
+            Stored::Ok(head.map(|head| (place, head)))
         };
         let listed = self.listed(names::RUN_WORKFLOW, condition).await?;
         let reads = stream::iter(listed).map(read);
         let runs: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
         Ok(runs.into_iter().flatten().collect())
+    }
+
+    /// It has its approvals and its error, but may lack its output.
+    async fn head_of(&self, id: &str) -> Stored<Option<Head>> {
+        Ok(match self.executions.find_workflow(id).await? {
+            Some(latest) if latest.memo.head.state == RunState::Done => Some(latest.memo.head),
+            Some(latest) => Some(self.executions.whole(latest).await?.head),
+            None => None,
+        })
     }
 
     pub(super) async fn list_unsent(&self) -> Stored<Vec<PageRow>> {
@@ -131,7 +105,11 @@ impl Temporal {
             return Ok(None);
         };
         let info = described.workflow_execution_info.unwrap_or_default();
-        let mut page: PageRow = memo_of(&info)?;
+        let Some(HeldPage { mut page, .. }) = self.server.input(id).await? else {
+            return Ok(None);
+        };
+        let memo: PageMemo = memo_of(&info)?;
+        (page.due_at, page.tries, page.last_failure) = (memo.due_at, memo.tries, memo.last_failure);
         for activity in described.pending_activities {
             page.tries += earlier_attempts(activity.attempt);
             let failure = activity.last_failure.map(|failure| failure.message);
@@ -180,11 +158,13 @@ impl Temporal {
         let described = self.server.describe(&id).await?;
         let info = described.and_then(|described| described.workflow_execution_info);
         let info = info.unwrap_or_default();
-        let is_old = info.close_time.is_some_and(|time| {
-            i128::from(time.seconds) * 1_000 + i128::from(time.nanos / 1_000_000) <= by.into()
-        });
-        let is_unsent = kind == names::PAGE_WORKFLOW && info.status() != Status::Completed;
-        if !is_old || is_unsent || info.status() == Status::ContinuedAsNew {
+        let is_old =
+            (info.close_time).is_some_and(|time| millis_of(time.seconds, time.nanos) <= by);
+        let is_unfinished = match kind {
+            names::PAGE_WORKFLOW => info.status() != Status::Completed,
+            _ => memo_of(&info).is_ok_and(|memo: RunMemo| !memo.head.has_ended()),
+        };
+        if !is_old || is_unfinished || info.status() == Status::ContinuedAsNew {
             return Ok(None);
         }
         let last = info.execution.unwrap_or_default().run_id;

@@ -1,51 +1,68 @@
 //! agent-core's back end, as calls to Temporal.
 
+mod executions;
+mod following;
+mod history;
 mod leases;
 mod listing;
-mod log;
 mod pages;
 mod runs;
+mod settling;
+mod terminated;
 
+use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use agent_core::__private::store::{
     Backend, Call, Change, Claimed, Detail, Found, Head, Millis, News, PageRow, Place, Placed,
-    Query, RunKey, Stored, Try, Write, millis, new_id,
+    Query, RunKey, Settling, Stored, Tailer, Try, Write, millis, new_id, own_runtime,
 };
 use agent_core::StoreErrorKind::Unavailable;
-use agent_core::{Approval, Name, RunState};
+use agent_core::{Approval, Name, RunState, UnsettledCall};
+use executions::Executions;
+use following::Following;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::instrument::WithSubscriber;
 
 use crate::Options;
 use crate::format::names;
 use crate::server::Server;
 use crate::workflows::Host;
 
+/// How long news of a run may take if it has to be asked for. Temporal Cloud bills each heartbeat.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+
 pub(crate) struct Temporal {
     server: Server,
+    executions: Executions,
     lease_queue: String,
     /// Started when it is first needed, so that a process which only submits and reads has none.
     host: OnceLock<std::io::Result<Host>>,
+    /// Started with the first worker.
+    watch: OnceLock<AbortOnDropHandle<Infallible>>,
     attempts: pages::Attempts,
 }
 
 impl Temporal {
     pub(crate) async fn connect(options: Options) -> Stored<Self> {
+        let server = Server::connect(options).await?;
         Ok(Self {
-            lease_queue: names::lease_queue(&options.task_queue, &new_id()),
-            server: Server::connect(options).await?,
+            lease_queue: names::lease_queue(server.queue(), &new_id()),
+            executions: Executions(server.clone()),
+            server,
             host: OnceLock::new(),
+            watch: OnceLock::new(),
             attempts: pages::Attempts::default(),
         })
     }
 
-    fn queue(&self) -> &str {
-        &self.server.options.task_queue
-    }
-
-    fn workflow_of(&self, run: &RunKey) -> String {
-        names::run_workflow(self.queue(), run)
+    fn watch_for_terminated(&self) {
+        self.watch.get_or_init(|| {
+            let watching = terminated::watch(self.executions.clone());
+            AbortOnDropHandle::new(own_runtime().spawn(watching.with_current_subscriber()))
+        });
     }
 
     fn run_workflows(&self) -> Stored<()> {
@@ -76,20 +93,18 @@ fn now() -> Millis {
     millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
+fn millis_of(seconds: i64, nanos: i32) -> Millis {
+    let seconds = Millis::try_from(seconds).unwrap_or_default();
+    seconds * 1_000 + Millis::from(nanos.unsigned_abs() / 1_000_000)
+}
+
 impl Backend for Temporal {
     fn submit(&self, head: Head, input: String) -> Call<'_, ()> {
         Box::pin(self.start_run(head, input))
     }
 
-    fn head(&self, run: RunKey, _: Detail) -> Call<'_, Found> {
-        Box::pin(async move {
-            let (head, is_due) = self.head_with_output(run).await?;
-            Ok(Found {
-                head,
-                is_due,
-                stamp: None,
-            })
-        })
+    fn head(&self, run: RunKey, detail: Detail) -> Call<'_, Found> {
+        Box::pin(self.find_head(run, detail))
     }
 
     fn runs(&self, query: Query) -> Call<'_, Placed<Option<Head>>> {
@@ -111,7 +126,7 @@ impl Backend for Temporal {
     }
 
     fn run_of_approval(&self, id: Name) -> Call<'_, Option<RunKey>> {
-        Box::pin(std::future::ready(Ok(names::run_at(&id))))
+        Box::pin(self.find_approval(id))
     }
 
     fn change(&self, run: RunKey, change: Change) -> Call<'_, ()> {
@@ -119,7 +134,22 @@ impl Backend for Temporal {
     }
 
     fn retry(&self, run: RunKey) -> Call<'_, ()> {
-        Box::pin(self.reopen(run))
+        Box::pin(self.retry_run(run))
+    }
+
+    fn unsettled(&self, query: Query) -> Call<'_, Placed<Option<UnsettledCall>>> {
+        Box::pin(async move {
+            let calls = self.list_unsettled(&query).await?.into_iter();
+            Ok(query.select(calls.map(|(at, call)| (at, Some(call))).collect()))
+        })
+    }
+
+    fn settle(&self, settling: Settling) -> Call<'_, ()> {
+        Box::pin(self.settle_call(settling))
+    }
+
+    fn tailer(&self, run: RunKey) -> Option<Box<dyn Tailer>> {
+        Some(Box::new(Following::new(self.executions.clone(), run)))
     }
 
     fn due(&self, agent: Name, _: usize) -> Call<'_, Vec<Name>> {
@@ -154,18 +184,22 @@ impl Backend for Temporal {
         Box::pin(self.delete_closed(now().saturating_sub(age)))
     }
 
+    /// A run that fails with a call to settle does not close its workflow, so the wait is limited.
     fn while_open(&self, run: RunKey) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
-        Box::pin(async move { self.server.while_open(&self.workflow_of(&run)).await })
+        Box::pin(async move {
+            if let Ok(id) = self.executions.workflow_of(&run).await {
+                self.server.while_open(&id, LONGEST_SILENCE).await;
+            }
+        })
     }
 
-    /// Temporal Cloud bills each heartbeat.
     fn longest_silence(&self) -> Duration {
-        Duration::from_secs(5)
+        LONGEST_SILENCE
     }
 
     fn describe(&self) -> String {
         let options = &self.server.options;
         let (address, namespace) = (options.shown_address(), options.namespace_name());
-        format!("Temporal at {address}, {namespace}/{}", self.queue())
+        format!("Temporal at {address}, {namespace}/{}", self.server.queue())
     }
 }

@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use agent_core::__private::store::{Change, Head, RunKey, Stored, check_same_input, new_id};
-use agent_core::RunState;
-use agent_core::StoreErrorKind::{Conflict, Damaged, TooLarge, Unavailable, Unsupported};
-use temporalio_common::protos::temporal::api::enums::v1::WorkflowExecutionStatus;
-use temporalio_common::protos::temporal::api::workflow::v1::WorkflowExecutionInfo;
+use agent_core::__private::store::{
+    Change, Detail, Found, Head, RunKey, Stored, WholeRun, check_same_submission, new_id,
+};
+use agent_core::StoreErrorKind::{TooLarge, Unavailable, Unsupported};
+use agent_core::{Name, RunState};
 use tokio::time::{Instant, sleep};
 
 use super::{Temporal, now};
+use crate::format::memo::RunMemo;
+use crate::format::names::{self, Addressed};
 use crate::format::packed::Packed;
-use crate::format::{
-    OUTPUT_IN_LOG, Published, Reply, Request, Start, damaged, from_json, names, read_refusal,
-    read_versioned, to_json,
-};
-use crate::server::{CALL_TIMEOUT, Starting, Updated, json_in};
+use crate::format::{Reply, Request, Start, from_json, read_refusal, to_json};
+use crate::server::{CALL_TIMEOUT, Updated, json_in};
 use crate::workflows::{MAX_INPUT_BYTES, head_too_large};
 
 /// A frozen process may sit on a workflow task for 10 s, and then on the next.
@@ -29,30 +28,13 @@ const MAX_REQUEST_BYTES: usize = 1_500_000;
 /// refuses, and past 4 MB Temporal terminates the workflow.
 const MAX_CHANGE_BYTES: usize = 150_000;
 
-/// A run's latest execution.
-pub(super) struct Found {
-    pub(super) execution: String,
-    pub(super) head: Head,
-    pub(super) is_due: bool,
-}
-
-pub(super) fn memo_of<T: serde::de::DeserializeOwned>(info: &WorkflowExecutionInfo) -> Stored<T> {
-    let memo = info.memo.as_ref();
-    let memo = memo.and_then(|memo| memo.fields.get(names::MEMO));
-    read_versioned(&memo.ok_or_else(|| damaged("a workflow has no memo"))?.data)
-}
-
 impl Temporal {
     pub(super) async fn start_run(&self, mut head: Head, input: String) -> Stored<()> {
         if head.session.is_some() {
             return Err(Unsupported.because(
                 "a session, from `session_of` or a `Submission`, is not for a store on Temporal, \
-                 which keeps no history between runs; keep it yourself, and put it in the input",
+                 which keeps no history between runs; use a store on Postgres",
             ));
-        }
-        if head.not_before.is_some() || !head.labels.is_empty() {
-            return Err(Unsupported
-                .because("`Submission::label` and `not_before` are not for a store on Temporal"));
         }
         let packed = Packed::new(input.clone()).await?;
         if to_json(&packed)?.len() > MAX_INPUT_BYTES {
@@ -63,113 +45,86 @@ impl Temporal {
             )));
         }
         let run = head.run();
-        head.address = names::address(&run);
-        head.enter(RunState::Ready, now());
-        if self.start_execution(head, packed, None).await? {
+        head.address = names::address(self.server.queue(), &run);
+        head.submit(now());
+        let calls = Vec::new();
+        let new = WholeRun { head, calls };
+        RunMemo::check_new(&new)?;
+        let (id, head) = (self.executions.workflow_of(&run).await?, new.head.clone());
+        if (self.executions.start(&id, Start::new(new, packed, None))).await? {
             return Ok(());
         }
-        let first = self.start_of(&run, None).await?.input;
-        check_same_input(&run.key, &first.unpack(Vec::new()).await?, &input)
+        let deleted = || Unavailable.because("another run had the key, and has just been deleted");
+        let first: Start = self.server.input(&id).await?.ok_or_else(deleted)?;
+        let first_input = first.input.unpack(Vec::new()).await?;
+        check_same_submission((&first.head, &first_input), (&head, &input))
     }
 
-    async fn start_execution(
-        &self,
-        head: Head,
-        input: Packed<String>,
-        earlier: Option<String>,
-    ) -> Stored<bool> {
-        let starting = Starting {
-            kind: names::RUN_WORKFLOW,
-            id: &self.workflow_of(&head.run()),
-            after: earlier.as_deref(),
+    pub(super) async fn find_head(&self, run: RunKey, detail: Detail) -> Stored<Found> {
+        let latest = self.executions.find(&run).await?;
+        let (seen, was_due) = (latest.memo.head.clone(), latest.memo.is_due);
+        let has_outcome = seen.state == RunState::Waiting || seen.has_ended();
+        let head = match has_outcome || detail == Detail::Whole {
+            true => self.executions.whole(latest).await?.head,
+            false => seen.clone(),
         };
-        let memo = Published {
-            head: head.clone(),
-            is_due: true,
-        };
-        let start = Start {
-            head,
-            input,
-            earlier: earlier.clone(),
-        };
-        self.server.start(starting, start, memo).await
-    }
-
-    /// A failed workflow cannot be reopened, so a new execution goes on from its log.
-    pub(super) async fn reopen(&self, run: RunKey) -> Stored<()> {
-        let Found {
-            execution,
-            mut head,
-            ..
-        } = self.find(&run).await?;
-        head.retry(now())?;
-        let input = self.start_of(&run, Some(&execution)).await?.input;
-        if self.start_execution(head, input, Some(execution)).await? {
-            return Ok(());
-        }
-        Err(Conflict.because(format_args!("run {:?} has been retried already", run.key)))
-    }
-
-    pub(super) async fn find(&self, run: &RunKey) -> Stored<Found> {
-        let found = self.find_workflow(&self.workflow_of(run)).await?;
-        found.ok_or_else(|| run.not_found())
-    }
-
-    pub(super) async fn find_workflow(&self, id: &str) -> Stored<Option<Found>> {
-        let described = self.server.describe(id).await?;
-        let Some(info) = described.and_then(|described| described.workflow_execution_info) else {
-            return Ok(None);
-        };
-        let Published { head, is_due } = memo_of(&info)?;
-        let status = info.status();
-        let goes_on = matches!(
-            status,
-            WorkflowExecutionStatus::Running | WorkflowExecutionStatus::ContinuedAsNew
-        );
-        if !goes_on && !head.has_ended() {
-            return Err(Damaged.because(format_args!(
-                "its workflow {id:?} was closed from outside, and is {status:?}"
-            )));
-        }
-        Ok(Some(Found {
-            execution: info.execution.unwrap_or_default().run_id,
-            head,
-            is_due,
-        }))
-    }
-
-    pub(super) async fn head_with_output(&self, run: RunKey) -> Stored<(Head, bool)> {
-        let mut found = self.find(&run).await?;
-        if found.head.output.as_deref() == Some(OUTPUT_IN_LOG) {
-            found.head.output = self.read_log(&run, &found.execution).await?.output;
-        }
         // Only a workflow task can tell that a lease or an approval has run out.
-        if matches!(found.head.state, RunState::Running | RunState::Waiting)
-            && found.head.due_at().is_some()
-        {
+        if head.state != RunState::Ready && head.due_at().is_some() {
             self.run_workflows()?;
         }
         // An approval may have expired while no process was there to run that task.
-        let is_due = found.is_due || found.head.is_due(now());
-        Ok((found.head, is_due))
+        let is_due = (was_due && seen.claims == head.claims) || head.is_due(now());
+        Ok(Found {
+            head,
+            is_due,
+            stamp: None,
+        })
+    }
+
+    pub(super) async fn find_approval(&self, id: Name) -> Stored<Option<RunKey>> {
+        Ok(match names::run_at(self.server.queue(), &id) {
+            Some(Addressed::Run(run)) => Some(run),
+            Some(Addressed::Workflow(id)) => {
+                let latest = self.executions.find_workflow(&id).await?;
+                latest.map(|latest| latest.memo.head.run())
+            }
+            None => None,
+        })
     }
 
     pub(super) async fn change_run(&self, run: RunKey, change: Change) -> Stored<()> {
-        let request = Request::Change(change.clone());
-        if to_json(&request)?.len() > MAX_CHANGE_BYTES {
-            return Err(TooLarge.because(format_args!(
-                "a message or an answer passes the limit on Temporal of {} kB",
-                MAX_CHANGE_BYTES / 1_000
-            )));
-        }
-        if self.ask(&run, &new_id(), &request).await?.is_some() {
+        if (self.ask_as_person(&run, Request::Change(change.clone()))).await? {
             return Ok(());
         }
         // The rules have the words for a run that has ended.
-        self.find(&run).await?.head.change(change, now())
+        let latest = self.executions.find(&run).await?;
+        (self.executions.whole(latest).await?.head).change(change, now())
     }
 
-    /// The reply and the execution that gave it, or `None` if the run has ended.
+    pub(super) async fn retry_run(&self, run: RunKey) -> Stored<()> {
+        let mut latest = self.executions.find(&run).await?;
+        latest.memo.head.clone().retry(now())?;
+        if !latest.is_closed {
+            if self.ask_as_person(&run, Request::Retry).await? {
+                return Ok(());
+            }
+            latest = self.executions.find(&run).await?;
+        }
+        self.executions.retry_closed(&latest).await
+    }
+
+    /// Gives false if the workflow has closed.
+    pub(super) async fn ask_as_person(&self, run: &RunKey, request: Request) -> Stored<bool> {
+        if to_json(&request)?.len() > MAX_CHANGE_BYTES {
+            return Err(TooLarge.because(format_args!(
+                "a message, an answer or a settlement passes the limit on Temporal of {} kB",
+                MAX_CHANGE_BYTES / 1_000
+            )));
+        }
+        Ok(self.ask(run, &new_id(), &request).await?.is_some())
+    }
+
+    /// The reply and the execution that gave it, or `None` if the workflow has closed.
     pub(super) async fn ask(
         &self,
         run: &RunKey,
@@ -184,13 +139,13 @@ impl Temporal {
             true => UPDATE_TIMEOUT,
             false => CALL_TIMEOUT,
         };
-        let (id, began) = (self.workflow_of(run), Instant::now());
+        let (id, began) = (self.executions.workflow_of(run).await?, Instant::now());
         // Only one execution knows an update's id, so a change that may have been made is sent
         // again to that one. A write is refused by any other, since its lease has ended there.
         let mut pinned = None;
         while began.elapsed() < patience {
-            if pinned.is_none() && matches!(request, Request::Change(_)) {
-                pinned = Some(self.find(run).await?.execution);
+            if pinned.is_none() && request.is_from_a_person() {
+                pinned = Some(self.executions.find(run).await?.execution);
             }
             let updated = self
                 .server
@@ -207,7 +162,7 @@ impl Temporal {
                 },
                 Updated::NoWorkflow | Updated::Unanswered => {
                     // This also tells a silent server from a missing worker.
-                    if self.find(run).await?.head.has_ended() {
+                    if self.executions.find(run).await?.is_closed {
                         return Ok(None);
                     }
                 }
@@ -217,7 +172,7 @@ impl Temporal {
         Err(Unavailable.because(format_args!(
             "no worker on the task queue {:?} answered within {} s; \
              the request may yet take effect if one starts",
-            self.queue(),
+            self.server.queue(),
             patience.as_secs()
         )))
     }

@@ -16,6 +16,7 @@ use tracing::instrument::WithSubscriber;
 
 use super::page::PageWorkflow;
 use super::run::RunWorkflow;
+use super::successor::SuccessorWorkflow;
 use crate::Options;
 use crate::server::Server;
 
@@ -92,6 +93,7 @@ async fn serve(
     let settings = WorkerOptions::new(&options.task_queue)
         .register_workflow::<RunWorkflow>()?
         .register_workflow::<PageWorkflow>()?
+        .register_workflow::<SuccessorWorkflow>()?
         .deployment_options(build)
         .sticky_queue_schedule_to_start_timeout(STICKY_TIMEOUT)
         .build();
@@ -127,6 +129,7 @@ pub async fn replay(history: History) -> Result<(), BoxError> {
     let settings = WorkflowReplayerOptions::new()
         .register_workflow::<RunWorkflow>()?
         .register_workflow::<PageWorkflow>()?
+        .register_workflow::<SuccessorWorkflow>()?
         .build();
     Ok(WorkflowReplayer::new(settings)?
         .replay_workflow(history.into())

@@ -5,6 +5,7 @@ mod host;
 mod page;
 mod run;
 mod run_state;
+mod successor;
 
 use std::marker::PhantomData;
 use std::time::{Duration, SystemTime};

@@ -14,12 +14,17 @@ use temporalio_sdk::{
 };
 
 use super::{Activity, memo_change, timer, uncancelled, until};
+use crate::format::memo::PageMemo;
 use crate::format::{HeldPage, Versioned, names};
+use crate::server::with_causes;
 
 const SEND: Activity<PageRow> = Activity::named("send");
 
 /// The outbox ends a try sooner, and says how long to wait after one that failed.
 const LONGEST_TRY: Duration = Duration::from_secs(60);
+
+/// A history of format 1 that lacks this patch closed its workflow when the page was given up.
+const KEEPS_GIVEN_UP: &str = "keeps-given-up";
 
 #[workflow]
 pub struct PageWorkflow {
@@ -47,6 +52,9 @@ impl PageWorkflow {
             if held.page.is_sent {
                 return Ok(());
             }
+            if held.page.due_at.is_none() && ctx.patched(KEEPS_GIVEN_UP) {
+                return until_dismissed(ctx).await;
+            }
             let mut slept = pin!(ctx.timer(timer(held.wait)));
             select! {
                 _ = pin!(until(ctx, |page| page.signals != signals)) => slept.cancel(),
@@ -57,7 +65,7 @@ impl PageWorkflow {
 
     #[signal(name = names::SIGNAL)]
     pub fn tried(&mut self, ctx: &mut SyncWorkflowContext<Self>, held: HeldPage) {
-        let _ = ctx.upsert_memo(memo_change(held.page.clone()));
+        let _ = ctx.upsert_memo(memo_change(PageMemo::of(&held.page)));
         self.held = held;
         self.signals += 1;
     }
@@ -73,8 +81,18 @@ async fn send(ctx: &WorkflowContext<PageWorkflow>, mut page: PageRow) -> Workflo
     let Err(error) = ctx.execute_activity(SEND, page.clone(), options).await else {
         return Ok(());
     };
-    let why = format!("the page was given up: {error}");
+    let why = format!("the page was given up: {}", with_causes(&error));
     (page.due_at, page.last_failure) = (None, Some(why.clone()));
-    ctx.upsert_memo(memo_change(page))?;
+    ctx.upsert_memo(memo_change(PageMemo::of(&page)))?;
+    if ctx.patched(KEEPS_GIVEN_UP) {
+        return until_dismissed(ctx).await;
+    }
     Err(ApplicationFailure::non_retryable(why).into())
+}
+
+/// Temporal deletes a closed workflow in time, so a page that was given up stays open until a person
+/// cancels its workflow.
+async fn until_dismissed(ctx: &WorkflowContext<PageWorkflow>) -> WorkflowResult<()> {
+    ctx.cancelled().await;
+    Ok(())
 }

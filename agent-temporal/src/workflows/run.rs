@@ -47,14 +47,10 @@ pub struct RunWorkflow {
 impl RunWorkflow {
     #[init]
     pub fn new(ctx: &WorkflowContextView, start: Versioned<Start>) -> Self {
-        let Start {
-            head,
-            input,
-            earlier,
-        } = start.value;
+        let (run, now) = (start.value.run(), since_epoch(ctx.start_time()));
         Self {
-            input,
-            state: RunState::new(head, earlier, since_epoch(ctx.start_time())),
+            input: start.value.input,
+            state: RunState::new(run, start.value.earlier, now),
             is_memo_stale: false,
         }
     }
@@ -69,7 +65,7 @@ impl RunWorkflow {
             select! {
                 // As by `temporal workflow cancel`. A worker then ends the run, observed.
                 _ = cancelled => change(ctx, |state| {
-                    let _ = state.head.change(Change::Cancel, state.now);
+                    let _ = state.run.head.change(Change::Cancel, state.now);
                 })?,
                 _ = until(ctx, |run| run.is_memo_stale) => change(ctx, |_| {})?,
                 ended = following => return ended,
@@ -132,7 +128,7 @@ async fn follow(ctx: &Context) -> WorkflowResult<Value> {
 }
 
 async fn offer(ctx: &Context, moved: impl Future) {
-    let run = ctx.state(|run| run.state.head.run());
+    let run = ctx.state(|run| run.state.run.head.run());
     let options = ActivityOptions::with_start_to_close_timeout(OFFER_TIME)
         .task_queue(names::agent_queue(ctx.task_queue(), &run.agent))
         .retry_policy(
@@ -161,8 +157,8 @@ async fn hold(ctx: &Context, claim: u64, lease: &Lease, moved: impl Future) -> W
         .cancellation_token(uncancelled())
         .build();
     let mut held = pin!(ctx.execute_activity(LEASE, (), options));
-    let knew = ctx.state(|run| run.state.head.is_to_cancel);
-    let mut cancelled = pin!(until(ctx, move |run| run.state.head.is_to_cancel && !knew));
+    let knew = ctx.state(|run| run.state.run.head.is_to_cancel);
+    let mut cancelled = pin!(until(ctx, move |run| run.state.run.head.is_to_cancel && !knew));
     let mut moved = pin!(moved.fuse());
     loop {
         select! {
@@ -189,24 +185,22 @@ fn continue_as_new(ctx: &Context) -> WorkflowResult<Value> {
     let (input, mut state) = ctx.state(|run| (run.input.clone(), run.state.clone()));
     state.lose_lease();
     // An approval may take longer than Temporal keeps this execution.
-    if state.head.state == agent_core::RunState::Waiting {
-        state.head.enter(agent_core::RunState::Ready, state.now);
+    if state.run.head.state == agent_core::RunState::Waiting {
+        state.run.head.enter(agent_core::RunState::Ready, state.now);
     }
     let mut values = MemoValues::new();
     values.insert(names::MEMO, memo(state.memo()));
     let mut options = ContinueAsNewOptions::default();
     options.memo = Some(values);
-    let start = Start {
-        head: state.head,
-        input,
-        earlier: Some(state.earlier.unwrap_or_else(|| ctx.run_id().to_owned())),
-    };
+    // A run that has not begun has no log, and may be scheduled for after this execution is gone.
+    let has_log = state.run.head.claims > 0 || state.earlier.is_some();
+    let start = Start::new(state.run, input, has_log.then(|| ctx.run_id().to_owned()));
     match ctx.continue_as_new(Versioned::new(start), options)? {}
 }
 
 fn outcome(state: &RunState) -> WorkflowResult<Value> {
-    let Some(error) = state.head.error.as_ref().map(|error| &error.record) else {
-        let output = state.head.output.as_deref().unwrap_or_default();
+    let Some(error) = state.run.head.error.as_ref().map(|error| &error.record) else {
+        let output = state.run.head.output.as_deref().unwrap_or_default();
         return Ok(output.parse().unwrap_or_default());
     };
     let message = format!("{} {}: {}", error.stage, error.id, error.message);

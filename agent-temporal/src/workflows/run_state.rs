@@ -1,11 +1,12 @@
 //! What a run's workflow knows, and how each request changes it. It meets Temporal's limits before
 //! Temporal does.
 
-use agent_core::__private::store::{Change, Head, Millis, News, Stored, Write};
+use agent_core::__private::store::{Change, Millis, News, Stored, Then, WholeRun, Write};
 use agent_core::StoreError;
 use agent_core::StoreErrorKind::{Conflict, TooLarge, Unavailable};
 
-use crate::format::{CARRYING, Lease, Published, Reply, Request, to_json};
+use crate::format::memo::RunMemo;
+use crate::format::{CARRYING, Lease, Reply, Request, to_json};
 
 /// A continue-as-new carries the input and the head in one payload, which must be under 2 MiB.
 pub(crate) const MAX_INPUT_BYTES: usize = 1_000_000;
@@ -50,7 +51,7 @@ impl Use {
 
 #[derive(Clone)]
 pub(super) struct RunState {
-    pub(super) head: Head,
+    pub(super) run: WholeRun,
     pub(super) earlier: Option<String>,
     /// The workflow's time when it last changed. A validator has no other.
     pub(super) now: Millis,
@@ -69,16 +70,16 @@ pub(super) enum Phase {
     Due(u64),
     /// The end of this claim's lease.
     Held(u64, Lease),
-    /// An answer, or this time.
+    /// An answer or a settlement, or this time.
     Waiting(Option<Millis>),
     Full,
     Ended,
 }
 
 impl RunState {
-    pub(super) fn new(head: Head, earlier: Option<String>, now: Millis) -> Self {
+    pub(super) fn new(run: WholeRun, earlier: Option<String>, now: Millis) -> Self {
         Self {
-            head,
+            run,
             earlier,
             now,
             lease: None,
@@ -90,35 +91,34 @@ impl RunState {
     }
 
     pub(super) fn phase(&self) -> Phase {
-        let is_due = self.head.is_due(self.now);
+        let is_due = self.run.head.is_due(self.now);
         // What a dead worker had carried over would count twice.
         let is_half_carried = self.earlier.is_some() && self.log_bytes > 0;
         match &self.lease {
-            _ if self.head.has_ended() => Phase::Ended,
+            // Temporal deletes a closed workflow in time, and with it the only record of the call.
+            _ if self.run.has_unsettled_calls() => Phase::Waiting(None),
+            _ if self.run.head.has_ended() => Phase::Ended,
             _ if self.used.reaches(OVERFULL) => Phase::Full,
-            Some(lease) => Phase::Held(self.head.claims, lease.clone()),
+            Some(lease) => Phase::Held(self.run.head.claims, lease.clone()),
             None if is_due && (self.used.reaches(FULL) || is_half_carried) => Phase::Full,
-            None if is_due => Phase::Due(self.head.claims),
-            None => Phase::Waiting(self.head.due_at()),
+            None if is_due => Phase::Due(self.run.head.claims),
+            None => Phase::Waiting(self.run.head.due_at()),
         }
     }
 
     pub(super) fn lose_lease(&mut self) {
         if self.lease.take().is_some() {
-            self.head.lease_ends = 0;
+            self.run.head.lease_ends = 0;
         }
     }
 
-    pub(super) fn memo(&self) -> Published {
-        Published {
-            head: self.head.clone(),
-            is_due: self.head.is_due(self.now),
-        }
+    pub(super) fn memo(&self) -> RunMemo {
+        RunMemo::of(&self.run, self.now).fitted()
     }
 
     /// The memo, if it is worth writing again.
-    pub(super) fn new_memo(&mut self) -> Option<Published> {
-        let mut gist = self.memo();
+    pub(super) fn new_memo(&mut self) -> Option<RunMemo> {
+        let mut gist = RunMemo::of(&self.run, self.now);
         gist.head.tally = Default::default();
         let gist = to_json(&gist).unwrap_or_default();
         let (last, at) = &self.published;
@@ -136,42 +136,28 @@ impl RunState {
             return Err(Unavailable.because("the run is moving to a new workflow execution"));
         }
         let (mut next, bytes) = (self.clone(), to_json(request)?.len());
-        let (reply, may_use_reserve) = match request {
-            Request::Claim { lease, deaths } => (next.claim(lease, *deaths)?, true),
-            Request::Piece { write, .. } => {
-                next.admit(write, bytes)?;
-                (Reply::Done, false)
-            }
-            Request::Write { write, .. } => {
-                next.admit(write, bytes)?;
-                let is_small = !write.is_progress && bytes < RESERVE_BYTES / 10;
-                (next.write(write)?, is_small)
-            }
-            Request::Change(change) => {
-                next.head.change(change.clone(), self.now)?;
-                next.used.bytes += bytes;
-                (Reply::Done, matches!(change, Change::Cancel))
-            }
-        };
+        next.check(request, bytes)?;
+        request.apply(&mut next.run, self.now)?;
+        let reply = next.granted(request, bytes);
         next.used.updates += 1;
         next.used.bytes += EVENT_BYTES + to_json(&reply)?.len();
-        next.check_size(if may_use_reserve { RESERVE_BYTES } else { 0 })?;
+        next.check_size(reserve_for(request, bytes))?;
         Ok((next, reply))
     }
 
-    fn claim(&mut self, lease: &Lease, deaths: u32) -> Stored<Reply> {
-        if !self.head.may_be_claimed(deaths, self.now) {
-            return Err(Conflict.because("the run is not due"));
+    fn check(&mut self, request: &Request, bytes: usize) -> Stored<()> {
+        match request {
+            Request::Claim { deaths, .. } if !self.run.head.may_be_claimed(*deaths, self.now) => {
+                Err(Conflict.because("the run is not due"))
+            }
+            Request::Piece { write, .. } | Request::Write { write, .. } => self.admit(write, bytes),
+            _ => Ok(()),
         }
-        // The activity's heartbeats say when the lease ends.
-        self.head.claim(Millis::MAX, self.now);
-        (self.lease, self.last_write) = (Some(lease.clone()), CARRYING);
-        Ok(Reply::Claimed(Box::new(self.head.clone())))
     }
 
     /// Checks the owner and the position (P14). A write that timed out may still arrive.
     fn admit(&mut self, write: &Write, bytes: usize) -> Stored<()> {
-        self.head.check_holder(write)?;
+        self.run.head.check_holder(write)?;
         if self.lease.is_none() || write.number < self.last_write {
             return Err(Conflict.because("the lease has ended, or a later write came first"));
         }
@@ -180,18 +166,29 @@ impl RunState {
         Ok(())
     }
 
-    fn write(&mut self, write: &Write) -> Stored<Reply> {
-        self.head.write(write, self.now)?;
-        if write.number == CARRYING {
-            self.earlier = None;
+    /// The request has been applied to the run.
+    fn granted(&mut self, request: &Request, bytes: usize) -> Reply {
+        match request {
+            Request::Claim { lease, .. } => {
+                (self.lease, self.last_write) = (Some(lease.clone()), CARRYING);
+                Reply::Claimed(Box::new(self.run.head.clone()))
+            }
+            Request::Write { write, .. } => {
+                self.earlier.take_if(|_| write.number == CARRYING);
+                if self.run.head.state != agent_core::RunState::Running {
+                    self.lease = None;
+                }
+                Reply::Written(News {
+                    is_recalled: self.used.reaches(FULL),
+                    ..self.run.head.clone().into_news()
+                })
+            }
+            Request::Piece { .. } => Reply::Done,
+            Request::Change(_) | Request::Settle(_) | Request::Retry => {
+                self.used.bytes += bytes;
+                Reply::Done
+            }
         }
-        if self.head.state != agent_core::RunState::Running {
-            self.lease = None;
-        }
-        Ok(Reply::Written(News {
-            is_recalled: self.used.reaches(FULL),
-            ..self.head.clone().into_news()
-        }))
     }
 
     fn check_size(&self, reserve: usize) -> Stored<()> {
@@ -202,16 +199,33 @@ impl RunState {
                 MAX_LOG_BYTES / 1_000_000
             )));
         }
-        if to_json(&self.head)?.len() > MAX_HEAD_BYTES + reserve {
+        let calls = self.run.calls.iter().map(|call| Ok(to_json(call)?.len()));
+        if to_json(&self.run.head)?.len() + calls.sum::<Stored<usize>>()? > MAX_HEAD_BYTES + reserve
+        {
             return Err(head_too_large());
         }
         Ok(())
     }
 }
 
+fn reserve_for(request: &Request, bytes: usize) -> usize {
+    let may_use_reserve = match request {
+        Request::Write {
+            write, unsettled, ..
+        } => {
+            let leaves_calls = matches!(write.then, Then::Fail(_)) && unsettled.is_some();
+            leaves_calls || (!write.is_progress && bytes < RESERVE_BYTES / 10)
+        }
+        Request::Piece { .. } => false,
+        Request::Change(change) => matches!(change, Change::Cancel),
+        Request::Claim { .. } | Request::Settle(_) | Request::Retry => true,
+    };
+    if may_use_reserve { RESERVE_BYTES } else { 0 }
+}
+
 pub(crate) fn head_too_large() -> StoreError {
     TooLarge.because(format_args!(
-        "its approvals, unread messages and error would pass the limit on Temporal of {} kB",
+        "its approvals, unread messages, error and settlements would pass the limit on Temporal of {} kB",
         MAX_HEAD_BYTES / 1_000
     ))
 }

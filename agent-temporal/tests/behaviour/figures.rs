@@ -72,12 +72,13 @@ async fn runs_a_second() {
         let (time, on_server) = (began.elapsed(), processor_time(&server) - before);
         println!(
             "{count} workers: {:.1} runs a second; for a run {:?} of the server's processor, \
-             {:?} of the workers', {} updates, {} activities, {} events",
+             {:?} of the workers', {} updates, {} activities, {} timers, {} events",
             RUNS as f64 / time.as_secs_f64(),
             on_server / RUNS as u32,
             workers.iter().map(processor_time).sum::<Duration>() / RUNS as u32,
             queue.events("desk/75", "UPDATE_COMPLETED").len(),
             queue.events("desk/75", "ACTIVITY_TASK_SCHEDULED").len(),
+            queue.events("desk/75", "TIMER_STARTED").len(),
             queue.events("desk/75", "").len(),
         );
     }

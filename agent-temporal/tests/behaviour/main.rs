@@ -7,6 +7,7 @@ mod executions;
 #[cfg(unix)]
 mod figures;
 mod limits;
+mod memos;
 #[cfg(feature = "cli")]
 mod operators;
 #[cfg(unix)]

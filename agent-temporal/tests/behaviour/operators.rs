@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use agent_core::json;
+
 use crate::durable::suite::*;
 use crate::server::{Queue, free_address};
 use crate::support::*;
@@ -54,6 +56,34 @@ async fn an_operator_sees_a_page_that_is_not_sent() {
     let error = agent.run("go").await.unwrap_err();
     until_listed(&queue, &["pages"], error.id()).await;
     until_listed(&queue, &["pages"], "the database is down").await;
+}
+
+#[tokio::test]
+async fn a_page_that_is_given_up_keeps_its_workflow_open_until_a_person_cancels_that() {
+    let (queue, agent, tries) = (Queue::new(), doomed(), Log::default());
+    agent.attach(pager(&queue.store().await, &tries, usize::MAX));
+    let error = agent.run("go").await.unwrap_err();
+    let started = queue.started(&format!("pages/pager/{}", error.id())).await;
+    let a_day_old = |held: &mut agent_core::Value| {
+        held["wait"] = json!(2_000);
+        held["page"]["stored_at"] = json!(0);
+        held["page"]["error"]["id"] = json!("old");
+    };
+    queue
+        .start_like("pages/pager/old", started, a_day_old)
+        .await;
+    until_listed(&queue, &["pages", "--json"], "the page was given up").await;
+    assert!(queue.is_open("pages/pager/old"));
+
+    queue.workflow("cancel", "pages/pager/old");
+    until(async || !queue.is_open("pages/pager/old")).await;
+    assert!(
+        !agentctl(&queue, &["pages", "--json"])
+            .await
+            .unwrap()
+            .contains("given up")
+    );
+    assert_eq!(tries.lines().iter().filter(|id| *id == "old").count(), 1);
 }
 
 #[tokio::test]

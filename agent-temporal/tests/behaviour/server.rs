@@ -10,7 +10,10 @@ use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::Request;
 use temporalio_client::{Connection, ConnectionOptions, Url};
 use temporalio_common::protos::temporal::api::common::v1::WorkflowExecution;
-use temporalio_common::protos::temporal::api::history::v1::History;
+use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
+use temporalio_common::protos::temporal::api::history::v1::{
+    History, WorkflowExecutionStartedEventAttributes as Started,
+};
 use temporalio_common::protos::temporal::api::workflowservice::v1 as rpc;
 
 use crate::durable::suite::processes::Process;
@@ -72,6 +75,44 @@ impl Queue {
         page.unwrap().into_inner().history.unwrap()
     }
 
+    /// How the latest execution began.
+    pub async fn started(&self, path: &str) -> Started {
+        match self.history(path).await.events.remove(0).attributes {
+            Some(Attributes::WorkflowExecutionStartedEventAttributes(started)) => started,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    /// Starts an execution as another was started, but for a change to its input.
+    pub async fn start_like(
+        &self,
+        path: &str,
+        mut started: Started,
+        change: impl FnOnce(&mut Value),
+    ) {
+        let input = &mut started.input.as_mut().unwrap().payloads[0].data;
+        let mut json: Value = serde_json::from_slice(input).unwrap();
+        change(&mut json["value"]);
+        *input = json.to_string().into();
+        let request = Request::new(rpc::StartWorkflowExecutionRequest {
+            namespace: "default".to_owned(),
+            workflow_id: format!("{}/{path}", self.name),
+            workflow_type: started.workflow_type,
+            task_queue: started.task_queue,
+            input: started.input,
+            memo: started.memo,
+            request_id: "again".to_owned(),
+            ..Default::default()
+        });
+        let mut connection = self.connection().await;
+        connection.start_workflow_execution(request).await.unwrap();
+    }
+
+    pub fn is_open(&self, path: &str) -> bool {
+        let described: Value = self.workflow("describe", path).parse().unwrap();
+        described["workflowExecutionInfo"]["status"] == "WORKFLOW_EXECUTION_STATUS_RUNNING"
+    }
+
     /// What `temporal workflow <verb>` prints, for the workflow `<queue>/<path>`.
     pub fn workflow(&self, verb: &str, path: &str) -> String {
         let output = Command::new(variable("TEMPORAL_CLI"))
@@ -105,6 +146,10 @@ pub fn free_address() -> String {
 
 /// Starts the folder's own server, or starts it again on the same file. A drop is `kill -9`.
 pub async fn own_server(folder: &Path) -> Process {
+    own_server_with(folder, "limit.memoSize.error=40960").await
+}
+
+pub async fn own_server_with(folder: &Path, setting: &str) -> Process {
     if !folder.join("address").exists() {
         std::fs::write(folder.join("address"), free_address()).unwrap();
     }
@@ -120,13 +165,19 @@ pub async fn own_server(folder: &Path) -> Process {
             "--port",
             port,
         ])
-        .arg("--db-filename")
+        .args(["--dynamic-config-value", setting, "--db-filename"])
         .arg(folder.join("temporal.db"))
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn();
     let server = Process(server.unwrap());
     until(async || TcpStream::connect(&queue.address).is_ok()).await;
-    until(async || agent_temporal::connect(queue.options()).await.is_ok()).await;
+    until(
+        async || match agent_temporal::connect(queue.options()).await {
+            Ok(_) => true,
+            Err(error) => error.to_string().contains("limit."),
+        },
+    )
+    .await;
     server
 }

@@ -2,11 +2,13 @@
 //! They are in protobuf, since the SDK's JSON changes with each field that it gains.
 
 use agent_core::prelude::*;
+use agent_core::{Settlement, Submission};
 use agent_temporal::__private::replay;
 use prost::Message;
 use temporalio_common::protos::temporal::api::history::v1::History;
 use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
 
+use crate::durable::suite::settlements::{pays, settle, unlucky};
 use crate::durable::suite::*;
 use crate::server::Queue;
 use crate::support::*;
@@ -19,7 +21,9 @@ fn sample(name: &str) -> History {
 
 #[tokio::test]
 async fn every_recorded_history_replays() {
-    for name in ["waiting-v1", "failed-v1", "page-v1"] {
+    let first = ["waiting-v1", "failed-v1", "page-v1"];
+    let second = ["waiting-v2", "failed-v2", "page-v2", "unsettled-v2"];
+    for name in first.into_iter().chain(second) {
         let replayed = replay(sample(name)).await;
         replayed.unwrap_or_else(|error| panic!("{name}: {error}"));
     }
@@ -37,7 +41,34 @@ async fn a_history_that_other_code_made_does_not() {
     assert_has(replay(history).await.unwrap_err(), "other");
 }
 
-/// They have a lost lease, approvals, an expiry, a message, a failure and a page that is retried.
+#[tokio::test]
+async fn a_run_that_format_1_started_under_a_long_id_goes_on_there() {
+    let (queue, log, key) = (Queue::new(), Log::default(), "k".repeat(220));
+    let Some(Attributes::WorkflowExecutionStartedEventAttributes(mut started)) =
+        sample("waiting-v1").events.remove(0).attributes
+    else {
+        panic!("the sample has no start");
+    };
+    started.task_queue.get_or_insert_default().name = queue.name.clone();
+    let path = format!("desk/{key}");
+    let rename = |start: &mut agent_core::Value| {
+        start["head"]["key"] = json!(key);
+        start["head"]["address"] = json!(format!("{path}/"));
+    };
+    queue.start_like(&path, started, rename).await;
+
+    let store = queue.store().await;
+    let desk = asking(&log).durable(&store, "desk");
+    // The sample's memo still has the sample's key, until a workflow task writes it anew.
+    desk.send(&key, "hurry").await.unwrap();
+    let approval = asked(desk.run(&key, "go".to_owned()).await);
+    store.approve(approval.id(), "ada").await.unwrap();
+    assert_has(done(desk.resume(&key).await), "hurry");
+    assert_has(queue.workflow("result", &path), "paid");
+}
+
+/// They have a lost lease, approvals, an expiry, a message, a failure, a page that is retried and a
+/// settlement.
 #[tokio::test]
 #[ignore = "records the samples of a new format version, in the folder SAMPLES_TO"]
 async fn record() {
@@ -74,4 +105,18 @@ async fn record() {
     until(async || tries.lines().len() == 3).await;
     sleep(1).await;
     keep("page", &format!("pages/pager/{}", error.id())).await;
+
+    let desk = unlucky(pays(), &Log::default(), 2).durable(&store, "bank");
+    let soon = Submission::new().label("tenant", "acme");
+    let soon = soon.not_before(std::time::SystemTime::now() + secs(1));
+    desk.submit_with("key", "go".to_owned(), soon)
+        .await
+        .unwrap();
+    sleep(2).await;
+    desk.resume("key").await.unwrap_err();
+    desk.retry("key").await.unwrap();
+    desk.resume("key").await.unwrap_err();
+    settle(&store, Settlement::repeat()).await.unwrap();
+    desk.resume("key").await.unwrap_err();
+    keep("unsettled", "bank/key").await;
 }

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::durable::log::{StepPlace, Steps};
 use crate::durable::status::RunState;
 use crate::durable::store::StoreErrorKind::{Damaged, NotFound, Unavailable};
-use crate::durable::store::backend::{RunKey, Seen, Stamp, Stored, Tail};
+use crate::durable::store::backend::{RunKey, Seen, Stored, Tail, Tailer};
 use crate::durable::store::draft::{Draft, DraftKind};
 use crate::durable::store::head::Head;
 use crate::durable::store::{POLL, Store, StoreError};
@@ -20,6 +20,7 @@ use crate::durable::update::{Source, Update, UpdateKind};
 use crate::vocabulary::approval::millis_at;
 use crate::vocabulary::json::stored;
 use crate::vocabulary::sync::unpoisoned;
+use crate::vocabulary::text::Name;
 
 /// A run as far as it has been read.
 #[derive(Default)]
@@ -42,34 +43,27 @@ pub(super) struct View {
 }
 
 pub(super) struct Reader {
-    store: Store,
-    run: RunKey,
+    tailer: Box<dyn Tailer>,
     steps: Steps,
     seen: Seen,
-    stamp: Option<Stamp>,
+    run_id: Option<Name>,
 }
 
 impl Reader {
     pub(super) fn new(store: &Store, run: RunKey) -> Self {
         Self {
-            store: store.clone(),
-            run,
+            tailer: store.tailer(run),
             steps: Steps::default(),
             seen: Seen::default(),
-            stamp: None,
+            run_id: None,
         }
     }
 
-    /// Reads to the end of the log, and gives what that changes in a view. `call` names the caller.
-    pub(super) async fn read(&mut self, call: &str, new: &mut News) -> Stored<()> {
+    /// Reads to the end of the log, and gives what that changes in a view.
+    pub(super) async fn read(&mut self, new: &mut News) -> Stored<()> {
         loop {
-            let extras = self.store.backend.extras_for(call)?;
-            let mut tail = extras.tail(self.run.clone(), self.seen).await?;
-            if self
-                .stamp
-                .replace(tail.stamp)
-                .is_some_and(|it| it.run != tail.stamp.run)
-            {
+            let mut tail = self.tailer.read(self.seen).await?;
+            if *self.run_id.get_or_insert_with(|| tail.head.run_id.clone()) != tail.head.run_id {
                 return Err(NotFound.because("the run has been removed"));
             }
             let entries = std::mem::take(&mut tail.entries);
@@ -219,7 +213,7 @@ async fn fill(mut reader: Reader, view: watch::Sender<View>, listing: Listing) {
     let mut new = News::default();
     loop {
         let joined = listing.joined(false);
-        let read = reader.read("follow", &mut new).await;
+        let read = reader.read(&mut new).await;
         let is_outage = read.as_ref().is_err_and(|it| it.kind() == Unavailable);
         let is_last = !is_outage && (read.is_err() || new.ending.is_some());
         // One who joined during the read may have just submitted or retried the run.
@@ -236,10 +230,10 @@ async fn fill(mut reader: Reader, view: watch::Sender<View>, listing: Listing) {
             }
             Err(error) => view.failure = Some(error),
         });
-        match reader.stamp {
+        match is_outage {
             _ if is_last => return,
-            Some(stamp) if !is_outage => reader.store.change_since(stamp).await,
-            _ => sleep(POLL).await,
+            true => sleep(POLL).await,
+            false => reader.tailer.changed().await,
         }
     }
 }

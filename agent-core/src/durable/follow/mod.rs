@@ -28,7 +28,7 @@ impl Store {
     /// The [updates](Update) of a run so far, without streamed text and progress.
     pub async fn steps(&self, agent: &str, key: &str) -> Result<Vec<Update>, StoreError> {
         let (mut reader, mut read) = (Reader::new(self, RunKey::new(agent, key)), News::default());
-        reader.read("steps", &mut read).await?;
+        reader.read(&mut read).await?;
         let mut position = Position {
             run_id: read.root.map(|root| root.run_id),
             ..Position::default()

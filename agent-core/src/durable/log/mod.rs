@@ -367,8 +367,7 @@ fn read_tree(head: &Head, commits: &[String]) -> Result<Tree, String> {
 }
 
 /// The calls that a failed run has left unknown, unless its commits cannot be read.
-#[cfg(feature = "sqlite")]
-pub(super) fn left_unsettled(
+pub fn left_unsettled(
     head: &Head,
     commits: &[String],
 ) -> Option<Vec<super::store::unsettled::UnsettledCall>> {

@@ -201,10 +201,6 @@ impl Outbox {
 
     /// Gives a claimed page to its action.
     async fn dispatch(self: Arc<Self>, row: PageRow) {
-        // Temporal hands out a page once more after a first try that was given up.
-        if let (None, Some(why)) = (row.due_at, &row.last_failure) {
-            return self.note(&row, Try::GivenUp(why.clone())).await;
-        }
         let page = paging::Page {
             run: row.run.clone().map(|run| (run.agent, run.key)),
             group: row.group.clone(),

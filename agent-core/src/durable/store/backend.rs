@@ -17,7 +17,7 @@ use super::history::HistoryPart;
 use super::note::Entry;
 use super::page::{PageRow, Try};
 use super::request::{Change, News, Write};
-use super::unsettled::{CallRow, Settlement, UnsettledCall};
+use super::unsettled::{CallRow, Settling, UnsettledCall};
 use crate::vocabulary::approval::{Approval, Millis};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
@@ -73,7 +73,7 @@ pub struct Claimed {
 /// How far a reader has come in a run.
 #[derive(Clone, Copy, Default)]
 pub struct Seen {
-    pub(crate) position: u64,
+    pub position: u64,
     pub(crate) claim: u64,
     pub(crate) draft: u64,
 }
@@ -81,11 +81,30 @@ pub struct Seen {
 /// What a reader has not seen of a run, as it was at one moment.
 pub struct Tail {
     pub(crate) head: Head,
-    pub(crate) stamp: Stamp,
     pub(crate) entries: Vec<Entry>,
     /// The log goes on after `entries`, so the reader must ask again before it trusts the rest.
     pub(crate) has_more: bool,
     pub(crate) drafts: Vec<Draft>,
+}
+
+impl Tail {
+    /// All the rest of a log, in a store that keeps no drafts.
+    pub fn to_end(head: Head, entries: Vec<Entry>) -> Self {
+        Self {
+            head,
+            entries,
+            has_more: false,
+            drafts: Vec::new(),
+        }
+    }
+}
+
+/// Reads one run as it grows.
+pub trait Tailer: Send {
+    fn read(&mut self, seen: Seen) -> Call<'_, Tail>;
+
+    /// Waits until the run may differ from what was last read.
+    fn changed(&mut self) -> BoxFuture<'_, ()>;
 }
 
 #[derive(Clone)]
@@ -112,6 +131,16 @@ pub trait Backend: Send + Sync {
 
     fn retry(&self, run: RunKey) -> Call<'_, ()>;
 
+    /// A damaged one is `None`.
+    fn unsettled(&self, query: Query) -> Call<'_, Placed<Option<UnsettledCall>>>;
+
+    fn settle(&self, settling: Settling) -> Call<'_, ()>;
+
+    /// `None` if the extras are to be asked instead.
+    fn tailer(&self, _run: RunKey) -> Option<Box<dyn Tailer>> {
+        None
+    }
+
     /// The keys of some runs that are due. It may wait for one.
     fn due(&self, agent: Name, limit: usize) -> Call<'_, Vec<Name>>;
 
@@ -134,7 +163,7 @@ pub trait Backend: Send + Sync {
     /// Removes the ended runs and sent pages that are this old, and gives how many.
     fn prune(&self, age: Millis) -> Call<'_, usize>;
 
-    /// Waits for as long as the run is sure not to have ended, if the back end can tell.
+    /// Waits until the run may have ended, if the back end can tell.
     fn while_open(&self, _run: RunKey) -> BoxFuture<'_, ()> {
         Box::pin(ready(()))
     }
@@ -159,12 +188,7 @@ pub trait Backend: Send + Sync {
 
 /// What only a store with tables can do.
 pub trait Extras: Send + Sync {
-    /// A damaged one is `None`.
-    fn unsettled(&self, query: Query) -> Call<'_, Placed<Option<UnsettledCall>>>;
-
-    fn settle(&self, idempotency_key: String, by: Name, settlement: Settlement) -> Call<'_, ()>;
-
-    fn tail(&self, run: RunKey, seen: Seen) -> Call<'_, Tail>;
+    fn tail(&self, run: RunKey, seen: Seen) -> Call<'_, (Tail, Stamp)>;
 
     /// Those of these stamps that are no longer their run's latest.
     fn outdated(&self, stamps: Vec<Stamp>) -> Call<'_, Vec<Stamp>>;

@@ -4,11 +4,12 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::backend::{Backend, Call, Claimed, Detail, Extras, Found, RunKey};
+use super::backend::{Backend, Call, Claimed, Detail, Extras, Found, RunKey, Tailer};
 use super::filter::{Placed, Query};
 use super::head::Head;
 use super::page::{PageRow, Try};
 use super::request::{Change, News, Write};
+use super::unsettled::{Settling, UnsettledCall};
 use super::{Store, StoreErrorKind};
 use crate::vocabulary::approval::{Approval, Millis};
 use crate::vocabulary::text::Name;
@@ -97,6 +98,18 @@ impl<F: Fn() -> Fate + Send + Sync> Backend for Faulty<F> {
 
     fn run_of_approval(&self, id: Name) -> Call<'_, Option<RunKey>> {
         self.0.run_of_approval(id)
+    }
+
+    fn unsettled(&self, query: Query) -> Call<'_, Placed<Option<UnsettledCall>>> {
+        self.0.unsettled(query)
+    }
+
+    fn settle(&self, settling: Settling) -> Call<'_, ()> {
+        self.0.settle(settling)
+    }
+
+    fn tailer(&self, run: RunKey) -> Option<Box<dyn Tailer>> {
+        self.0.tailer(run)
     }
 
     fn due(&self, agent: Name, limit: usize) -> Call<'_, Vec<Name>> {

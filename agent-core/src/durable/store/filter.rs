@@ -10,6 +10,7 @@ use super::backend::Stored;
 use super::error::StoreError;
 use super::error::StoreErrorKind::Invalid;
 use super::head::Head;
+use super::unsettled::UnsettledCall;
 use crate::durable::status::RunState;
 use crate::vocabulary::approval::{Approval, Millis, millis_at};
 use crate::vocabulary::error::Stage;
@@ -173,6 +174,11 @@ pub struct Place {
 impl Place {
     pub fn numbered(at: Millis, number: i64) -> Self {
         let tie = format!("{number:019}").into();
+        Self { at, tie }
+    }
+
+    pub fn of_call(call: &UnsettledCall) -> Self {
+        let (at, tie) = (call.began_at, call.idempotency_key().into());
         Self { at, tie }
     }
 

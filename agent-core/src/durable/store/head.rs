@@ -47,6 +47,9 @@ pub struct Head {
     pub deaths: u32,
     pub retries: u32,
     pub is_to_cancel: bool,
+    /// Why the store cannot let it go on. The next worker ends it with that as its error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
     /// A person has done something since the latest claim.
     pub(super) has_news: bool,
     pub tally: Tally,
@@ -94,6 +97,7 @@ impl Head {
             deaths: 0,
             retries: 0,
             is_to_cancel: false,
+            fault: None,
             has_news: false,
             tally: Tally::default(),
             approvals: Vec::new(),
@@ -347,7 +351,7 @@ impl Head {
             )));
         }
         self.retries += 1;
-        (self.error, self.is_to_cancel) = (None, false);
+        (self.error, self.fault, self.is_to_cancel) = (None, None, false);
         self.enter(RunState::Ready, now);
         Ok(())
     }

@@ -10,9 +10,11 @@ pub(crate) mod history;
 pub(crate) mod note;
 pub(crate) mod page;
 pub(crate) mod request;
+mod settling;
 pub(crate) mod tables;
 pub(crate) mod unsettled;
 pub(super) mod watch;
+pub(crate) mod whole;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};

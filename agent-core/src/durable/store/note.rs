@@ -3,6 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::StoreErrorKind::Damaged;
+use super::backend::Stored;
+use super::head::Head;
 use super::unsettled::SettlementKind;
 use crate::vocabulary::approval::{AnswerKind, Approval, Millis};
 use crate::vocabulary::error::ErrorRecord;
@@ -12,10 +15,10 @@ use crate::vocabulary::text::Name;
 #[derive(Clone)]
 pub struct Entry {
     /// It grows along the log, from 1.
-    pub(crate) position: u64,
+    pub position: u64,
     /// The JSON is that of `Notes`, and otherwise that of a commit.
-    pub(crate) is_notes: bool,
-    pub(crate) json: String,
+    pub is_notes: bool,
+    pub json: String,
 }
 
 /// The notes of one transaction.
@@ -51,8 +54,28 @@ pub(crate) enum Note {
     Retried(Box<ErrorRecord>),
 }
 
+impl Notes {
+    /// Gives `None` if there are none.
+    pub(super) fn json(&self) -> Stored<Option<String>> {
+        let json = (!self.notes.is_empty()).then(|| serde_json::to_string(self));
+        json.transpose().map_err(|error| Damaged.because(error))
+    }
+}
+
 impl Note {
-    pub(super) fn asked(approval: &Approval) -> Self {
+    /// What has become of an approval. `was_open` is `None` if it is new.
+    pub(super) fn of_approval(approval: &Approval, was_open: Option<bool>) -> Vec<Self> {
+        let asked = was_open.is_none().then(|| Self::asked(approval));
+        let answered = Self::answered(approval).filter(|_| was_open != Some(false));
+        asked.into_iter().chain(answered).collect()
+    }
+
+    /// For a run that is about to be reopened.
+    pub(super) fn retried(head: &Head) -> Option<Self> {
+        Some(Self::Retried(Box::new(head.error.as_ref()?.record.clone())))
+    }
+
+    fn asked(approval: &Approval) -> Self {
         Self::Asked {
             id: approval.id.clone(),
             call: approval.call.clone(),
@@ -62,7 +85,7 @@ impl Note {
     }
 
     /// Gives `None` while the approval is open.
-    pub(super) fn answered(approval: &Approval) -> Option<Self> {
+    fn answered(approval: &Approval) -> Option<Self> {
         let answer = approval.answer.as_ref()?;
         Some(Self::Answered {
             id: approval.id.clone(),

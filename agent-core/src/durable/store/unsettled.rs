@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::backend::RunKey;
+use super::head::Head;
 use crate::vocabulary::approval::{Millis, deep, system_time};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::name_table::name_table;
@@ -158,10 +159,19 @@ impl Settlement {
     }
 }
 
+/// A request to settle a call.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Settling {
+    pub idempotency_key: String,
+    pub(crate) by: Name,
+    pub(crate) settlement: Settlement,
+    pub(crate) attempt: Option<u32>,
+}
+
 /// A call that a run has left unknown, from then until its run is removed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CallRow {
-    pub(crate) call: UnsettledCall,
+    pub call: UnsettledCall,
     /// How often the run had been retried when it left the call so.
     pub(crate) retries: u32,
     pub(crate) settled: Option<Settled>,
@@ -172,6 +182,20 @@ pub struct CallRow {
 }
 
 impl CallRow {
+    pub(crate) fn left_by(head: &Head, call: UnsettledCall) -> Self {
+        Self {
+            call,
+            retries: head.retries,
+            settled: None,
+            session: head.session.clone(),
+            is_quoted: false,
+        }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.settled.is_some()
+    }
+
     pub(crate) fn found(&self) -> Option<&Found> {
         Some(&self.settled.as_ref()?.settlement.found)
     }

@@ -8,9 +8,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::instrument::WithSubscriber;
 
-use super::backend::Stamp;
+use super::backend::{Call, RunKey, Seen, Stamp, Tail, Tailer};
 use super::{POLL, Store};
-use crate::vocabulary::sync::unpoisoned;
+use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 
 /// The shortest time between two looks, when the store's bell rings without a pause.
 pub(super) const PACE: Duration = Duration::from_millis(10);
@@ -25,7 +25,40 @@ struct State {
     has_task: bool,
 }
 
+/// Reads a run from tables, and waits for it together with all the others.
+struct ByStamp {
+    store: Store,
+    run: RunKey,
+    stamp: Option<Stamp>,
+}
+
+impl Tailer for ByStamp {
+    fn read(&mut self, seen: Seen) -> Call<'_, Tail> {
+        Box::pin(async move {
+            let extras = self.store.backend.extras_for("follow")?;
+            let (tail, stamp) = extras.tail(self.run.clone(), seen).await?;
+            self.stamp = Some(stamp);
+            Ok(tail)
+        })
+    }
+
+    fn changed(&mut self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            if let Some(stamp) = self.stamp {
+                self.store.change_since(stamp).await;
+            }
+        })
+    }
+}
+
 impl Store {
+    pub(crate) fn tailer(&self, run: RunKey) -> Box<dyn Tailer> {
+        self.backend.tailer(run.clone()).unwrap_or_else(|| {
+            let (store, stamp) = (self.clone(), None);
+            Box::new(ByStamp { store, run, stamp })
+        })
+    }
+
     /// Waits until the run may no longer be as it was at this stamp.
     pub(crate) async fn change_since(&self, stamp: Stamp) {
         let (mut outdated, needs_task) = {

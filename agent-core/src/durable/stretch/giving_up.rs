@@ -19,14 +19,15 @@ use crate::vocabulary::tool::UnknownCall;
 const DEATHS_TO_FAIL: u32 = 3;
 
 impl<In: Storable, Out: Storable> Durable<In, Out> {
-    /// The error of a run that has been given up, or that keeps killing its workers (P15).
+    /// The error of a run that has been given up, that its store has stopped, or that keeps killing its workers (P15).
     pub(super) fn reason_to_give_up(&self, head: &Head, log: &Log) -> Option<StoredError> {
-        let is_killer = head.deaths >= DEATHS_TO_FAIL;
         log.given_up().or_else(|| {
-            let message = format!(
-                "the run cannot go on: its worker died {DEATHS_TO_FAIL} times in a row at one step"
-            );
-            is_killer.then(|| self.final_error(head, Some(log), Stage::ResumeFailed, message))
+            let why = head.fault.clone().or_else(|| {
+                let why = format!("its worker died {DEATHS_TO_FAIL} times in a row at one step");
+                (head.deaths >= DEATHS_TO_FAIL).then_some(why)
+            })?;
+            let message = format!("the run cannot go on: {why}");
+            Some(self.final_error(head, Some(log), Stage::ResumeFailed, message))
         })
     }
 

@@ -109,12 +109,19 @@ impl Format {
                 json!({
                     "routing_key": routing_key,
                     "event_action": "trigger",
-                    "dedup_key": text("group").unwrap_or(key),
+                    "dedup_key": dedup_key(text("group").unwrap_or(key)),
                     "payload": payload
                 })
             }
         }
     }
+}
+
+/// PagerDuty takes 255 characters. An id that is longer begins with its run's key, and is told from
+/// others by its end.
+fn dedup_key(id: &str) -> &str {
+    let start = id.char_indices().rev().take(255).last();
+    &id[start.map_or(0, |(start, _)| start)..]
 }
 
 /// The count and then a line for each call. It is empty if there are none.
@@ -147,4 +154,16 @@ fn fitted(text: &str, bytes: usize, escape: fn(char) -> Option<&'static str>) ->
         fitted.push_str(piece);
     }
     fitted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::dedup_key;
+
+    #[test]
+    fn a_dedup_key_is_the_last_255_characters_of_a_long_id() {
+        let end = "請".repeat(250) + "run-1";
+        assert_eq!(dedup_key(&format!("desk/{end}")), end);
+        assert_eq!(dedup_key("run-1"), "run-1");
+    }
 }

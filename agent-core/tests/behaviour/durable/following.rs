@@ -4,18 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use agent_core::__private::Fate;
-use agent_core::{Model, Request, Update, UpdateKind, Updates, Value};
+use agent_core::{Model, Request, Update, UpdateKind};
 
+use super::suite::steps::{all, approved_run, followed, types};
 use super::*;
 
 on_every_store! {
-    a_follower_gets_each_step_once_and_in_order_through_a_wait,
-    a_follower_goes_on_from_any_cursor,
     text_arrives_while_the_model_streams_and_a_failed_attempt_is_reset,
     text_that_a_crash_cut_off_is_reset_also_for_a_follower_that_comes_back,
     a_follower_gets_nothing_that_has_not_passed_the_hooks,
     a_tools_progress_arrives_while_it_runs,
-    a_follower_of_a_retried_run_does_not_end_at_the_old_failure,
     a_wrong_key_or_cursor_is_one_error,
 }
 
@@ -44,19 +42,6 @@ impl Model for Streams {
     }
 }
 
-async fn all(mut updates: Updates) -> Vec<Update> {
-    let mut all = Vec::new();
-    while let Some(update) = unless_stuck(updates.next()).await {
-        all.push(update.unwrap());
-    }
-    all
-}
-
-fn types(updates: &[Update]) -> String {
-    let name = |update| json!(update)["type"].as_str().unwrap().to_owned();
-    Vec::from_iter(updates.iter().map(name)).join(" ")
-}
-
 /// What a window shows just before each reply or reset.
 fn shown(updates: &[Update]) -> Vec<String> {
     let (mut shown, mut streamed) = (Vec::new(), String::new());
@@ -69,56 +54,6 @@ fn shown(updates: &[Update]) -> Vec<String> {
         }
     }
     shown
-}
-
-/// Submits the run, and follows it while `work` goes on.
-async fn followed(desk: &Desk, work: impl Future) -> Vec<Update> {
-    desk.submit("key", "go".to_owned()).await.unwrap();
-    tokio::join!(all(desk.follow("key")), work).0
-}
-
-async fn approved_run(store: &Store) -> (Desk, Vec<Update>) {
-    let desk = asking(&Log::default()).durable(store, "desk");
-    let work = async {
-        let approval = asked(start(&desk).await);
-        sleep(1).await;
-        store.approve(approval.id(), "ada").await.unwrap();
-        done(start(&desk).await);
-    };
-    let updates = followed(&desk, work).await;
-    (desk, updates)
-}
-
-async fn a_follower_gets_each_step_once_and_in_order_through_a_wait(store: Store) {
-    let (_, updates) = approved_run(&store).await;
-    assert_eq!(
-        types(&updates),
-        "reply call approval answered result reply done"
-    );
-    let steps = store.steps("desk", "key").await.unwrap();
-    let without_cursors = |updates: &[Update]| {
-        let mut json = json!(updates);
-        for update in json.as_array_mut().unwrap() {
-            update["cursor"] = Value::Null;
-        }
-        json
-    };
-    let json = without_cursors(&updates);
-    assert_eq!(json, without_cursors(&steps));
-    assert_eq!(json[1]["arguments"], json!({"cents": 10}));
-    assert_eq!(json[2]["call_id"], json[1]["call_id"]);
-    assert_eq!(
-        [&json[3]["by"], &json[4]["content"], &json[6]["output"]],
-        ["ada", "paid", "go|paid"]
-    );
-}
-
-async fn a_follower_goes_on_from_any_cursor(store: Store) {
-    let (desk, updates) = approved_run(&store).await;
-    for (place, update) in updates.iter().enumerate() {
-        let rest = all(desk.follow("key").after(update.cursor().to_string())).await;
-        assert_eq!(types(&rest), types(&updates[place + 1..]));
-    }
 }
 
 async fn text_arrives_while_the_model_streams_and_a_failed_attempt_is_reset(store: Store) {
@@ -216,19 +151,6 @@ async fn a_tools_progress_arrives_while_it_runs(store: Store) {
     };
     let (rest, _) = unless_stuck(async { tokio::join!(follow, start(&desk)) }).await;
     assert_eq!(types(&rest), "result reply done");
-}
-
-async fn a_follower_of_a_retried_run_does_not_end_at_the_old_failure(store: Store) {
-    let model = script()
-        .fail(model_error(ModelErrorKind::Quota))
-        .say("well");
-    let desk = agent! { "desk": String -> String; model model }.durable(&store, "desk");
-    let first = followed(&desk, start(&desk)).await;
-    assert_eq!(types(&first), "failed");
-    desk.retry("key").await.unwrap();
-    let rest = desk.follow("key").after(first[0].cursor());
-    let (anew, rest, _) = tokio::join!(all(desk.follow("key")), all(rest), start(&desk));
-    assert_eq!([types(&anew), types(&rest)], ["retried reply done"; 2]);
 }
 
 async fn a_wrong_key_or_cursor_is_one_error(store: Store) {

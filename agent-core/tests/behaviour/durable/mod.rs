@@ -87,16 +87,3 @@ fn between_writes(folder: &Path, stop: impl FnOnce()) {
     lock.execute_batch("BEGIN IMMEDIATE").unwrap();
     stop();
 }
-
-/// Fails a test that would otherwise hang.
-async fn unless_stuck<T>(work: impl Future<Output = T>) -> T {
-    let limited = tokio::time::timeout(secs(120), work);
-    limited.await.expect("it is stuck")
-}
-
-/// A worker, which stops when this is dropped.
-fn working(desk: &Desk) -> impl Drop + use<> {
-    let shutdown = CancellationToken::new();
-    tokio::spawn(desk.work().until(shutdown.clone()));
-    shutdown.drop_guard()
-}

@@ -17,7 +17,7 @@ use crate::durable::store::head::Head;
 use crate::durable::store::history::HistoryPart;
 use crate::durable::store::page::{PageRow, Try};
 use crate::durable::store::request::{Change, News, Write};
-use crate::durable::store::unsettled::{Settlement, UnsettledCall};
+use crate::durable::store::unsettled::{Settling, UnsettledCall};
 use crate::durable::store::watch::PACE;
 use crate::vocabulary::approval::{Approval, Millis};
 use crate::vocabulary::text::Name;
@@ -116,6 +116,16 @@ impl<D: Database> Backend for OnTables<D> {
     fn retry(&self, run: RunKey) -> Call<'_, ()> {
         transact!(self, Access::Write, |tables, now| {
             runs::retry(tables, &run, now).await
+        })
+    }
+
+    fn unsettled(&self, query: Query) -> Call<'_, Placed<Option<UnsettledCall>>> {
+        self.transact(Access::Read, move |tables, _| tables.list_unsettled(&query))
+    }
+
+    fn settle(&self, settling: Settling) -> Call<'_, ()> {
+        transact!(self, Access::Write, |tables, now| {
+            settling::settle(tables, settling, now).await
         })
     }
 
@@ -237,17 +247,7 @@ impl<D: Database> Backend for OnTables<D> {
 }
 
 impl<D: Database> Extras for OnTables<D> {
-    fn unsettled(&self, query: Query) -> Call<'_, Placed<Option<UnsettledCall>>> {
-        self.transact(Access::Read, move |tables, _| tables.list_unsettled(&query))
-    }
-
-    fn settle(&self, idempotency_key: String, by: Name, settlement: Settlement) -> Call<'_, ()> {
-        transact!(self, Access::Write, |tables, now| {
-            settling::settle(tables, &idempotency_key, by, settlement, now).await
-        })
-    }
-
-    fn tail(&self, run: RunKey, seen: Seen) -> Call<'_, Tail> {
+    fn tail(&self, run: RunKey, seen: Seen) -> Call<'_, (Tail, Stamp)> {
         transact!(self, Access::Read, |tables, _| {
             reading::tail(tables, &run, seen).await
         })

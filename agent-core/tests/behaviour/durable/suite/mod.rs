@@ -8,6 +8,8 @@ mod outbox;
 #[cfg(unix)]
 pub mod processes;
 mod runs;
+pub mod settlements;
+pub mod steps;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -128,4 +130,17 @@ pub fn pager(store: &Store, log: &Log, up_from_try: usize) -> Listeners {
         let is_up = log.lines().len() >= up_from_try;
         async move { if is_up { Ok(()) } else { Err(DbDown.into()) } }
     })
+}
+
+/// Fails a test that would otherwise hang.
+pub async fn unless_stuck<T>(work: impl Future<Output = T>) -> T {
+    let limited = tokio::time::timeout(secs(120), work);
+    limited.await.expect("it is stuck")
+}
+
+/// A worker, which stops when this is dropped.
+pub fn working(desk: &Desk) -> impl Drop + use<> {
+    let shutdown = CancellationToken::new();
+    tokio::spawn(desk.work().until(shutdown.clone()));
+    shutdown.drop_guard()
 }

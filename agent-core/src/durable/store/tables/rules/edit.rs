@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::mem::take;
 
 use crate::durable::status::RunState;
-use crate::durable::store::StoreErrorKind::Damaged;
 use crate::durable::store::backend::{RunKey, Stored};
 use crate::durable::store::head::Head;
 use crate::durable::store::note::{Entry, Note, Notes};
@@ -137,14 +136,12 @@ impl Edit {
         for approval in approvals {
             let was_open = self.was_open.get(&approval.id).copied();
             if was_open != Some(approval.is_open()) {
-                notes.extend(was_open.is_none().then(|| Note::asked(approval)));
-                notes.extend(Note::answered(approval));
+                notes.extend(Note::of_approval(approval, was_open));
                 changed.push(approval);
             }
         }
-        if !notes.is_empty() {
-            let json = serde_json::to_string(&Notes { at, notes });
-            self.append(tables, true, json.map_err(|error| Damaged.because(error))?);
+        if let Some(json) = (Notes { at, notes }).json()? {
+            self.append(tables, true, json);
         }
         for approval in changed {
             self.row.has.approvals = true;

@@ -49,7 +49,11 @@ pub(crate) async fn input(tables: &mut dyn Tables, key: &RunKey) -> Stored<Strin
     input_of(tables, run).await
 }
 
-pub(crate) async fn tail(tables: &mut dyn Tables, key: &RunKey, seen: Seen) -> Stored<Tail> {
+pub(crate) async fn tail(
+    tables: &mut dyn Tables,
+    key: &RunKey,
+    seen: Seen,
+) -> Stored<(Tail, Stamp)> {
     let mut row = Edit::find(tables, key).await?.row;
     let (mut entries, mut drafts) = (Vec::new(), Vec::new());
     if row.position > seen.position {
@@ -63,13 +67,14 @@ pub(crate) async fn tail(tables: &mut dyn Tables, key: &RunKey, seen: Seen) -> S
     if !has_more && row.head.state == RunState::Done {
         row.head.output = tables.output(row.number).await?;
     }
-    Ok(Tail {
-        stamp: row.stamp(),
+    let stamp = row.stamp();
+    let tail = Tail {
         head: row.head,
         entries,
         has_more,
         drafts,
-    })
+    };
+    Ok((tail, stamp))
 }
 
 pub(crate) async fn outdated(

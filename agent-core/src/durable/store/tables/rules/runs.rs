@@ -239,9 +239,7 @@ pub(crate) async fn retry(tables: &mut dyn Tables, key: &RunKey, now: Millis) ->
 
 /// No later run of its session may have begun.
 pub(super) async fn reopen(tables: &mut dyn Tables, edit: &mut Edit, now: Millis) -> Stored<()> {
-    let error = edit.row.head.error.clone();
+    edit.notes.extend(Note::retried(&edit.row.head));
     edit.row.head.retry(now)?;
-    let retried = error.map(|error| Note::Retried(Box::new(error.record)));
-    edit.notes.extend(retried);
     sessions::join_queue(tables, &mut edit.row, now).await
 }
