@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use agent_core::__private::Fate;
-use agent_core::{Model, Request, Update, UpdateKind};
+use agent_core::{Model, Request, Update, UpdateKind, Value};
 
 use super::suite::steps::{all, approved_run, followed, types};
 use super::*;

@@ -1,6 +1,6 @@
 //! What many processes do to one store at once.
 
-use agent_core::{Filter, Settlement, Submission, Value};
+use agent_core::{Settlement, Submission, Value};
 use futures_util::future::join_all;
 
 use super::*;

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use agent_core::{Filter, Submission};
+use agent_core::{Filter, RunState, Submission};
 use futures_util::FutureExt as _;
 
 use super::sharing::{chat, noter};

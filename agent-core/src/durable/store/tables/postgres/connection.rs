@@ -70,7 +70,7 @@ fn cells(row: &PgRow) -> Row {
     Row(Vec::from_iter((0..row.len()).map(cell)).into_iter())
 }
 
-/// Waits for the server's answer. After an error the connection must not be used again.
+/// Waits for the server's answer. After an error the connection may be in any state.
 pub(super) async fn answered<T>(request: impl Future<Output = sqlx::Result<T>>) -> Stored<T> {
     match tokio::time::timeout(PATIENCE, request).await {
         Ok(answer) => answer.map_err(|error| {

@@ -114,7 +114,7 @@ impl Server {
         unpoisoned(self.idle.lock()).push((connection, Instant::now()));
     }
 
-    /// A connection that fails is dropped, and with it the transaction.
+    /// A connection that fails is dropped, and with it the transaction, unless it only met a lock.
     pub(super) async fn transact(&self, access: Access, work: Work) -> Stored<()> {
         let (share, begin, locking) = match access {
             Access::Read => (&self.reads, BEGIN_READ, Locking::None),
@@ -132,19 +132,21 @@ impl Server {
             failure: None,
         });
         let succeeded = work(&mut tables, now).await;
-        if let Some(failure) = tables.connection.failure.take() {
-            return Err(failure);
+        let mut written = tables.connection.failure.take().map_or(Ok(()), Err);
+        if succeeded && written.is_ok() {
+            written = tables.flush().await;
         }
-        if succeeded {
-            tables.flush().await?;
+        if written.as_ref().is_err_and(|error| !error.is_busy()) {
+            return written;
         }
-        let end = if succeeded { "COMMIT" } else { "ROLLBACK" };
+        let commits = succeeded && written.is_ok();
+        let end = if commits { "COMMIT" } else { "ROLLBACK" };
         answered(sqlx::raw_sql(end).execute(&mut connection)).await?;
         self.put_back(connection);
-        if succeeded && access != Access::Read {
+        if commits && access != Access::Read {
             self.has_written.notify_one();
         }
-        Ok(())
+        written
     }
 }
 
