@@ -1,6 +1,6 @@
 //! Asking a person about a tool call. What was approved is what runs (P16).
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::activity::Phase;
@@ -71,11 +71,19 @@ impl Asked {
     }
 
     /// The open approvals of the runs that the user's code has not come to in this stretch. It may
-    /// come to them in the next, so they stay open.
-    pub(super) fn unreached(&self, is_visited: impl Fn(&str) -> bool) -> Vec<Name> {
+    /// come to them in the next, so they stay open if they have been announced. The others must not
+    /// be waited for (P15), and only their own run can tell its listeners. So the store withdraws
+    /// them, and that run asks anew.
+    pub(super) fn unreached(
+        &self,
+        announced: &HashSet<Name>,
+        is_visited: impl Fn(&str) -> bool,
+    ) -> Vec<Name> {
         let is_unreached = |approval: &&Approval| {
             let scope = approval.call.rsplit_once("turn:");
-            approval.is_open() && scope.is_some_and(|(scope, _)| !is_visited(scope))
+            approval.is_open()
+                && announced.contains(&approval.id)
+                && scope.is_some_and(|(scope, _)| !is_visited(scope))
         };
         Vec::from_iter(self.all.iter().filter(is_unreached).map(|it| it.id.clone()))
     }

@@ -254,9 +254,9 @@ impl Log {
         let waiting = state.asked.waiting.values();
         let is_failing = waiting.clone().any(|(_, at)| at.is_raised(Level::Failing));
         let awaited = waiting.map(|(id, _)| id.clone());
-        let unreached = state
-            .asked
-            .unreached(|scope| state.visits.contains_key(scope));
+        let unreached = state.asked.unreached(&state.tree.announced, |scope| {
+            state.visits.contains_key(scope)
+        });
         (!is_failing).then(|| Review::Wait(awaited.chain(unreached).collect()))
     }
 

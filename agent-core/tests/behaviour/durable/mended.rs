@@ -1,5 +1,8 @@
-//! Plain cases of the faults that the simulation has found in settling, following and erasing.
+//! Plain cases of the faults that the simulation has found.
 
+use std::sync::atomic::Ordering;
+
+use agent_core::__private::Fate;
 use agent_core::Settlement;
 
 use super::*;
@@ -84,4 +87,52 @@ async fn p17_a_settlement_is_the_result_of_a_call_that_is_only_reopened_later() 
         assert_has(of_first.split_once("second|").unwrap().0, told);
         assert_eq!(ledger.lines(), ["9000"; 2]);
     }
+}
+
+/// Has two payments made at once, each of which needs an approval. The `late` one starts after a
+/// minute, by when the run has left memory to wait for the other.
+fn paying_twice(late: &'static str, ledger: &Log) -> Agent<String, String> {
+    let payer = asking(ledger);
+    agent! {
+        "desk";
+        clone payer;
+        /// Pay.
+        #[repeatable]
+        skill both async |_| {
+            let pay = async |what: &'static str| {
+                if what == late {
+                    sleep(60).await;
+                }
+                payer.run(what.to_owned()).await
+            };
+            let (first, second) = tokio::try_join!(pay("first"), pay("second"))?;
+            Ok(format!("{first} + {second}"))
+        };
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn p15_a_run_does_not_wait_for_an_approval_that_a_crash_left_unannounced() {
+    let (store, ledger, heard) = (Store::memory(), Log::default(), Log::default());
+    let (dying, is_dead) = switchable(&store, Fate::CrashBefore);
+    let doomed = paying_twice("first", &ledger);
+    doomed.attach(listeners! {
+        clone is_dead;
+        on_event(approval_requested) |_| is_dead.store(true, Ordering::Relaxed);
+    });
+    dies(&doomed.durable(&dying, "desk"), &is_dead).await;
+    assert_eq!(store.approvals().await.unwrap().len(), 1);
+
+    let desk = paying_twice("second", &ledger).durable(&store, "desk");
+    desk.agent().attach(listeners! {
+        clone heard;
+        on_event(approval_requested) |event| heard.add(payload(event)["id"].as_str().unwrap());
+    });
+    for _ in 0..2 {
+        let approval = asked(unless_stuck(desk.resume("key")).await);
+        assert_eq!(heard.lines().last().unwrap(), approval.id());
+        store.approve(approval.id(), "ada").await.unwrap();
+    }
+    assert_eq!(done(desk.resume("key").await), "first|paid + second|paid");
+    assert_eq!(ledger.lines(), ["paid 10"; 2]);
 }
