@@ -14,7 +14,7 @@ use crate::run::checkpoint::{
 use crate::run::step::Key;
 use crate::run::tools::CallState;
 use crate::vocabulary::sync::unpoisoned;
-use crate::vocabulary::tool::MadeCall;
+use crate::vocabulary::tool::{CallKey, MadeCall};
 
 pub(super) struct Branch {
     pub(super) log: Arc<Log>,
@@ -173,6 +173,10 @@ impl Checkpoint for Branch {
             value: Some(value),
         };
         self.log.add(state, record);
+    }
+
+    fn take_back_start(&self, call: &CallKey) {
+        self.log.take_back_start(call);
     }
 
     fn progress(&self, key: Key) -> Progress {

@@ -17,6 +17,7 @@ mod nesting;
 mod record;
 mod reopen;
 mod site;
+mod starts;
 mod steps;
 mod tree;
 mod unsettled;
@@ -179,6 +180,7 @@ impl Log {
             }
             log.add(&mut state, Record::Retried(head.retries));
         }
+        state.tree.starts.make_final();
         drop(state);
         if commits.is_empty() {
             log.end_replay();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::starts::Start;
 use crate::run::checkpoint::Saved;
 use crate::run::step::Key;
 use crate::vocabulary::approval::Millis;
@@ -13,7 +14,7 @@ use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
 use crate::vocabulary::json::stored;
 use crate::vocabulary::text::Name;
-use crate::vocabulary::tool::MadeCall;
+use crate::vocabulary::tool::{CallKey, MadeCall};
 
 const VERSION: u32 = 2;
 
@@ -45,6 +46,11 @@ pub(super) enum Record {
         /// They are given with the call's start.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         arguments: Option<Arc<Value>>,
+    },
+    /// The body did not run after the call's last recorded start, so the one before is its latest.
+    NotStarted {
+        call: CallKey,
+        latest: Start,
     },
     /// What the model was told before `turn` of a call that a person has settled.
     Told {

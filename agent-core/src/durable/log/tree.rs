@@ -1,11 +1,9 @@
 //! What the records add up to: the runs, each with its steps and the runs nested in those.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
-use serde_json::Value;
 
 use super::record::{Layer, Opened, Record, Scope};
+use super::starts::{Start, Starts};
 use crate::run::checkpoint::{CallProgress, End, Ending, Progress, Saved};
 use crate::run::step::Key;
 use crate::run::tools::CallState;
@@ -14,7 +12,7 @@ use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
 use crate::vocabulary::message::ToolCall;
 use crate::vocabulary::text::Name;
-use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall};
+use crate::vocabulary::tool::{CallOutcome, MadeCall};
 
 #[derive(Default)]
 pub(super) struct Tree {
@@ -26,13 +24,7 @@ pub(super) struct Tree {
     pub(super) given_up: Option<(u32, StoredError)>,
     /// The notices of settled calls, each with its turn and the call's idempotency key.
     pub(super) told: Vec<(u32, String, Content)>,
-    /// How often each call has been started, and when that last was.
-    pub(super) began: HashMap<CallKey, (u32, Millis)>,
-    /// The step that made each call's latest attempt, with its arguments if they were not the
-    /// model's. The step's own record may have moved on to arguments that never ran.
-    pub(super) started_with: HashMap<CallKey, (Key, Option<Arc<Value>>)>,
-    /// The arguments of the calls of plain runs, whose replies are not kept.
-    pub(super) plain_arguments: HashMap<CallKey, Arc<Value>>,
+    pub(super) starts: Starts,
     /// The time of the records that are being applied.
     pub(super) now: Millis,
     /// Counts the records, which gives their order.
@@ -77,11 +69,15 @@ impl Tree {
                     run.ended_at = self.applied;
                 }
                 if let Some(Saved::Call(call)) = &value
-                    && let (CallState::Started | CallState::Restarted, Some(made)) =
-                        (call.state, &call.made)
+                    && let Some(made) = &call.made
                 {
-                    note_start(&mut self.began, &made.key, self.now);
-                    (self.started_with).insert(made.key.clone(), (key, call.changed.clone()));
+                    let starts = matches!(call.state, CallState::Started | CallState::Restarted);
+                    let start = starts.then(|| Start {
+                        at: self.now,
+                        step: Some(key),
+                        arguments: call.changed.clone(),
+                    });
+                    self.starts.note(&made.key, start);
                 }
                 match value {
                     Some(value) => run.steps.insert((layer, key), value),
@@ -102,14 +98,17 @@ impl Tree {
                 call,
                 arguments,
             } => {
-                if let Some(arguments) = arguments {
-                    note_start(&mut self.began, &call.key, self.now);
-                    self.plain_arguments.insert(call.key.clone(), arguments);
-                }
+                let start = arguments.is_some().then_some(Start {
+                    at: self.now,
+                    step: None,
+                    arguments,
+                });
+                self.starts.note(&call.key, start);
                 if let Some(run) = self.runs.get_mut(&scope) {
                     run.sites.entry(site).or_default().made.push(call);
                 }
             }
+            Record::NotStarted { call, latest } => self.starts.restore(&call, latest),
             Record::Message {
                 number,
                 turn,
@@ -202,11 +201,6 @@ impl Tree {
                 .family(scope)
                 .any(|run| run.steps.values().any(is_asked))
     }
-}
-
-fn note_start(began: &mut HashMap<CallKey, (u32, Millis)>, call: &CallKey, now: Millis) {
-    let (starts, latest) = began.entry(call.clone()).or_default();
-    (*starts, *latest) = (starts.saturating_add(1), now);
 }
 
 /// The latest word on each call whose body has started.

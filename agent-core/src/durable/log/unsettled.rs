@@ -52,9 +52,9 @@ pub(super) fn arguments_of(call: &CallProgress, asked: Option<&ToolCall>) -> Arc
 
 /// The step with the arguments that its tool last got, if it made its call's latest attempt.
 fn as_started(tree: &Tree, key: Key, call: &CallProgress) -> Option<CallProgress> {
-    let (step, changed) = tree.started_with.get(&call.made.as_ref()?.key)?;
-    (*step == key).then(|| CallProgress {
-        changed: changed.clone(),
+    let (_, start) = tree.starts.latest(&call.made.as_ref()?.key)?;
+    (start.step == Some(key)).then(|| CallProgress {
+        changed: start.arguments.clone(),
         ..call.clone()
     })
 }
@@ -83,14 +83,11 @@ pub(super) fn left_in(tree: &Tree, head: &Head) -> Vec<UnsettledCall> {
             ))
         });
         let arguments = started.or_else(|| first.map(|(_, asked, call)| arguments_of(call, asked)));
-        let arguments = arguments.or_else(|| tree.plain_arguments.get(&made.key).cloned());
+        let latest = tree.starts.latest(&made.key);
+        let arguments = arguments.or_else(|| latest?.1.arguments.clone());
         let own = first.and_then(|(run, asked, _)| asked.filter(|_| run.opened.scope.is_empty()));
         let standing = steps.iter().map(standing).max().unwrap_or(Standing::Passed);
-        let (attempt, began_at) = tree
-            .began
-            .get(&made.key)
-            .copied()
-            .unwrap_or((1, head.since));
+        let (attempt, began_at) = latest.map_or((1, head.since), |(count, it)| (*count, it.at));
         UnsettledCall {
             agent: head.agent.clone(),
             key: head.key.clone(),

@@ -14,6 +14,7 @@ use crate::run::step::Key;
 use crate::run::tools::CallState;
 use crate::vocabulary::message::ToolCall;
 use crate::vocabulary::sync::unpoisoned;
+use crate::vocabulary::tool::CallKey;
 
 #[derive(Clone)]
 pub(super) struct Witness {
@@ -61,6 +62,10 @@ impl Checkpoint for Witness {
             };
             self.log.add(&mut self.log.state(), record);
         }
+    }
+
+    fn take_back_start(&self, call: &CallKey) {
+        self.log.take_back_start(call);
     }
 
     fn commit(&self, key: Key) -> Wait<'_> {

@@ -32,7 +32,7 @@ use crate::vocabulary::error::Fault;
 use crate::vocabulary::message::ToolCall;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
-use crate::vocabulary::tool::MadeCall;
+use crate::vocabulary::tool::{CallKey, MadeCall};
 
 /// Such a wait also ends when the run is stopped, so the meter must be checked after it.
 pub(crate) type Wait<'a> = BoxFuture<'a, ()>;
@@ -48,6 +48,9 @@ pub(crate) trait Checkpoint: Send + Sync {
     }
 
     fn save(&self, _: Key, _: &dyn Fn() -> Saved) {}
+
+    /// Says that the call's body has not run, even if its start has just been saved.
+    fn take_back_start(&self, _: &CallKey) {}
 
     fn progress(&self, _: Key) -> Progress {
         Progress::New

@@ -255,6 +255,7 @@ impl<'a> Call<'a> {
 
     /// Takes back an attempt that turned out to do no work.
     pub(super) fn restore_made(&mut self, before: Option<MadeCall>) {
+        self.checkpoint.take_back_start(&self.attempt.key);
         let not_run = self.as_made().map(|made| MadeCall {
             outcome: CallOutcome::NotRun,
             ..made

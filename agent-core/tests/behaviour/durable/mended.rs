@@ -89,6 +89,42 @@ async fn p17_a_settlement_is_the_result_of_a_call_that_is_only_reopened_later() 
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn p17_an_unsettled_call_lacks_the_arguments_of_a_restart_that_a_sibling_stopped() {
+    let (store, ledger) = (Store::memory(), Log::default());
+    let (slow, is_slow) = switchable(&store.clone().lease(secs(600)), Fate::Late);
+    let both = Reply::call("transfer", json!({"cents": 9000})).and_call("audit", json!({}));
+    let desk = agent! {
+        "teller": String -> String;
+        model then_recite(script().reply(both));
+        clone ledger, is_slow;
+        /// Transfer.
+        #[idempotent]
+        #[timeout(secs(2))]
+        tool transfer(cents: u64) -> u64 {
+            ledger.add(cents);
+            std::future::pending::<u64>().await
+        }
+        /// Fails while the transfer's second start is being stored.
+        #[repeatable]
+        tool audit() -> Result<u64, DbDown> {
+            sleep(5).await;
+            is_slow.store(false, Ordering::Relaxed);
+            Err(DbDown)
+        }
+        on_tool_error(transfer) |_| Recovery::with_arguments(json!({"cents": 1}));
+        on_event(tool_execution_start) |event| if payload(event)["attempt"] == 2 {
+            is_slow.store(true, Ordering::Relaxed);
+        };
+    }
+    .durable(&slow, "desk");
+    assert_eq!(start(&desk).await.unwrap_err().stage(), Stage::ToolFailed);
+
+    assert_eq!(ledger.lines(), ["9000"]);
+    let call = store.unsettled().await.unwrap().remove(0);
+    assert_eq!(call.arguments(), &json!({"cents": 9000}));
+}
+
 /// Has two payments made at once, each of which needs an approval. The `late` one starts after a
 /// minute, by when the run has left memory to wait for the other.
 fn paying_twice(late: &'static str, ledger: &Log) -> Agent<String, String> {
