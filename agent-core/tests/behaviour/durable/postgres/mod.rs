@@ -7,6 +7,7 @@ mod faults;
 mod once;
 mod opening;
 mod proxy;
+mod sample;
 mod sharing;
 mod transactions;
 

@@ -6,6 +6,7 @@
 
 mod agents;
 mod runs;
+pub(super) mod whole;
 mod writer;
 
 use agent_core::{RunState, Value};
@@ -100,11 +101,11 @@ const LOG_V2: Dump = Dump {
 
 const DUMPS: [Dump; 2] = [LOG_V1, LOG_V2];
 
-fn open_sample(folder: &Path, dump: &Dump) -> Store {
+fn open_sample(folder: &Path, sql: &str) -> Store {
     let path = folder.join("runs.db");
     rusqlite::Connection::open(&path)
         .unwrap()
-        .execute_batch(dump.sql)
+        .execute_batch(sql)
         .unwrap();
     Store::sqlite(path).unwrap()
 }
@@ -127,7 +128,7 @@ async fn goes_on_from(dump: &Dump, name: &str, answer: &str, effects: &[&str], r
     let sample = runs::ALL.iter().find(|sample| sample.name == name).unwrap();
     let released: Value = serde_json::from_str(dump.json).unwrap();
     let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
-    let store = open_sample(folder.path(), dump);
+    let store = open_sample(folder.path(), dump.sql);
     let desk = sample.desk(&world, &store);
     let before = desk.status("key").await.unwrap();
     let state = match sample.left {
@@ -171,7 +172,7 @@ async fn goes_on_from(dump: &Dump, name: &str, answer: &str, effects: &[&str], r
 #[tokio::test]
 async fn p13_a_call_of_unknown_outcome_does_not_run_again_without_a_handler() {
     let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
-    let store = open_sample(folder.path(), &LOG_V1);
+    let store = open_sample(folder.path(), LOG_V1.sql);
     for name in ["failed_by_a_time_out", "cut_off_in_a_call"] {
         let desk = world.unlucky(Mishap::TimeOut).durable(&store, name);
         for _ in 0..2 {
@@ -188,7 +189,7 @@ async fn p13_a_call_of_unknown_outcome_does_not_run_again_without_a_handler() {
 #[tokio::test]
 async fn a_call_that_an_earlier_release_left_unknown_can_be_settled() {
     let (folder, world) = (tempfile::tempdir().unwrap(), World::default());
-    let store = open_sample(folder.path(), &LOG_V1);
+    let store = open_sample(folder.path(), LOG_V1.sql);
     let of_agent = agent_core::Filter::new().agent("failed_by_a_time_out");
     let call = store.unsettled_of(of_agent).await.unwrap().items.remove(0);
     let receipt = agent_core::Settlement::done("receipt");
@@ -205,4 +206,11 @@ async fn a_call_that_an_earlier_release_left_unknown_can_be_settled() {
             .iter()
             .any(|it| it.contains(call.idempotency_key()))
     );
+}
+
+#[tokio::test]
+async fn a_store_of_version_2_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let sample = include_str!("../../../samples/store-v2.sql");
+    whole::finish(&open_sample(folder.path(), sample)).await;
 }

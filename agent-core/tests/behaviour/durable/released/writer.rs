@@ -1,4 +1,4 @@
-//! Writes the sample. It is run once for each version of the format, on the release that has it.
+//! Writes the samples, once for each version of a format, on the release that has it.
 
 use std::fmt::Write;
 
@@ -117,4 +117,16 @@ async fn record() {
         released[sample.name]["after"] = json!(sorted(&world.ledger));
     }
     std::fs::write(format!("{to}/store-runs.json"), format!("{released:#}\n")).unwrap();
+}
+
+#[tokio::test]
+#[ignore = "writes the sample of a new version of the SQLite store, in the folder SAMPLES_TO"]
+async fn sqlite_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    let began = std::time::SystemTime::now();
+    whole::fill(&Store::sqlite(&path).unwrap()).await;
+    let file = rusqlite::Connection::open(&path).unwrap();
+    let (sql, to) = (dump(&file), std::env::var("SAMPLES_TO").unwrap());
+    std::fs::write(format!("{to}/store.sql"), whole::backdated(&sql, began)).unwrap();
 }
