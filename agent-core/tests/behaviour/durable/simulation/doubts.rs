@@ -13,12 +13,12 @@ use super::scenario::{Action, Intent, Mishap, Quirk, Scenario};
 use super::verdicts::Judge;
 use crate::support::secs;
 
-/// A call that a failed run has left unknown.
+/// A call that a failed run, or any run of a session, has left unknown.
 pub struct Doubt {
     pub intent: Intent,
     pub tool: String,
-    /// The id of the error that named it.
-    error: String,
+    /// The id of the error that named it, unless its run is done.
+    error: Option<String>,
     pub settled: Option<Settled>,
 }
 
@@ -139,14 +139,19 @@ impl Judge<'_> {
         if let Some(error) = error {
             self.lists_what_is_named(error, &own);
             for call in own {
-                self.note_doubt(error, call, earlier.contains(call.idempotency_key()));
+                self.note_doubt(Some(error), call, earlier.contains(call.idempotency_key()));
             }
             self.misses_no_effect(steps);
+        } else if self.scenario.has_session() {
+            // A later run of the session could ask again for a call that this one has passed over.
+            for call in own {
+                self.note_doubt(None, call, earlier.contains(call.idempotency_key()));
+            }
         }
         let listed = BTreeSet::from_iter(listed.iter().map(UnsettledCall::idempotency_key));
         let known = self.ledger.unsettled().map(|(key, _)| key.as_str());
         let holds = listed == known.collect();
-        let breach = "the list is not of the calls that failed runs have left and nobody settled";
+        let breach = "the list is not of the calls that ended runs have left and nobody settled";
         self.ledger.require(holds, Rule::UnsettledListed, breach);
     }
 
@@ -154,7 +159,9 @@ impl Judge<'_> {
         // A crash can make the operator come to the same failure again.
         let is_open = |key: &str| {
             let doubt = self.ledger.doubts.get(key);
-            doubt.is_none_or(|doubt| doubt.error != error.id() || doubt.settled.is_none())
+            doubt.is_none_or(|doubt| {
+                doubt.error.as_deref() != Some(error.id()) || doubt.settled.is_none()
+            })
         };
         let named = (error.unknown_calls().iter()).map(|it| (it.idempotency_key(), it.tool()));
         let mut named = Vec::from_iter(named.filter(|(key, _)| is_open(key)));
@@ -165,7 +172,7 @@ impl Judge<'_> {
         (self.ledger).require(named == listed, Rule::UnsettledListed, breach);
     }
 
-    fn note_doubt(&mut self, error: &AgentError, call: &UnsettledCall, is_old: bool) {
+    fn note_doubt(&mut self, error: Option<&AgentError>, call: &UnsettledCall, is_old: bool) {
         let (tool, key) = (call.tool(), call.idempotency_key());
         let intents = self.scenario.intents(&self.scenario.root, self.job);
         let intent = Intent::of_call(tool, call.arguments()).filter(|it| intents.contains(it));
@@ -201,11 +208,11 @@ impl Judge<'_> {
         let doubt = Doubt {
             intent,
             tool: tool.to_owned(),
-            error: error.id().to_owned(),
+            error: error.map(|error| error.id().to_owned()),
             settled: None,
         };
         ledger.doubts.insert(key.to_owned(), doubt);
-        if error.stage() == Stage::Cancelled && !is_old {
+        if error.is_some_and(|error| error.stage() == Stage::Cancelled) && !is_old {
             self.is_not_cut_by_cancel(intent);
         }
     }

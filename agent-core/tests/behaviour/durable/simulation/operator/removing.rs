@@ -142,7 +142,12 @@ impl Operator {
         let Ok(count) = erased else {
             // A later run that is under way may have read the messages.
             let is_busy = !is_session && !before.runs.keys().all(has_ended);
-            let holds = (is_barred || is_busy) && after == before;
+            // A later run may have been told how one of its calls was settled.
+            let is_quoted = !is_session
+                && ledger.begun > one
+                && (ledger.doubts.values().filter(|it| it.intent.run() == one))
+                    .any(|it| it.settled.as_ref().is_some_and(|it| it.is_known));
+            let holds = (is_barred || is_busy || is_quoted) && after == before;
             let breach = format_args!("{what}, is refused for no reason or has changed something");
             ledger.require(holds, Rule::ErasedWholly, breach);
             ledger.reach(Case::ErasureRefused);

@@ -175,7 +175,7 @@ impl Operator {
         let is_due = may_go_on && !self.world.ledger().has_unsettled(intent.run());
         let run = format!("job{}", intent.run());
         let state = self.stored(process.console.status(&run).await)?.state;
-        if is_due == (state == RunState::Failed) {
+        if is_due == matches!(state, RunState::Failed | RunState::Done) {
             let breach = format_args!("{run} is {state} once {intent} is settled");
             return Err(self.give_up(Rule::SettledGoesOn, breach));
         }
