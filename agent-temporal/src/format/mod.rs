@@ -140,6 +140,14 @@ impl Request {
     }
 }
 
+/// What `temporal workflow cancel` does to a run. If that has failed already, no settlement will
+/// reopen it.
+pub(crate) fn cancel(run: &mut WholeRun, now: Millis) {
+    if run.change(Change::Cancel, now).is_err() {
+        run.head.is_to_cancel |= run.has_unsettled_calls();
+    }
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Lease {
     /// Only the claimant polls it.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::mem::take;
 
-use agent_core::__private::store::{Change, Millis, Stored, WholeRun};
+use agent_core::__private::store::{Millis, Stored, WholeRun};
 use agent_core::StoreError;
 use agent_core::StoreErrorKind::Damaged;
 use temporalio_common::protos::temporal::api::history::v1::HistoryEvent;
@@ -12,7 +12,7 @@ use temporalio_common::protos::temporal::api::update::v1 as update;
 use temporalio_common::protos::temporal::api::update::v1::outcome::Value as Outcome;
 
 use crate::format::packed::Packed;
-use crate::format::{CARRYING, Entry, Request, Start, damaged, from_json, read_versioned};
+use crate::format::{CARRYING, Entry, Request, Start, cancel, damaged, from_json, read_versioned};
 use crate::server::{Server, json_in, started};
 
 /// An entry of a run's log.
@@ -154,8 +154,7 @@ impl Execution {
             }
             Some(Attributes::WorkflowPropertiesModifiedEventAttributes(_)) if task.has_cancel => {
                 task.has_cancel = false;
-                // A run that has ended refuses it, here as in the workflow.
-                let _ = self.run.change(Change::Cancel, task.now);
+                cancel(&mut self.run, task.now);
             }
             Some(Attributes::WorkflowExecutionTerminatedEventAttributes(terminated)) => {
                 self.termination = Some(terminated.reason);

@@ -7,7 +7,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use agent_core::__private::store::{Change, Millis};
+use agent_core::__private::store::Millis;
 use futures_util::FutureExt;
 use serde_json::Value;
 use temporalio_common::{MemoValues, RetryPolicy};
@@ -64,9 +64,7 @@ impl RunWorkflow {
             // In this order, so that neither of the first two is lost when the execution closes.
             select! {
                 // As by `temporal workflow cancel`. A worker then ends the run, observed.
-                _ = cancelled => change(ctx, |state| {
-                    let _ = state.run.head.change(Change::Cancel, state.now);
-                })?,
+                _ = cancelled => change(ctx, RunState::cancel)?,
                 _ = until(ctx, |run| run.is_memo_stale) => change(ctx, |_| {})?,
                 ended = following => return ended,
             }

@@ -6,7 +6,7 @@ use agent_core::StoreError;
 use agent_core::StoreErrorKind::{Conflict, TooLarge, Unavailable};
 
 use crate::format::memo::RunMemo;
-use crate::format::{CARRYING, Lease, Reply, Request, to_json};
+use crate::format::{CARRYING, Lease, Reply, Request, cancel, to_json};
 
 /// A continue-as-new carries the input and the head in one payload, which must be under 2 MiB.
 pub(crate) const MAX_INPUT_BYTES: usize = 1_000_000;
@@ -57,6 +57,7 @@ pub(super) struct RunState {
     pub(super) now: Millis,
     lease: Option<Lease>,
     last_write: u64,
+    was_cancelled: bool,
     used: Use,
     log_bytes: usize,
     /// The memo without its usage, and when it was written.
@@ -72,6 +73,7 @@ pub(super) enum Phase {
     Held(u64, Lease),
     /// An answer or a settlement, or this time.
     Waiting(Option<Millis>),
+    /// A new execution.
     Full,
     Ended,
 }
@@ -84,6 +86,7 @@ impl RunState {
             now,
             lease: None,
             last_write: CARRYING,
+            was_cancelled: false,
             used: Use::default(),
             log_bytes: 0,
             published: (Vec::new(), 0),
@@ -99,11 +102,18 @@ impl RunState {
             _ if self.run.has_unsettled_calls() => Phase::Waiting(None),
             _ if self.run.head.has_ended() => Phase::Ended,
             _ if self.used.reaches(OVERFULL) => Phase::Full,
+            // Temporal passes on one cancellation for each execution, and drops any other.
+            _ if self.was_cancelled && !self.run.head.is_to_cancel => Phase::Full,
             Some(lease) => Phase::Held(self.run.head.claims, lease.clone()),
             None if is_due && (self.used.reaches(FULL) || is_half_carried) => Phase::Full,
             None if is_due => Phase::Due(self.run.head.claims),
             None => Phase::Waiting(self.run.head.due_at()),
         }
+    }
+
+    pub(super) fn cancel(&mut self) {
+        self.was_cancelled = true;
+        cancel(&mut self.run, self.now);
     }
 
     pub(super) fn lose_lease(&mut self) {

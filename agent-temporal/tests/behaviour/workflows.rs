@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use agent_core::prelude::*;
 use agent_core::{Filter, Progress, RunState, Settlement, StoreErrorKind, Submission};
 
-use crate::durable::suite::settlements::settle;
+use crate::durable::suite::settlements::{settle, unlucky};
 use crate::durable::suite::*;
 use crate::server::Queue;
 use crate::support::*;
@@ -90,6 +90,33 @@ async fn a_failed_run_keeps_its_workflow_open_until_its_call_is_settled() {
     assert!(queue.is_open("desk/key"));
     settle(&store, Settlement::done("receipt")).await.unwrap();
     assert!(!queue.is_open("desk/key"));
+}
+
+#[tokio::test]
+async fn a_cancelled_workflow_keeps_its_failed_run_stopped_and_can_be_cancelled_after_a_retry() {
+    let (queue, keys, ten) = (Queue::new(), Log::default(), json!({"cents": 10}));
+    let store = queue.store().await;
+    let model = then_recite(script().call("pay", ten.clone()).call("pay", ten));
+    let desk = unlucky(model, &keys, 1).durable(&store, "desk");
+    desk.agent().attach(listeners! {
+        hook tool_call |call| match call.turn() {
+            1 => Decision::proceed(),
+            _ => Decision::ask("it is the second"),
+        }
+    });
+    start(&desk).await.unwrap_err();
+    queue.workflow("cancel", "desk/key");
+    let repeat = settle(&store, Settlement::repeat()).await;
+    assert_has(repeat.unwrap_err(), "was cancelled");
+
+    desk.retry("key").await.unwrap();
+    start(&desk).await.unwrap_err();
+    settle(&store, Settlement::done("receipt")).await.unwrap();
+    asked(start(&desk).await);
+    queue.workflow("cancel", "desk/key");
+    until(async || desk.status("key").await.unwrap().state == RunState::Ready).await;
+    assert_eq!(start(&desk).await.unwrap_err().stage(), Stage::Cancelled);
+    assert_eq!(keys.lines().len(), 1);
 }
 
 #[tokio::test]

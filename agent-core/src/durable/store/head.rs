@@ -352,7 +352,7 @@ impl Head {
         }
         self.retries += 1;
         (self.error, self.fault, self.is_to_cancel) = (None, None, false);
-        self.enter(RunState::Ready, now);
+        self.submit(now);
         Ok(())
     }
 }

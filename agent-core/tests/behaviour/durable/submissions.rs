@@ -10,7 +10,7 @@ on_every_store! {
     labels_reach_prepare_and_approvals_and_never_the_model,
     the_same_key_with_another_session_or_other_labels_is_a_conflict,
     a_scheduled_run_holds_up_no_other_and_starts_at_its_time,
-    a_scheduled_run_can_be_cancelled_at_once,
+    a_scheduled_run_can_be_cancelled_at_once_and_a_retry_keeps_its_time,
     a_run_that_is_cancelled_in_the_queue_ends_at_once_and_passes_no_turn,
 }
 
@@ -83,7 +83,7 @@ async fn a_scheduled_run_holds_up_no_other_and_starts_at_its_time(store: Store) 
     assert!(began + Duration::from_millis(1) >= later);
 }
 
-async fn a_scheduled_run_can_be_cancelled_at_once(store: Store) {
+async fn a_scheduled_run_can_be_cancelled_at_once_and_a_retry_keeps_its_time(store: Store) {
     let desk = reciter(&store);
     let tomorrow = chat().not_before(SystemTime::now() + secs(86_400));
     desk.submit_with("key", "go".to_owned(), tomorrow)
@@ -95,6 +95,13 @@ async fn a_scheduled_run_can_be_cancelled_at_once(store: Store) {
         desk.resume("key").await.unwrap_err().stage(),
         Stage::Cancelled
     );
+
+    desk.retry("key").await.unwrap();
+    assert_eq!(desk.status("key").await.unwrap().state, RunState::Scheduled);
+    desk.submit_with("next", "go".to_owned(), chat())
+        .await
+        .unwrap();
+    assert_eq!(done(desk.resume("next").await), "first");
 }
 
 async fn a_run_that_is_cancelled_in_the_queue_ends_at_once_and_passes_no_turn(store: Store) {

@@ -107,7 +107,7 @@ async fn text_that_jsonb_would_refuse_or_rewrite_comes_back_as_it_was() {
         "echo": Raw -> Raw;
         /// Echo.
         #[repeatable]
-        skill echo |input| Ok(input);
+        skill echo |input| Ok(serde_json::from_str(input.get())?);
     };
     let input = serde_json::from_str(lone).unwrap();
     let ended = echo.durable(&store, "echo").run("key", input).await;

@@ -241,5 +241,8 @@ pub(crate) async fn retry(tables: &mut dyn Tables, key: &RunKey, now: Millis) ->
 pub(super) async fn reopen(tables: &mut dyn Tables, edit: &mut Edit, now: Millis) -> Stored<()> {
     edit.notes.extend(Note::retried(&edit.row.head));
     edit.row.head.retry(now)?;
+    if edit.row.head.state == RunState::Scheduled {
+        return Ok(());
+    }
     sessions::join_queue(tables, &mut edit.row, now).await
 }
