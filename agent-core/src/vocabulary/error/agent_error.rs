@@ -186,7 +186,11 @@ impl AgentError {
 impl fmt::Display for AgentError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        f.write_str(&UnknownCall::describe_all(self.unknown_calls()))?;
+        // The message may quote a nested run's error, which ends with the same calls.
+        let unknown = UnknownCall::describe_all(self.unknown_calls());
+        if !self.0.message.ends_with(&unknown) {
+            f.write_str(&unknown)?;
+        }
         if f.alternate() {
             for cause in self
                 .causes()

@@ -150,7 +150,8 @@ async fn p17_a_nested_agent_goes_on_from_its_settled_call(store: Store) {
         tools unlucky(pays(), &keys, 1).as_tool("Pays.");
     };
     let desk = boss.durable(&store, "desk");
-    start(&desk).await.unwrap_err();
+    let error = start(&desk).await.unwrap_err().to_string();
+    assert_eq!(error.matches(&keys.lines()[0]).count(), 1, "{error}");
     settle(&store, Settlement::done("receipt")).await.unwrap();
     assert_eq!(done(start(&desk).await), "go|inner|receipt");
     assert_eq!(keys.lines().len(), 1);
