@@ -142,8 +142,10 @@ pub enum UpdateKind {
         text: Option<String>,
     },
     /// A call has ended. One that ends its run has no result.
+    // A public variant named `Result` would make rustc spell out `std::result::Result` in users' errors.
+    #[serde(rename = "result")]
     #[non_exhaustive]
-    Result {
+    CallResult {
         /// The call's id.
         call_id: Name,
         /// The tool's name.

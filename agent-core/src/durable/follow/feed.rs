@@ -131,7 +131,7 @@ impl View {
         for (_, step) in &new.steps {
             let call = match &step.kind {
                 UpdateKind::Reply { .. } => None,
-                UpdateKind::Result { call_id, .. } => Some(call_id),
+                UpdateKind::CallResult { call_id, .. } => Some(call_id),
                 _ => continue,
             };
             (self.drafts).retain(|(draft, _)| !draft.is_of(&step.source.run_id, call));

@@ -195,7 +195,7 @@ impl Steps {
             Some(Ending::Fatal { .. }) | None => return,
         };
         if let Some(Call { source, asked, .. }) = self.calls.remove(name) {
-            let kind = UpdateKind::Result {
+            let kind = UpdateKind::CallResult {
                 call_id: asked.id,
                 tool: asked.tool,
                 content,

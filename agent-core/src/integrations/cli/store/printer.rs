@@ -62,7 +62,7 @@ fn step_text(step: &Update) -> Option<String> {
         UpdateKind::Call {
             tool, arguments, ..
         } => format!("calls {tool} {arguments}"),
-        UpdateKind::Result {
+        UpdateKind::CallResult {
             tool,
             content,
             is_error,

@@ -242,7 +242,7 @@ impl Judge<'_> {
     /// A payment that has had its effect has a stored result, or else a person must look into it.
     fn misses_no_effect(&mut self, steps: &[Update]) {
         let ended = BTreeSet::from_iter(steps.iter().filter_map(|step| match step.kind() {
-            UpdateKind::Result { call_id, .. } => Some((step.run_id(), call_id)),
+            UpdateKind::CallResult { call_id, .. } => Some((step.run_id(), call_id)),
             _ => None,
         }));
         let with_result = BTreeSet::from_iter(steps.iter().filter_map(|step| match step.kind() {
