@@ -20,6 +20,11 @@ fn has_call(calls: &[CallRow], settling: &Settling) -> bool {
     keys.any(|key| key == settling.idempotency_key)
 }
 
+/// Only a run that has failed at some time has calls.
+fn may_hide_calls(memo: &RunMemo) -> bool {
+    memo.is_abridged && (memo.head.has_ended() || memo.head.retries > 0)
+}
+
 impl Temporal {
     pub(super) async fn list_unsettled(&self, query: &Query) -> Stored<Placed<UnsettledCall>> {
         let read = async |id: String| match self.executions.find_workflow(&id).await? {
@@ -72,7 +77,7 @@ impl Temporal {
         let mut open = Vec::new();
         let listing = self.server.list(RUN_WORKFLOW, ONLY_OPEN, |info| {
             let is_likely = memo_of(&info).is_ok_and(|memo: RunMemo| {
-                has_call(&memo.calls, settling) || (memo.is_abridged && memo.head.has_ended())
+                has_call(&memo.calls, settling) || may_hide_calls(&memo)
             });
             open.push((!is_likely, info.execution.unwrap_or_default().workflow_id));
         });
@@ -82,7 +87,7 @@ impl Temporal {
             let Some(latest) = self.executions.find_workflow(&id).await? else {
                 return Ok(None);
             };
-            let has_call = match latest.memo.is_abridged && latest.memo.head.has_ended() {
+            let has_call = match may_hide_calls(&latest.memo) {
                 true => has_call(&self.executions.read(&latest).await?.run.calls, settling),
                 false => has_call(&latest.memo.calls, settling),
             };

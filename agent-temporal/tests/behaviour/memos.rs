@@ -79,6 +79,8 @@ async fn a_large_error_is_paged_and_listed_and_its_large_call_is_settled() {
     assert_eq!(call.arguments()["text"].as_str().unwrap().len(), 1_500_000);
     let receipt = Settlement::done("r".repeat(50_000));
     settle(&store, receipt).await.unwrap();
+    let second = store.settle(call.idempotency_key(), "bo", Settlement::repeat());
+    assert_has(second.await.unwrap_err(), "settled by \"ada\"");
     assert_eq!(done(start(&desk).await).len(), "go|".len() + 50_000);
 }
 
