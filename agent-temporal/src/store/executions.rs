@@ -24,6 +24,11 @@ pub(super) struct Latest {
     pub(super) events: i64,
 }
 
+/// The log of a chain of executions, in which the latest is first.
+fn log_of(chain: Vec<Execution>) -> Vec<Logged> {
+    chain.into_iter().rev().flat_map(|it| it.log).collect()
+}
+
 #[derive(Clone)]
 pub(super) struct Executions(pub(super) Server);
 
@@ -131,8 +136,7 @@ impl Executions {
 
     /// The part of the log that is still in the executions before this one.
     pub(super) async fn log_before(&self, execution: &Execution) -> Stored<Vec<Logged>> {
-        let earlier = self.chain_before(execution).await?;
-        Ok(earlier.into_iter().rev().flat_map(|it| it.log).collect())
+        self.chain_before(execution).await.map(log_of)
     }
 
     /// As `log_before`, for a worker that is to go on from it. The inner error is for good.
@@ -148,11 +152,7 @@ impl Executions {
                 return Ok(Err(Damaged.because(why)));
             }
         }
-        Ok(Ok(earlier
-            .into_iter()
-            .rev()
-            .flat_map(|it| it.log)
-            .collect()))
+        Ok(Ok(log_of(earlier)))
     }
 
     /// The latest is first.

@@ -23,7 +23,7 @@ pub(super) struct Logged {
     pub(super) json: String,
 }
 
-pub(super) fn commits(log: Vec<Logged>) -> Vec<String> {
+pub(super) fn commits(log: impl IntoIterator<Item = Logged>) -> Vec<String> {
     let commits = log.into_iter().filter(|entry| !entry.is_notes);
     commits.map(|entry| entry.json).collect()
 }

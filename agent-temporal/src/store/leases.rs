@@ -87,7 +87,7 @@ impl Temporal {
         Ok(Claimed {
             head,
             input: execution.input.unpack(Vec::new()).await?,
-            commits: before.map(|before| [commits(before), commits(execution.log)].concat()),
+            commits: before.map(|before| commits(before.into_iter().chain(execution.log))),
             position: 0,
             history: Vec::new(),
             calls: execution.run.calls,
