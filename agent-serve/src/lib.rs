@@ -1,0 +1,6 @@
+//! Serves agents.
+
+mod login;
+mod visitor;
+
+pub use visitor::Visitor;

@@ -1,0 +1,1 @@
+//! The behaviour of agent-serve, by topic.
