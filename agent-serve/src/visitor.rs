@@ -61,13 +61,18 @@ impl Visitor {
     pub(crate) fn name_of(&self, kind: &str, client_id: &str) -> String {
         let labels = self.labels.iter().flat_map(|(name, value)| [name, value]);
         let mut digest = Context::new(&SHA256);
-        for field in [client_id, self.id()].into_iter().chain(labels.map(String::as_str)) {
+        for field in [client_id, self.id()]
+            .into_iter()
+            .chain(labels.map(String::as_str))
+        {
             // The lengths keep ("ab", "c") apart from ("a", "bc").
             digest.update(&(field.len() as u64).to_be_bytes());
             digest.update(field.as_bytes());
         }
         let digest = digest.finish();
-        let hex = digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}"));
+        let hex = digest.as_ref()[..16]
+            .iter()
+            .map(|byte| format!("{byte:02x}"));
         format!("{kind}-{}", hex.collect::<String>())
     }
 }

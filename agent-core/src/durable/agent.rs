@@ -162,6 +162,16 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         &self.agent
     }
 
+    /// The store that has its runs.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The name that its keys belong to.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// [`submit`](Self::submit), and then [`resume`](Self::resume). So it is safe to call again.
     pub async fn run(&self, key: &str, input: In) -> Result<Progress<Out>, AgentError> {
         self.refuse_under_gate(key).await?;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::status::RunState;
-use super::store::StoreErrorKind::Invalid;
+use super::store::StoreErrorKind::{Damaged, Invalid};
 use super::store::backend::{Erased, RunKey, Stored};
 use super::store::filter::{Filter, Listing, Order, Query};
 use super::store::head::{Head, no_approval};
@@ -71,6 +71,13 @@ impl Store {
         let found =
             found.map(|(place, head)| (place.clone(), head.map(|it| summary(it, place.at))));
         Ok(query.listing(found.collect()))
+    }
+
+    /// A run's input as it was submitted, before any hook saw it.
+    pub async fn input(&self, agent: &str, key: &str) -> Result<Value, StoreError> {
+        let extras = self.backend.extras_for("input")?;
+        let json = extras.input(RunKey::new(agent, key)).await?;
+        stored::read(&json).map_err(|why| Damaged.because(why))
     }
 
     /// All the approvals that wait for an answer, of all agents, oldest first.

@@ -22,6 +22,7 @@ pub struct Submission {
     session: Option<Name>,
     labels: BTreeMap<Name, Name>,
     not_before: Option<Millis>,
+    keeps_reasoning: bool,
 }
 
 impl Submission {
@@ -52,6 +53,14 @@ impl Submission {
         self
     }
 
+    /// Stores the reasoning that the model streams, and gives it to those who
+    /// [follow](crate::Durable::follow) the run. No hook sees reasoning, so none is kept under an `output`
+    /// hook. A store on Temporal keeps none either.
+    pub fn keep_reasoning(mut self) -> Self {
+        self.keeps_reasoning = true;
+        self
+    }
+
     /// `otherwise` gives the session, if this names none.
     pub(super) fn into_head(
         self,
@@ -72,6 +81,7 @@ impl Submission {
         }
         let mut head = Head::new(run.agent, run.key, new_id(), session);
         (head.labels, head.not_before) = (self.labels, self.not_before);
+        head.keeps_reasoning = self.keeps_reasoning;
         Ok(head)
     }
 }

@@ -90,8 +90,9 @@ impl Update {
 
 /// What an [`Update`] tells. Match it with `..`, since fields may be added.
 ///
-/// `Text`, `Reset` and `Progress` are not kept, and a follower may miss them. The others are steps,
-/// and each arrives once and in order. An agent inside a tool gives its calls, but no text or reply.
+/// `Text`, `Reasoning`, `Reset` and `Progress` are not kept, and a follower may miss them. The others
+/// are steps, and each arrives once and in order. An agent inside a tool gives its calls, but no text
+/// or reply.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -102,7 +103,14 @@ pub enum UpdateKind {
         /// What follows the text so far.
         text: String,
     },
-    /// The streamed text that no reply has replaced is void, since its attempt failed or was cut off.
+    /// More of the model's reasoning, if the run [keeps that](crate::Submission::keep_reasoning).
+    #[non_exhaustive]
+    Reasoning {
+        /// What follows the reasoning so far.
+        text: String,
+    },
+    /// The streamed text and reasoning that no reply has replaced are void, since their attempt failed
+    /// or was cut off.
     #[non_exhaustive]
     Reset {},
     /// A model's reply is whole.
@@ -113,6 +121,13 @@ pub enum UpdateKind {
         /// All its text, which takes the place of what was streamed. It is empty if the model only
         /// calls tools, or if an `output` hook holds back what it has not seen.
         text: String,
+        /// All the reasoning that the model streamed for it, if the run
+        /// [keeps that](crate::Submission::keep_reasoning).
+        #[serde(skip_serializing_if = "String::is_empty")]
+        reasoning: String,
+        /// The model offers the text as its answer. If that does not parse or a validator refuses it,
+        /// another reply follows.
+        is_answer: bool,
     },
     /// A message that was [sent](crate::Durable::send) to the run has joined its history.
     #[non_exhaustive]
@@ -154,6 +169,10 @@ pub enum UpdateKind {
         content: Content,
         /// The call failed or was refused.
         is_error: bool,
+        /// The call's arguments, if they have changed since an update last gave them, as when a person
+        /// has approved a smaller amount.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        changed_arguments: Option<Value>,
     },
     /// A call waits for a person.
     #[non_exhaustive]
@@ -166,6 +185,12 @@ pub enum UpdateKind {
         tool: Name,
         /// Why a person is asked.
         reasons: Vec<String>,
+        /// As [`Approval::may_repeat_effect`](crate::Approval::may_repeat_effect).
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        may_repeat_effect: bool,
+        /// The call's arguments, if they have changed since an update last gave them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        changed_arguments: Option<Value>,
     },
     /// An approval has been closed.
     #[non_exhaustive]

@@ -59,17 +59,14 @@ impl Decision<Value> {
     /// Holds the call until a person approves it. Later hooks still run and a block wins, so the
     /// person sees the final arguments. In a run that is not durable, this is a broken hook.
     pub fn ask(reason: impl Into<String>) -> Self {
-        Self(Choice::Ask(Ask {
-            reason: reason.into(),
-            within: None,
-        }))
+        Self(Choice::Ask(Ask::because(reason)))
     }
 
     /// Like [`ask`](Self::ask), but the call is denied if nobody has answered in `time`.
     pub fn ask_within(reason: impl Into<String>, time: Duration) -> Self {
         Self(Choice::Ask(Ask {
-            reason: reason.into(),
             within: Some(time),
+            ..Ask::because(reason)
         }))
     }
 

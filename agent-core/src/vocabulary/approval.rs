@@ -29,11 +29,23 @@ pub(crate) fn system_time(at: Millis) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_millis(at)
 }
 
-/// One hook's wish that a person be asked.
+/// One reason to ask a person.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Ask {
     pub(crate) reason: String,
     pub(crate) within: Option<Duration>,
+    /// No hook asks this, but an earlier call of the tool may have had its effect.
+    pub(crate) is_doubt: bool,
+}
+
+impl Ask {
+    pub(crate) fn because(reason: impl Into<String>) -> Self {
+        Self {
+            reason: reason.into(),
+            within: None,
+            is_doubt: false,
+        }
+    }
 }
 
 /// A question to a person about one tool call, with its final arguments.
@@ -53,6 +65,8 @@ pub struct Approval {
     #[serde(with = "deep")]
     pub(crate) arguments: Arc<Value>,
     pub(crate) reasons: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) may_repeat_effect: bool,
     pub(crate) asked_at: Millis,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) expires_after: Option<Millis>,
@@ -149,6 +163,12 @@ impl Approval {
     /// Why each hook asks.
     pub fn reasons(&self) -> &[String] {
         &self.reasons
+    }
+
+    /// Whether one of the reasons is that an earlier call of the tool in this session may have had its
+    /// effect. Only somebody who can look that call up should answer then.
+    pub fn may_repeat_effect(&self) -> bool {
+        self.may_repeat_effect
     }
 
     /// When it was asked.

@@ -86,6 +86,7 @@ impl Reader {
             let source = self.steps.source(&draft.run_id).cloned();
             let kind = match draft.kind.clone() {
                 DraftKind::Text(text) => UpdateKind::Text { text },
+                DraftKind::Reasoning(text) => UpdateKind::Reasoning { text },
                 DraftKind::Reset => UpdateKind::Reset {},
                 DraftKind::Progress {
                     call_id,
@@ -137,7 +138,7 @@ impl View {
             (self.drafts).retain(|(draft, _)| !draft.is_of(&step.source.run_id, call));
         }
         for (draft, update) in new.drafts {
-            if !matches!(draft.kind, DraftKind::Text(_)) {
+            if !matches!(draft.kind, DraftKind::Text(_) | DraftKind::Reasoning(_)) {
                 (self.drafts).retain(|(old, _)| !old.is_of(&draft.run_id, draft.call_id()));
             }
             self.drafts.push((draft, update));

@@ -238,7 +238,9 @@ impl Position {
             self.draft.1 = draft.number;
             match update.kind {
                 UpdateKind::Reset {} => continue,
-                UpdateKind::Text { .. } => drop(self.speaking.insert(draft.run_id.clone())),
+                UpdateKind::Text { .. } | UpdateKind::Reasoning { .. } => {
+                    drop(self.speaking.insert(draft.run_id.clone()))
+                }
                 _ => {}
             }
             return Some(update.clone());

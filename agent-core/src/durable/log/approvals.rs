@@ -208,10 +208,12 @@ impl Branch {
             .filter_map(|ask| ask.within)
             .min()
             .map(millis);
+        let mut may_repeat_effect = question.asks.iter().any(|ask| ask.is_doubt);
         match latest {
             _ if !reasons.is_empty() => {}
             Some(latest) => {
                 (reasons, expires_after) = (latest.reasons.clone(), latest.expires_after);
+                may_repeat_effect = latest.may_repeat_effect;
                 if latest.arguments != *question.arguments
                     && !reasons.iter().any(|it| it == CHANGED)
                 {
@@ -232,6 +234,7 @@ impl Branch {
             tool: question.call.tool.clone(),
             arguments: question.arguments.clone(),
             reasons,
+            may_repeat_effect,
             asked_at: 0,
             expires_after,
             answer: None,

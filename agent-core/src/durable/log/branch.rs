@@ -156,15 +156,20 @@ impl Checkpoint for Branch {
             (_, Key::Skill) => visit.has_read_skill = true,
             _ => {}
         }
+        let mut reasoning = None;
         if let Some(run) = state.tree.run(scope) {
             let (run_id, call) = (&run.opened.run_id, run.asked(key).map(|call| &call.id));
             match &value {
-                Saved::Reply(_) => state.drafting.drop_step(run_id, None),
+                Saved::Reply(_) => reasoning = state.drafting.end_reply(run_id),
                 Saved::Call(it) if it.ending.is_some() && call.is_some() => {
                     state.drafting.drop_step(run_id, call);
                 }
                 _ => {}
             }
+        }
+        if let Some(text) = reasoning {
+            let scope = scope.clone();
+            self.log.add(state, Record::Reasoning { scope, text });
         }
         let record = Record::Step {
             scope: scope.clone(),

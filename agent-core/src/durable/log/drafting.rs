@@ -24,6 +24,8 @@ pub(super) struct Drafting {
     next: Drafts,
     /// The numbers of the drafts that the store has, by their run and their call.
     written: HashMap<(Name, Option<Name>), Vec<u64>>,
+    /// All that each run has streamed as the reasoning for its next reply.
+    reasoning: HashMap<Name, String>,
 }
 
 impl Drafting {
@@ -34,6 +36,12 @@ impl Drafting {
         self.next.stale.extend(written.into_iter().flatten());
     }
 
+    /// Drops the drafts of the run's reply, and gives its reasoning.
+    pub(super) fn end_reply(&mut self, run_id: &Name) -> Option<String> {
+        self.drop_step(run_id, None);
+        self.reasoning.remove(run_id)
+    }
+
     fn add(&mut self, run_id: Name, kind: DraftKind) {
         self.count += 1;
         let draft = Draft {
@@ -41,15 +49,20 @@ impl Drafting {
             run_id,
             kind,
         };
-        if let DraftKind::Text(more) = &draft.kind {
-            let mut earlier = self.next.new.iter_mut();
-            let last = earlier.rfind(|earlier| earlier.is_of(&draft.run_id, None));
-            if let Some(DraftKind::Text(text)) = last.map(|last| &mut last.kind) {
+        if let DraftKind::Reasoning(more) = &draft.kind {
+            *self.reasoning.entry(draft.run_id.clone()).or_default() += more;
+        }
+        let mut earlier = self.next.new.iter_mut();
+        let last = earlier.rfind(|earlier| earlier.is_of(&draft.run_id, None));
+        match (&draft.kind, last.map(|last| &mut last.kind)) {
+            (DraftKind::Text(more), Some(DraftKind::Text(text)))
+            | (DraftKind::Reasoning(more), Some(DraftKind::Reasoning(text))) => {
                 return text.push_str(more);
             }
-        } else {
-            // A reset voids the text before it, and only the latest word of a tool matters.
-            self.drop_step(&draft.run_id, draft.call_id());
+            (DraftKind::Text(_) | DraftKind::Reasoning(_), _) => {}
+            (DraftKind::Reset, _) => drop(self.end_reply(&draft.run_id)),
+            // Only the latest word of a tool matters.
+            (DraftKind::Progress { .. }, _) => self.drop_step(&draft.run_id, draft.call_id()),
         }
         self.next.new.push(draft);
     }
@@ -73,7 +86,9 @@ impl Log {
                 log.draft(event);
             }
         };
-        Handler::on_event(listener).only([EventKind::MessageUpdate, EventKind::ToolExecutionUpdate])
+        let reasoning = (self.head.keeps_reasoning).then_some(EventKind::ReasoningUpdate);
+        let always = [EventKind::MessageUpdate, EventKind::ToolExecutionUpdate];
+        Handler::on_event(listener).only(always.into_iter().chain(reasoning))
     }
 
     fn draft(&self, event: &Event) {
@@ -82,7 +97,15 @@ impl Log {
             return;
         };
         let kind = match event.payload() {
-            Payload::MessageUpdate { discard: true, .. } if speaks => DraftKind::Reset,
+            Payload::MessageUpdate { discard: true, .. }
+            | Payload::ReasoningUpdate { discard: true, .. }
+                if speaks =>
+            {
+                DraftKind::Reset
+            }
+            Payload::ReasoningUpdate { delta, .. } if speaks => {
+                DraftKind::Reasoning(delta.to_string())
+            }
             Payload::MessageUpdate { delta, .. } if speaks => DraftKind::Text(delta.to_string()),
             Payload::ToolExecutionUpdate {
                 tool,

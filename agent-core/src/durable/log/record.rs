@@ -52,6 +52,11 @@ pub(super) enum Record {
         call: CallKey,
         latest: Start,
     },
+    /// What the model streamed as its reasoning for the run's next reply. Only followers read it.
+    Reasoning {
+        scope: Scope,
+        text: String,
+    },
     /// What the model was told before `turn` of a call that a person has settled.
     Told {
         idempotency_key: String,

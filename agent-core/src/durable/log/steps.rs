@@ -2,6 +2,7 @@
 //! the same places, and a commit that was written twice gives nothing more.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -41,12 +42,31 @@ struct Run {
     /// Its replies are for the user, and not for the code of a tool.
     speaks: bool,
     turns: HashSet<u32>,
+    /// The reasoning for the reply that comes next in the log.
+    reasoning: String,
 }
 
 struct Call {
     source: Source,
     asked: ToolCall,
-    is_shown: bool,
+    /// The arguments that the latest update gave. It is `None` until the call has had its own.
+    shown: Option<Value>,
+    /// The arguments of the latest attempt, if they are not the model's.
+    changed: Option<Arc<Value>>,
+}
+
+impl Call {
+    /// Gives the arguments as a follower may see them, unless an update has given just those.
+    fn take_new_arguments(&mut self) -> Option<Value> {
+        let text = self.asked.arguments();
+        let asked = json::parse(text).unwrap_or_else(|_| text.into());
+        let arguments = match &self.changed {
+            Some(changed) => without_added_values(changed, &asked),
+            None => asked,
+        };
+        let before = self.shown.replace(arguments.clone());
+        (before != self.shown).then_some(arguments)
+    }
 }
 
 impl Steps {
@@ -109,6 +129,11 @@ impl Steps {
                 value: Some(value),
                 ..
             } => self.step(&scope, key, &value),
+            Record::Reasoning { scope, text } => {
+                if let Some(run) = self.runs.get_mut(&scope) {
+                    run.reasoning = text;
+                }
+            }
             Record::Message {
                 number,
                 content: Some(content),
@@ -132,6 +157,7 @@ impl Steps {
             },
             speaks: outer.is_none_or(|(outer, key)| outer.speaks && matches!(key, Key::Member(_))),
             turns: HashSet::new(),
+            reasoning: String::new(),
         };
         let source = run.source.clone();
         self.sources.entry(source.run_id.clone()).or_insert(source);
@@ -150,6 +176,7 @@ impl Steps {
         let Some(run) = self.runs.get_mut(scope) else {
             return;
         };
+        let reasoning = std::mem::take(&mut run.reasoning);
         if !run.turns.insert(turn) {
             return;
         }
@@ -158,28 +185,35 @@ impl Steps {
             let call = Call {
                 source: source.clone(),
                 asked: asked.clone(),
-                is_shown: false,
+                shown: None,
+                changed: None,
             };
             (self.calls).insert(call_name(scope, Key::Call(turn, place)), call);
         }
         if speaks {
             let text = Some(replied.message.content.text()).filter(|_| !replied.is_held);
-            let text = text.unwrap_or_default().to_owned();
-            self.give(source, UpdateKind::Reply { turn, text });
+            let kind = UpdateKind::Reply {
+                turn,
+                text: text.unwrap_or_default().to_owned(),
+                reasoning,
+                is_answer: replied.message.calls.is_empty() && !replied.message.unfinished,
+            };
+            self.give(source, kind);
         }
     }
 
     /// Gives the call's own update, unless it has had that. Gives back its run and its id.
-    fn show_call(&mut self, name: &str, changed: Option<&Value>) -> Option<(Source, Name)> {
+    fn show_call(&mut self, name: &str, progress: Option<&CallProgress>) -> Option<(Source, Name)> {
         let call = self.calls.get_mut(name)?;
         let (source, call_id) = (call.source.clone(), call.asked.id.clone());
-        if !std::mem::replace(&mut call.is_shown, true) {
-            let text = call.asked.arguments();
-            let asked = json::parse(text).unwrap_or_else(|_| text.into());
+        if let Some(progress) = progress {
+            call.changed = progress.changed.clone();
+        }
+        if call.shown.is_none() {
             let kind = UpdateKind::Call {
                 call_id: call_id.clone(),
                 tool: call.asked.tool.clone(),
-                arguments: changed.map_or(asked.clone(), |it| without_added_values(it, &asked)),
+                arguments: call.take_new_arguments()?,
             };
             self.give(source.clone(), kind);
         }
@@ -188,20 +222,21 @@ impl Steps {
 
     /// A failure that ends the run is no result, since a retry may yet bring one.
     fn call(&mut self, name: &str, progress: &CallProgress) {
-        self.show_call(name, progress.changed.as_deref());
+        self.show_call(name, Some(progress));
         let (content, is_error) = match &progress.ending {
             Some(Ending::Result { content, .. }) => (content.clone(), false),
             Some(Ending::Error { content }) => (content.clone(), true),
             Some(Ending::Fatal { .. }) | None => return,
         };
-        if let Some(Call { source, asked, .. }) = self.calls.remove(name) {
+        if let Some(mut call) = self.calls.remove(name) {
             let kind = UpdateKind::CallResult {
-                call_id: asked.id,
-                tool: asked.tool,
+                changed_arguments: call.take_new_arguments(),
+                call_id: call.asked.id,
+                tool: call.asked.tool,
                 content,
                 is_error,
             };
-            self.give(source, kind);
+            self.give(call.source, kind);
         }
     }
 
@@ -213,12 +248,18 @@ impl Steps {
         let (source, call_id) = shown.unwrap_or_else(|| (Source::of(head), Name::default()));
         let kind = match note {
             Note::Asked {
-                id, tool, reasons, ..
+                id,
+                call,
+                tool,
+                reasons,
+                may_repeat_effect,
             } => UpdateKind::Approval {
                 id,
                 call_id,
                 tool,
                 reasons,
+                may_repeat_effect,
+                changed_arguments: self.calls.get_mut(&call).and_then(Call::take_new_arguments),
             },
             Note::Answered { id, answer, by, .. } => UpdateKind::Answered {
                 id,
@@ -266,8 +307,7 @@ impl Steps {
         });
         keys.dedup();
         for key in keys {
-            let changed = run.call(key).and_then(|call| call.changed.as_deref());
-            self.show_call(&call_name(scope, key), changed);
+            self.show_call(&call_name(scope, key), run.call(key));
             for nested in tree.runs_at(scope, key) {
                 self.walk(head, tree, nested);
             }

@@ -91,7 +91,7 @@ impl Tree {
             } if !self.has_told(&idempotency_key) => {
                 self.told.push((turn, idempotency_key, content));
             }
-            Record::Told { .. } => {}
+            Record::Told { .. } | Record::Reasoning { .. } => {}
             Record::Made {
                 scope,
                 site,

@@ -17,7 +17,8 @@ pub struct Draft {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum DraftKind {
     Text(String),
-    /// The run's text so far is void.
+    Reasoning(String),
+    /// The run's text and reasoning so far are void.
     Reset,
     Progress {
         call_id: Name,
@@ -43,7 +44,7 @@ impl Draft {
     pub(crate) fn call_id(&self) -> Option<&Name> {
         match &self.kind {
             DraftKind::Progress { call_id, .. } => Some(call_id),
-            DraftKind::Text(_) | DraftKind::Reset => None,
+            DraftKind::Text(_) | DraftKind::Reasoning(_) | DraftKind::Reset => None,
         }
     }
 }

@@ -37,6 +37,8 @@ pub struct Head {
     pub labels: BTreeMap<Name, Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Millis>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) keeps_reasoning: bool,
     pub state: RunState,
     /// When it entered that state.
     pub since: Millis,
@@ -90,6 +92,7 @@ impl Head {
             behind: None,
             labels: BTreeMap::new(),
             not_before: None,
+            keeps_reasoning: false,
             state: RunState::Ready,
             since: 0,
             claims: 0,

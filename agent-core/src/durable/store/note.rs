@@ -37,6 +37,8 @@ pub(crate) enum Note {
         call: String,
         tool: Name,
         reasons: Vec<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        may_repeat_effect: bool,
     },
     Answered {
         id: Name,
@@ -81,6 +83,7 @@ impl Note {
             call: approval.call.clone(),
             tool: approval.tool.clone(),
             reasons: approval.reasons.clone(),
+            may_repeat_effect: approval.may_repeat_effect,
         }
     }
 

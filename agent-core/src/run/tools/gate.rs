@@ -45,13 +45,12 @@ impl<'a> Call<'a> {
             return Ok(Event::Withheld);
         }
         let changed = amended.and_then(|amended| amended.reason_to_ask(&self.attempt.arguments));
-        for reason in changed
-            .into_iter()
-            .chain(self.checkpoint.doubts_about(spec.name()))
-        {
-            let within = None;
-            self.asks.push(Ask { reason, within });
-        }
+        let doubts = self.checkpoint.doubts_about(spec.name());
+        self.asks.extend(changed.map(Ask::because));
+        self.asks.extend(doubts.into_iter().map(|reason| Ask {
+            is_doubt: true,
+            ..Ask::because(reason)
+        }));
         self.hear_person(spec).await
     }
 
