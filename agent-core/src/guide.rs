@@ -24,6 +24,7 @@ agent_macros::guide_page!("cost-and-limits");
 agent_macros::guide_page!("composition");
 agent_macros::guide_page!("durable");
 agent_macros::guide_page!("conversations");
+agent_macros::guide_page!("chat");
 agent_macros::guide_page!("postgres");
 agent_macros::guide_page!("temporal");
 agent_macros::guide_page!("mcp");

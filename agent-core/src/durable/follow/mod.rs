@@ -239,7 +239,7 @@ impl Position {
             match update.kind {
                 UpdateKind::Reset {} => continue,
                 UpdateKind::Text { .. } | UpdateKind::Reasoning { .. } => {
-                    drop(self.speaking.insert(draft.run_id.clone()))
+                    self.speaking.insert(draft.run_id.clone());
                 }
                 _ => {}
             }

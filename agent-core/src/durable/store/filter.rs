@@ -25,6 +25,7 @@ use crate::vocabulary::text::{Name, shortened};
 pub struct Filter {
     pub(crate) agent: Option<Name>,
     pub(crate) state: Option<RunState>,
+    pub(crate) is_unfinished: bool,
     pub(crate) labels: BTreeMap<Name, Name>,
     pub(crate) session: Option<Name>,
     pub(crate) stage: Option<Stage>,
@@ -39,6 +40,7 @@ impl Default for Filter {
         Self {
             agent: None,
             state: None,
+            is_unfinished: false,
             labels: BTreeMap::new(),
             session: None,
             stage: None,
@@ -65,6 +67,13 @@ impl Filter {
     /// Only the runs in this state.
     pub fn state(mut self, state: RunState) -> Self {
         self.state = Some(state);
+        self
+    }
+
+    /// Only the runs that are neither done nor failed. No index has just those, so the store looks
+    /// through all that the rest of the filter chooses.
+    pub fn unfinished(mut self) -> Self {
+        self.is_unfinished = true;
         self
     }
 
@@ -232,6 +241,7 @@ impl Query {
         let filter = &self.filter;
         filter.agent.as_ref().is_none_or(|name| *name == head.agent)
             && filter.state.is_none_or(|state| state == head.state)
+            && !(filter.is_unfinished && head.has_ended())
             && (filter.labels.iter()).all(|(name, value)| head.labels.get(name) == Some(value))
             && (filter.session.is_none() || filter.session == head.session)
             && (filter.stage.is_none() || filter.stage == head.stage())

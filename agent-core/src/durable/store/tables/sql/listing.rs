@@ -76,6 +76,9 @@ impl Select {
         for (comparison, value) in columns.into_iter().filter(|(_, value)| value.is_some()) {
             self.require(comparison, value);
         }
+        if filter.is_unfinished {
+            self.conditions.push("r.ended_at IS NULL".to_owned());
+        }
         for (name, value) in labels {
             let (name, value) = (self.bind(name), self.bind(value));
             self.conditions.push(format!(
