@@ -1,1 +1,4 @@
 //! The behaviour of agent-serve, by topic.
+
+#[cfg(feature = "chat")]
+mod chat;

@@ -1,0 +1,264 @@
+//! One visitor's chat as runs in the store. Its session's id is made of the visitor and the client's
+//! id for the chat, and each run's key is that id, a slash and the id of the user's message.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, SystemTime};
+
+use agent_core::{
+    Content, Durable, Filter, RunSummary, Status, StoreError, StoreErrorKind, Submission, Update,
+    Updates,
+};
+use axum::http::StatusCode;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use super::input::ChatInput;
+use super::refusal::Refusal;
+use super::request::Answer;
+use crate::visitor::{ID_LABEL, Visitor};
+
+/// Older runs count against no limit, so that approvals which nobody answers shut no visitor out.
+const COUNTED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+/// Visitors who share a lock only take turns to submit, so a fixed number of locks will do.
+const LOCKS: usize = 1024;
+
+impl Visitor {
+    /// The id of the session that holds this visitor's chat, for
+    /// [`erase_session`](Durable::erase_session) or a [`Filter`].
+    pub fn chat_session(&self, chat_id: &str) -> String {
+        self.name_of("chat1", chat_id)
+    }
+}
+
+pub(super) struct Threads<In, Out> {
+    agent: Durable<In, Out>,
+    /// A visitor's messages are submitted one at a time, so that they keep their order and their limit.
+    locks: Box<[Mutex<()>]>,
+    hasher: RandomState,
+}
+
+pub(super) struct Thread<'a, In, Out> {
+    agent: &'a Durable<In, Out>,
+    lock: &'a Mutex<()>,
+    visitor: &'a Visitor,
+    session: String,
+}
+
+impl<In, Out> Threads<In, Out> {
+    pub(super) fn new(agent: Durable<In, Out>) -> Self {
+        let locks = (0..LOCKS).map(|_| Mutex::new(())).collect();
+        Self {
+            agent,
+            locks,
+            hasher: RandomState::new(),
+        }
+    }
+
+    pub(super) fn open<'a>(&'a self, visitor: &'a Visitor, chat_id: &str) -> Thread<'a, In, Out> {
+        let hash = self.hasher.hash_one(Vec::from_iter(visitor.labels()));
+        Thread {
+            agent: &self.agent,
+            lock: &self.locks[hash as usize % LOCKS],
+            session: visitor.chat_session(chat_id),
+            visitor,
+        }
+    }
+}
+
+impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Thread<'_, In, Out> {
+    pub(super) fn submission(&self) -> Submission {
+        self.visitor.submission().session(&self.session)
+    }
+
+    /// A message that is there already is no error, and counts against no limit.
+    pub(super) async fn send(
+        &self,
+        message: &str,
+        input: In,
+        submission: Submission,
+        max_unanswered: usize,
+    ) -> Result<(), Refusal> {
+        let _turn = self.lock.lock().await;
+        if self.unanswered().await? >= max_unanswered && self.status(message).await?.is_none() {
+            return Err(too_many(max_unanswered));
+        }
+        let submitted = self
+            .agent
+            .submit_with(&self.key(message), input, submission)
+            .await;
+        submitted
+            .map_err(|error| conflict(error, "That message has been sent, and cannot be changed."))
+    }
+
+    /// Gives `None` if the message has never arrived.
+    pub(super) async fn status(&self, message: &str) -> Result<Option<Status>, StoreError> {
+        found(self.agent.status(&self.key(message)).await)
+    }
+
+    pub(super) async fn retry(
+        &self,
+        message: &str,
+        status: &Status,
+        max_unanswered: usize,
+    ) -> Result<(), Refusal> {
+        const ONLY_FAILED: &str =
+            "Only the last reply can be regenerated, and only if it has failed.";
+        let Some(error) = &status.error else {
+            return Err(Refusal::conflict(ONLY_FAILED));
+        };
+        // A retry would page again, and would hide the call from the person who is settling it.
+        if !error.unknown_calls.is_empty() {
+            return Err(Refusal::conflict(
+                "A person must look into this reply before it can go on.",
+            ));
+        }
+        let _turn = self.lock.lock().await;
+        if self.unanswered().await? >= max_unanswered {
+            return Err(too_many(max_unanswered));
+        }
+        let retried = self.agent.retry(&self.key(message)).await;
+        retried.map_err(|error| conflict(error, ONLY_FAILED))
+    }
+
+    /// If somebody else was first, the stream shows their answer.
+    pub(super) async fn answer(&self, answer: &Answer) -> Result<(), StoreError> {
+        let (store, by) = (self.agent.store(), format!("visitor {}", self.visitor.id()));
+        let reason = match answer.reason.as_deref().map(str::trim) {
+            None | Some("") => "the user has declined".to_owned(),
+            Some(words) => format!("the user has declined, and says: {words}"),
+        };
+        unless_conflict(match answer.approved {
+            true => store.approve(&answer.id, &by).await,
+            false => store.deny(&answer.id, &by, reason).await,
+        })
+    }
+
+    /// The newest run goes first, so that none starts in the place of one that is cancelled.
+    pub(super) async fn stop(&self) -> Result<(), StoreError> {
+        for run in self
+            .runs(Filter::new().unfinished().limit(usize::MAX))
+            .await?
+        {
+            unless_conflict(self.agent.cancel(&run.key).await)?;
+        }
+        Ok(())
+    }
+
+    /// The id of the first message that has no whole reply yet, or else that of the last message.
+    pub(super) async fn current_message(&self) -> Result<Option<String>, StoreError> {
+        let mut runs = self
+            .runs(Filter::new().unfinished().limit(usize::MAX))
+            .await?;
+        if runs.is_empty() {
+            runs = self.runs(Filter::new().limit(1)).await?;
+        }
+        Ok(runs.iter().rev().find_map(|run| self.message_of(run)))
+    }
+
+    /// The ids of all the visitor's messages, oldest first.
+    pub(super) async fn messages(&self) -> Result<Vec<String>, StoreError> {
+        let runs = self.runs(Filter::new().limit(usize::MAX)).await?;
+        Ok(runs
+            .iter()
+            .rev()
+            .filter_map(|run| self.message_of(run))
+            .collect())
+    }
+
+    /// Gives `None` if the run has been removed.
+    pub(super) async fn exchange(
+        &self,
+        message: &str,
+    ) -> Result<Option<(Content, Vec<Update>)>, StoreError> {
+        let input = self
+            .agent
+            .store()
+            .input(self.agent.name(), &self.key(message))
+            .await;
+        // The input of an agent that was of another type before a deploy is shown as its JSON.
+        let content = |input: agent_core::Value| {
+            Content::deserialize(&input).unwrap_or_else(|_| input.to_string().into())
+        };
+        Ok(found(input)?
+            .map(content)
+            .zip(found(self.steps(message).await)?))
+    }
+
+    pub(super) async fn steps(&self, message: &str) -> Result<Vec<Update>, StoreError> {
+        self.agent
+            .store()
+            .steps(self.agent.name(), &self.key(message))
+            .await
+    }
+
+    pub(super) fn follow(&self, message: &str) -> Updates {
+        self.agent.follow(&self.key(message))
+    }
+
+    fn key(&self, message: &str) -> String {
+        format!("{}/{message}", self.session)
+    }
+
+    /// Gives `None` for a run that other code has put in the session.
+    fn message_of(&self, run: &RunSummary) -> Option<String> {
+        Some(
+            run.key
+                .strip_prefix(&self.session)?
+                .strip_prefix('/')?
+                .to_owned(),
+        )
+    }
+
+    /// The session's runs that pass the filter, newest first.
+    async fn runs(&self, filter: Filter) -> Result<Vec<RunSummary>, StoreError> {
+        let filter = filter.agent(self.agent.name()).session(&self.session);
+        Ok(self.agent.store().runs(filter).await?.items)
+    }
+
+    /// The labels are compared here, since the store would look through all the runs of a tenant.
+    async fn unanswered(&self) -> Result<usize, StoreError> {
+        let since = SystemTime::now()
+            .checked_sub(COUNTED_FOR)
+            .unwrap_or(SystemTime::UNIX_EPOCH);
+        let filter = Filter::new()
+            .agent(self.agent.name())
+            .label(ID_LABEL, self.visitor.id());
+        let listing = self
+            .agent
+            .store()
+            .runs(filter.since(since).unfinished().limit(usize::MAX))
+            .await?;
+        let is_own = |run: &&RunSummary| {
+            (self.visitor.labels())
+                .all(|(name, value)| run.labels.get(name).is_some_and(|it| it == value))
+        };
+        Ok(listing.items.iter().filter(is_own).count())
+    }
+}
+
+fn too_many(limit: usize) -> Refusal {
+    let why = format!("Too many of your messages wait for a reply. The limit is {limit}.");
+    Refusal::new(StatusCode::TOO_MANY_REQUESTS, why)
+}
+
+fn conflict(error: StoreError, why: &str) -> Refusal {
+    match error.kind() {
+        StoreErrorKind::Conflict => Refusal::conflict(why),
+        _ => error.into(),
+    }
+}
+
+fn unless_conflict(result: Result<(), StoreError>) -> Result<(), StoreError> {
+    match result {
+        Err(error) if error.kind() == StoreErrorKind::Conflict => Ok(()),
+        other => other,
+    }
+}
+
+fn found<T>(result: Result<T, StoreError>) -> Result<Option<T>, StoreError> {
+    match result {
+        Err(error) if error.kind() == StoreErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

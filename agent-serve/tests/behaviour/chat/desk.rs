@@ -1,0 +1,199 @@
+//! The agent behind the chats under test. A visitor's message is the script of its model.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use agent_core::prelude::*;
+use agent_core::{Check, Content, Durable, Model, OutcomeUnknown, Request, Store, Value};
+use agent_serve::{Chat, ChatInput, Visitor};
+use axum::http::request::Parts;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::time::sleep;
+
+/// It is in every error, and in all else that a visitor must not see.
+pub const SECRET: &str = "s3cret";
+
+/// Acts out the user's last message, which has a line for each turn. A line's parts are joined by `&`:
+///
+/// | Part | The model |
+/// |---|---|
+/// | `say WORDS`, `think WORDS` | streams them as text or as reasoning, a word in 60 ms |
+/// | `call TOOL JSON` | calls the tool |
+/// | `stumble`, `fail` | fails here once, for a moment or for good |
+/// | `recite` | says all that it has been sent |
+#[derive(Clone, Default)]
+pub struct Actor {
+    has_failed: Arc<AtomicBool>,
+}
+
+impl Model for Actor {
+    fn name(&self) -> &str {
+        "actor"
+    }
+
+    fn accepts(&self, _: &str) -> bool {
+        true
+    }
+
+    async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+        let messages = request.messages();
+        let is_script = |message: &Message| {
+            let first = message.content().text().split([' ', '\n']).next();
+            matches!(message, Message::User(_))
+                && matches!(first, Some("say" | "think" | "call" | "fail" | "recite"))
+        };
+        let script_at = messages
+            .iter()
+            .rposition(is_script)
+            .expect("no message is a script");
+        let replies = messages[script_at..]
+            .iter()
+            .filter(|it| matches!(it, Message::Assistant(_)));
+        let line = messages[script_at]
+            .content()
+            .text()
+            .lines()
+            .nth(replies.count());
+        let (mut said, mut calls) = (String::new(), Vec::new());
+        for part in line.unwrap_or("say Done.").split(" & ") {
+            let (verb, rest) = part.split_once(' ').unwrap_or((part, ""));
+            let fails = || !self.has_failed.fetch_xor(true, Ordering::Relaxed);
+            match verb {
+                "say" | "think" => {
+                    for word in rest.split_inclusive(' ') {
+                        if verb == "say" {
+                            request.stream_text(word).await;
+                            said += word;
+                        } else {
+                            request.stream_reasoning(word).await;
+                        }
+                        sleep(Duration::from_millis(60)).await;
+                    }
+                }
+                "call" => calls.push(rest.split_once(' ').unwrap_or((rest, "{}"))),
+                "stumble" if fails() => {
+                    return Err(ModelError::new(ModelErrorKind::Overloaded, SECRET));
+                }
+                "fail" if fails() => return Err(ModelError::new(ModelErrorKind::Quota, SECRET)),
+                "recite" => said = recital(messages),
+                _ => {}
+            }
+        }
+        let with_call = |reply: Reply, (tool, json): (&str, &str)| {
+            reply.and_call(tool, json.parse::<Value>().unwrap())
+        };
+        Ok(calls.into_iter().fold(Reply::text(said), with_call))
+    }
+}
+
+fn recital(messages: &[Message]) -> String {
+    let recite = |message: &Message| {
+        let media = message
+            .content()
+            .media()
+            .iter()
+            .map(|media| format!(" [{media}]"));
+        format!("{}{}", message.content(), media.collect::<String>())
+    };
+    Vec::from_iter(messages.iter().map(recite)).join("|")
+}
+
+/// Takes a line for each effect of a tool.
+pub type Ledger = Arc<dyn Fn(String) + Send + Sync>;
+
+/// A manager approves refunds of over 50 cents, and the visitor any change of address.
+pub fn desk(store: &Store, ledger: Ledger) -> Durable<Content, String> {
+    let moves = ledger.clone();
+    let mover: Agent<String, String> = agent! {
+        "mover";
+        model ScriptedModel::new().call("change_address", json!({"to": "Rome"})).say(SECRET).by_turn();
+        clone moves;
+        /// Change the address.
+        tool change_address(to: String) { moves(format!("moved to {to}")) }
+    };
+    agent! {
+        "desk": Content -> String;
+        model Actor::default();
+        clone ledger;
+
+        /// Look an order up.
+        #[repeatable]
+        tool find_order(id: u64, #[context] cx: &ToolContext) -> Result<Value, std::io::Error> {
+            cx.progress("Looking.").await;
+            sleep(Duration::from_millis(200)).await;
+            match id {
+                0 => Err(std::io::Error::other(SECRET)),
+                _ => Ok(json!({"id": id, "at": "the depot"})),
+            }
+        }
+
+        /// Read the notes on a customer.
+        #[repeatable]
+        tool read_notes(about: String, #[context] cx: &ToolContext) -> String {
+            cx.progress(SECRET).await;
+            sleep(Duration::from_millis(200)).await;
+            format!("{about} {SECRET}")
+        }
+
+        /// Pay money back.
+        tool refund(cents: u64) -> String {
+            ledger(format!("paid {cents}"));
+            format!("{cents} cents")
+        }
+
+        /// Change the address.
+        tool change_address(to: String, token: Option<String>) -> Result<(), OutcomeUnknown> {
+            assert_eq!(token.as_deref(), Some(SECRET));
+            ledger(format!("moved to {to}"));
+            if to == "Atlantis" { Err(OutcomeUnknown::new(SECRET)) } else { Ok(()) }
+        }
+
+        tools mover.as_tool("Move the customer.");
+
+        hook tool_call(refund) |call| match call.arguments()["cents"].as_u64() {
+            Some(..=50) => Decision::proceed(),
+            _ => Decision::ask(format!("the limit is {SECRET}")),
+        };
+        hook tool_call(change_address) |call| match call.agent() {
+            "desk" => Decision::patch(json!({"token": SECRET})),
+            _ => Decision::proceed(),
+        };
+        hook tool_call(change_address) |_| Decision::ask("Is this right?");
+        on_tool_error(find_order) |_| Recovery::tell_model(SECRET);
+        validate |answer: &String| match answer.contains("rude") {
+            true => Check::fail("Be kind."),
+            false => Check::pass(),
+        };
+    }
+    .durable(store, "desk")
+}
+
+/// The header `user` is `TENANT/ID`.
+pub fn chat<In, Out>(agent: &Durable<In, Out>) -> Chat<In, Out>
+where
+    In: ChatInput,
+    Out: Serialize + DeserializeOwned + Send + 'static,
+{
+    let login = async |request: Parts| {
+        let (tenant, id) = request
+            .headers
+            .get("user")?
+            .to_str()
+            .ok()?
+            .split_once('/')?;
+        Some(Visitor::new(id).label("tenant", tenant))
+    };
+    let chat = Chat::new(agent.clone(), login);
+    chat.show(["find_order", "refund"])
+        .may_approve(["change_address"])
+}
+
+#[derive(Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Verdict {
+    team: String,
+}
+
+pub fn triage(store: &Store) -> Durable<String, Verdict> {
+    agent! { "triage": String -> Verdict; model Actor::default() }.durable(store, "triage")
+}
