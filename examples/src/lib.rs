@@ -97,6 +97,8 @@ macro_rules! compiled {
 
 compiled! {
     readme: "README.md",
+    #[cfg(feature = "desk")]
+    chat: "docs/chat.md",
     composition: "docs/composition.md",
     conversations: "docs/conversations.md",
     cost: "docs/cost-and-limits.md",
