@@ -9,12 +9,12 @@ mod table;
 
 use std::process::ExitCode;
 
-use measures::{builds, conversations, durable, growth, http, postgres, storm, turns, waiting};
+use measures::{builds, conversations, durable, growth, http, postgres, storm, streams, turns, waiting};
 use table::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 11] = [
+const PARTS: [Part; 12] = [
     ("turns", turns::rows),
     ("http", http::rows),
     ("waiting", waiting::rows),
@@ -22,6 +22,7 @@ const PARTS: [Part; 11] = [
     ("storm", storm::rows),
     ("durable", durable::rows),
     ("conversations", conversations::on_sqlite),
+    ("streams", streams::rows),
     ("postgres", postgres::rows),
     ("steady", postgres::steady_rows),
     ("cold", builds::cold_rows),
@@ -29,7 +30,7 @@ const PARTS: [Part; 11] = [
 ];
 
 fn main() -> ExitCode {
-    if durable::serve_as_child() || conversations::serve_as_child() {
+    if durable::serve_as_child() || conversations::serve_as_child() || streams::serve_as_child() {
         return ExitCode::SUCCESS;
     }
     let (asked, names): (Vec<String>, _) = (

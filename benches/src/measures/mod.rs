@@ -10,6 +10,7 @@ mod loopback;
 mod place;
 pub mod postgres;
 pub mod storm;
+pub mod streams;
 pub mod turns;
 pub mod waiting;
 
