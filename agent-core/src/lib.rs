@@ -125,9 +125,10 @@ macro_rules! with_feature {
 with_feature! {
     "anthropic" => integrations::anthropic::{Anthropic};
     "durable" => durable::{
-        Cursor, Durable, Erasure, Filter, Listing, Page, Progress, RunState, RunSummary, Settlement,
-        SettlementKind, Setup, Status, Store, StoreError, StoreErrorKind, Submission, UnsettledCall,
-        Update, UpdateKind, Updates, Worker
+        Cursor, Durable, Erasure, FailureGroup, Filter, Intervention, InterventionKind, Listing, OnRetry,
+        Page, PlannedCall, Progress, RetryPlan, RunState, RunSummary, Settlement, SettlementKind, Setup,
+        Status, Store, StoreError, StoreErrorKind, Submission, UnsentPage, UnsettledCall, Update,
+        UpdateKind, Updates, Worker
     };
     "durable" => vocabulary::approval::{AnswerKind, Approval};
     "extensions" => integrations::extension::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use agent_core::Submission;
+use agent_core::{Filter, Submission};
 use ring::digest::{Context, SHA256};
 
 use crate::login::Login;
@@ -52,6 +52,11 @@ impl Visitor {
 
     pub(crate) fn submission(&self) -> Submission {
         (self.labels()).fold(Submission::new(), |it, (name, value)| it.label(name, value))
+    }
+
+    /// Chooses the visitor's runs. The label with their id comes last, as the rarest should.
+    pub(crate) fn filter(&self) -> Filter {
+        (self.labels()).fold(Filter::new(), |it, (name, value)| it.label(name, value))
     }
 
     /// The name under which something of this visitor's is stored, such as `chat1-` and 32 hex digits.

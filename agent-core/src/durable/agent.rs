@@ -361,8 +361,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
 
     /// Where the run stands now.
     pub async fn status(&self, key: &str) -> Result<Status, StoreError> {
-        let found = self.store.backend.head(self.run_key(key), Detail::Whole);
-        Ok(Status::of(found.await?.head))
+        self.store.status(&self.name, key).await
     }
 
     /// Stores a message that joins the run's history before its next request, as

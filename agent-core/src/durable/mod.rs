@@ -26,12 +26,13 @@ mod worker;
 
 pub use agent::{Durable, Progress};
 pub use follow::Updates;
-pub use log::left_unsettled;
-pub use operator::{Erasure, RunSummary};
+pub use log::{OnRetry, PlannedCall, left_unsettled};
+pub use operator::{Erasure, FailureGroup, RetryPlan, RunSummary, UnsentPage};
 pub use outbox::Page;
 pub use setup::Setup;
 pub use status::{RunState, Status};
 pub use store::filter::{Cursor, Filter, Listing};
+pub use store::intervention::{Intervention, InterventionKind};
 pub use store::unsettled::{Settlement, SettlementKind, UnsettledCall};
 pub use store::{Store, StoreError, StoreErrorKind};
 pub use submission::Submission;

@@ -50,12 +50,17 @@ pub struct Status {
     pub turns: u32,
     /// The messages that were sent to it and are not in its history: blocked, or not read yet.
     pub unread: Vec<Content>,
+    /// How many messages have been sent to it.
+    pub sent: u64,
+    /// It has been told to end, and no worker has ended it yet.
+    pub is_cancelling: bool,
     /// Why it failed, if it has.
     pub error: Option<ErrorRecord>,
 }
 
 impl Status {
     pub(crate) fn of(head: Head) -> Self {
+        let is_cancelling = head.is_to_cancel && !head.has_ended();
         let (approvals, mut answered): (Vec<_>, Vec<_>) =
             head.approvals.into_iter().partition(Approval::is_open);
         answered.retain(|approval| approval.answered_by().is_some());
@@ -72,6 +77,8 @@ impl Status {
                 .into_iter()
                 .chain(head.unread.into_values())
                 .collect(),
+            sent: head.sent,
+            is_cancelling,
             error: head.error.map(|error| error.record),
         }
     }

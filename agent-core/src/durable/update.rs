@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::store::filter::Cursor;
 use super::store::head::Head;
+use super::store::intervention::InterventionKind;
 use super::store::unsettled::SettlementKind;
 use crate::vocabulary::approval::{AnswerKind, Millis, system_time};
 use crate::vocabulary::content::Content;
@@ -214,6 +215,14 @@ pub enum UpdateKind {
         tool: Name,
         /// What the person found.
         settlement: SettlementKind,
+        /// Who that was.
+        by: Name,
+    },
+    /// A person has [intervened](crate::Store::intervene).
+    #[non_exhaustive]
+    Intervened {
+        /// What the person did.
+        action: InterventionKind,
         /// Who that was.
         by: Name,
     },

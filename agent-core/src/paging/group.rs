@@ -16,7 +16,7 @@ use super::{Backlog, Held, Outcome, Page, Sender};
 use crate::run::delivery::background::Background;
 use crate::vocabulary::error::{AgentError, ErrorKind, Stage};
 use crate::vocabulary::sync::unpoisoned;
-use crate::vocabulary::text::Name;
+use crate::vocabulary::text::{Name, wording_of};
 
 /// So many fit in a PagerDuty event. The count has no limit.
 const MAX_IDS: usize = 10_000;
@@ -56,20 +56,6 @@ impl Key {
             wording: wording_of(&error.to_string()),
         }
     }
-}
-
-/// The message without its numbers and ids, which differ between the errors of one storm. A status
-/// code stays, since it may be all that tells two causes apart.
-fn wording_of(message: &str) -> String {
-    let words = message.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
-    let (mut kept, mut is_status) = (Vec::new(), false);
-    for word in words.filter(|word| !word.is_empty()) {
-        if is_status || !word.contains(|c: char| c.is_ascii_digit()) {
-            kept.push(word);
-        }
-        is_status = ["http", "status", "code"].contains(&&*word.to_ascii_lowercase());
-    }
-    kept.join(" ")
 }
 
 impl Groups {

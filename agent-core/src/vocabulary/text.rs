@@ -107,6 +107,21 @@ pub(crate) fn one_line(text: &str) -> String {
     line
 }
 
+/// The message without its numbers and ids, which differ between the errors of one storm. A status
+/// code stays, since it may be all that tells two causes apart.
+#[cfg(any(feature = "durable", feature = "hook-file"))]
+pub(crate) fn wording_of(message: &str) -> String {
+    let words = message.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
+    let (mut kept, mut is_status) = (Vec::new(), false);
+    for word in words.filter(|word| !word.is_empty()) {
+        if is_status || !word.contains(|c: char| c.is_ascii_digit()) {
+            kept.push(word);
+        }
+        is_status = ["http", "status", "code"].contains(&&*word.to_ascii_lowercase());
+    }
+    kept.join(" ")
+}
+
 /// At most `chars` characters, and then a mark if there were more.
 pub(crate) fn shortened(text: &str, chars: usize) -> String {
     text.char_indices()

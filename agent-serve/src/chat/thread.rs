@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use super::input::ChatInput;
 use super::refusal::Refusal;
 use super::request::Answer;
-use crate::visitor::{ID_LABEL, Visitor};
+use crate::visitor::Visitor;
 
 /// Older runs count against no limit, so that approvals which nobody answers shut no visitor out.
 const COUNTED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
@@ -216,24 +216,17 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Thread<'
         Ok(self.agent.store().runs(filter).await?.items)
     }
 
-    /// The labels are compared here, since the store would look through all the runs of a tenant.
     async fn unanswered(&self) -> Result<usize, StoreError> {
         let since = SystemTime::now()
             .checked_sub(COUNTED_FOR)
             .unwrap_or(SystemTime::UNIX_EPOCH);
-        let filter = Filter::new()
-            .agent(self.agent.name())
-            .label(ID_LABEL, self.visitor.id());
+        let filter = self.visitor.filter().agent(self.agent.name()).since(since);
         let listing = self
             .agent
             .store()
-            .runs(filter.since(since).unfinished().limit(usize::MAX))
+            .runs(filter.unfinished().limit(usize::MAX))
             .await?;
-        let is_own = |run: &&RunSummary| {
-            (self.visitor.labels())
-                .all(|(name, value)| run.labels.get(name).is_some_and(|it| it == value))
-        };
-        Ok(listing.items.iter().filter(is_own).count())
+        Ok(listing.items.len())
     }
 }
 

@@ -14,6 +14,7 @@ mod branch;
 mod drafting;
 mod inbox;
 mod nesting;
+mod plan;
 mod record;
 mod reopen;
 mod site;
@@ -33,6 +34,8 @@ use activity::Activity;
 use approvals::Asked;
 use branch::Visit;
 use drafting::Drafting;
+pub(super) use plan::planned_calls;
+pub use plan::{OnRetry, PlannedCall};
 use record::{Record, Scope};
 pub(super) use steps::{StepPlace, Steps};
 use tokio::sync::{Notify, watch};
@@ -169,13 +172,7 @@ impl Log {
             for record in reopen::run(&state.tree, "") {
                 log.add(&mut state, record);
             }
-            // A settlement from before an earlier retry was for an earlier attempt.
-            let is_new = |row: &&CallRow| is_own(row) && row.retries >= state.tree.retries;
-            let settled = calls.iter().filter(is_new).filter_map(|row| {
-                let settlement = &row.settled.as_ref()?.settlement;
-                Some((&*row.call.idempotency_key, settlement))
-            });
-            for record in unsettled::settle(&state.tree, &settled.collect()) {
+            for record in unsettled::settle(&state.tree, head, calls) {
                 log.add(&mut state, record);
             }
             log.add(&mut state, Record::Retried(head.retries));

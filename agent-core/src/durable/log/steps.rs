@@ -243,7 +243,7 @@ impl Steps {
     fn note(&mut self, head: &Head, note: Note) {
         let shown = match &note {
             Note::Asked { call, .. } | Note::Answered { call, .. } => self.show_call(call, None),
-            Note::Settled { .. } | Note::Retried(_) => None,
+            Note::Settled { .. } | Note::Intervened { .. } | Note::Retried(_) => None,
         };
         let (source, call_id) = shown.unwrap_or_else(|| (Source::of(head), Name::default()));
         let kind = match note {
@@ -278,6 +278,7 @@ impl Steps {
                 settlement,
                 by,
             },
+            Note::Intervened { action, by } => UpdateKind::Intervened { action, by },
             Note::Retried(error) => UpdateKind::Retried { error },
         };
         self.give(source, kind);

@@ -204,7 +204,7 @@ impl Tree {
 }
 
 /// The latest word on each call whose body has started.
-fn latest<'a>(calls: impl Iterator<Item = &'a MadeCall>) -> Vec<MadeCall> {
+pub(super) fn latest<'a>(calls: impl Iterator<Item = &'a MadeCall>) -> Vec<MadeCall> {
     let (mut latest, mut places) = (Vec::<MadeCall>::new(), HashMap::new());
     for call in calls {
         let place = *places.entry(&call.key).or_insert(latest.len());

@@ -10,7 +10,7 @@ use super::reopen::{self, has_result, set};
 use super::tree::{RunRecords, Tree};
 use super::{Log, State};
 use crate::durable::store::head::Head;
-use crate::durable::store::unsettled::{CallRow, Found, Settlement, Standing, UnsettledCall};
+use crate::durable::store::unsettled::{CallRow, Found, Standing, UnsettledCall};
 use crate::run::checkpoint::{CallProgress, Finding, Savable};
 use crate::run::step::Key;
 use crate::run::tools::CallState;
@@ -105,10 +105,15 @@ pub(super) fn left_in(tree: &Tree, head: &Head) -> Vec<UnsettledCall> {
 }
 
 /// The records that bring people's settlements into a run whose failures have just been reopened.
-pub(super) fn settle(tree: &Tree, settled: &HashMap<&str, &Settlement>) -> Vec<Record> {
+pub(super) fn settle(tree: &Tree, head: &Head, rows: &[CallRow]) -> Vec<Record> {
+    // A settlement from before an earlier retry was for an earlier attempt.
+    let is_new = |row: &&CallRow| row.call.key == head.key && row.retries >= tree.retries;
+    let settled = rows.iter().filter(is_new);
+    let settled = settled.filter_map(|row| Some((&*row.call.idempotency_key, row.found()?)));
+    let settled: HashMap<_, _> = settled.collect();
     let mut records = Vec::new();
     let found_of = |made: &MadeCall| {
-        let Settlement { found, .. } = settled.get(&*made.key.to_string())?;
+        let found = *settled.get(&*made.key.to_string())?;
         let outcome = match found {
             Found::Done(_) => CallOutcome::Succeeded,
             Found::NotDone(_) | Found::Repeat => CallOutcome::Failed,

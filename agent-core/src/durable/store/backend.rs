@@ -14,6 +14,7 @@ use super::error::StoreErrorKind::{Conflict, NotFound, Unsupported};
 use super::filter::{Placed, Query};
 use super::head::Head;
 use super::history::HistoryPart;
+use super::intervention::Intervention;
 use super::note::Entry;
 use super::page::{PageRow, Try};
 use super::request::{Change, News, Write};
@@ -68,6 +69,22 @@ pub struct Claimed {
     pub history: Vec<HistoryPart>,
     /// The calls that this run has left unknown, and those that its session must know of.
     pub calls: Vec<CallRow>,
+}
+
+/// All that tells what a retry of a run would do.
+pub struct Logged {
+    pub(crate) head: Head,
+    pub(crate) commits: Vec<String>,
+    pub(crate) calls: Vec<CallRow>,
+    /// Says so in words, if a later run of its session has begun.
+    pub(crate) later_run: Option<String>,
+}
+
+/// The runs that have one [cause](Head::cause).
+pub struct Failures {
+    pub(crate) runs: u64,
+    pub(crate) first: Head,
+    pub(crate) submitted_at: Millis,
 }
 
 /// How far a reader has come in a run.
@@ -205,6 +222,16 @@ pub trait Extras: Send + Sync {
 
     /// The run with this id, or the run that has an error, an approval or a call with it.
     fn run_of_id(&self, id: Name) -> Call<'_, Option<RunKey>>;
+
+    fn intervene(&self, run: RunKey, by: Name, intervention: Intervention) -> Call<'_, ()>;
+
+    fn failures(&self, query: Query) -> Call<'_, Vec<Failures>>;
+
+    /// A damaged one is `None`.
+    fn logs(&self, query: Query) -> Call<'_, Placed<Option<Logged>>>;
+
+    /// A damaged one is `None`.
+    fn unsent_pages_of(&self, query: Query) -> Call<'_, Placed<Option<PageRow>>>;
 
     /// The keys of some runs that are ready or running.
     fn active(&self, agent: Name, limit: usize) -> Call<'_, Vec<Name>>;

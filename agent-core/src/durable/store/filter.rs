@@ -1,6 +1,5 @@
 //! Choosing what to list, and going through a long list a part at a time.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::SystemTime;
 
@@ -18,20 +17,22 @@ use crate::vocabulary::text::{Name, shortened};
 
 /// Which runs to list, or whose approvals or unsettled calls. All that is set must hold.
 ///
-/// A list of runs is read from an index if at most one of `state`, `label`, `session` and `stage` is
-/// set. With more, the store looks through the runs that have one of them.
+/// A list of runs is read from an index if at most one of `state`, `label`, `session`, `stage` and
+/// `cause` is set. With more, the store looks through the runs that have one of them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Filter {
     pub(crate) agent: Option<Name>,
     pub(crate) state: Option<RunState>,
     pub(crate) is_unfinished: bool,
-    pub(crate) labels: BTreeMap<Name, Name>,
+    pub(crate) labels: Vec<(Name, Name)>,
+    pub(crate) key: Option<Name>,
+    pub(crate) cause: Option<Name>,
     pub(crate) session: Option<Name>,
     pub(crate) stage: Option<Stage>,
     pub(crate) since: Millis,
     pub(crate) before: Millis,
-    limit: usize,
+    pub(crate) limit: usize,
     after: Option<Cursor>,
 }
 
@@ -41,7 +42,9 @@ impl Default for Filter {
             agent: None,
             state: None,
             is_unfinished: false,
-            labels: BTreeMap::new(),
+            labels: Vec::new(),
+            key: None,
+            cause: None,
             session: None,
             stage: None,
             since: 0,
@@ -77,9 +80,21 @@ impl Filter {
         self
     }
 
-    /// Only the runs that were submitted with this label.
+    /// Only the runs that were submitted with this label. Of several labels, give the rarest last.
     pub fn label(mut self, name: impl Into<Name>, value: impl Into<Name>) -> Self {
-        self.labels.insert(name.into(), value.into());
+        self.labels.push((name.into(), value.into()));
+        self
+    }
+
+    /// Only the runs with this key, of which each agent has one at most.
+    pub fn key(mut self, key: impl Into<Name>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    /// Only the runs of the [group of failures](crate::Store::failures) that has this id.
+    pub fn cause(mut self, id: impl Into<Name>) -> Self {
+        self.cause = Some(id.into());
         self
     }
 
@@ -186,6 +201,11 @@ impl Place {
         Self { at, tie }
     }
 
+    /// The number that [`numbered`](Self::numbered) was given.
+    pub(crate) fn number(&self) -> i64 {
+        self.tie.parse().unwrap_or(0)
+    }
+
     pub fn of_call(call: &UnsettledCall) -> Self {
         let (at, tie) = (call.began_at, call.idempotency_key().into());
         Self { at, tie }
@@ -245,6 +265,28 @@ impl Query {
             && (filter.labels.iter()).all(|(name, value)| head.labels.get(name) == Some(value))
             && (filter.session.is_none() || filter.session == head.session)
             && (filter.stage.is_none() || filter.stage == head.stage())
+            && filter.key.as_ref().is_none_or(|key| *key == head.key)
+            && (filter.cause.is_none() || filter.cause == head.cause())
+    }
+
+    /// Whether the filter says nothing of runs, so that a page which is about no run passes it too.
+    pub(crate) fn is_for_all(&self) -> bool {
+        let Filter {
+            agent,
+            state,
+            is_unfinished,
+            labels,
+            key,
+            cause,
+            session,
+            stage,
+            ..
+        } = &self.filter;
+        [agent, key, cause, session].iter().all(|it| it.is_none())
+            && state.is_none()
+            && stage.is_none()
+            && labels.is_empty()
+            && !is_unfinished
     }
 
     /// The items that this query wants, in its order.

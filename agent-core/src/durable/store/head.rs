@@ -12,12 +12,13 @@ use super::backend::RunKey;
 use super::error::StoreError;
 use super::error::StoreErrorKind::{Conflict, NotFound};
 use super::request::{Change, News, Then, Write};
+use crate::durable::digest::id_of;
 use crate::durable::status::RunState;
 use crate::run::checkpoint::Tally;
 use crate::vocabulary::approval::{Answer, Approval, Millis, Verdict};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::{Stage, StoredError};
-use crate::vocabulary::text::Name;
+use crate::vocabulary::text::{Name, wording_of};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Head {
@@ -52,6 +53,12 @@ pub struct Head {
     /// Why the store cannot let it go on. The next worker ends it with that as its error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<String>,
+    /// Why the last worker that took it could not go on with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) obstacle: Option<String>,
+    /// A person has seen its failure, and leaves it at that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_dismissed: bool,
     /// A person has done something since the latest claim.
     pub(super) has_news: bool,
     pub tally: Tally,
@@ -59,7 +66,7 @@ pub struct Head {
     pub approvals: Vec<Approval>,
     /// Counts the messages that were sent to its inbox.
     #[serde(rename = "letters_sent")]
-    sent: u64,
+    pub(crate) sent: u64,
     /// The messages that have not been read, by number.
     #[serde(
         rename = "letters",
@@ -101,6 +108,8 @@ impl Head {
             retries: 0,
             is_to_cancel: false,
             fault: None,
+            obstacle: None,
+            is_dismissed: false,
             has_news: false,
             tally: Tally::default(),
             approvals: Vec::new(),
@@ -134,6 +143,27 @@ impl Head {
 
     pub(super) fn stage(&self) -> Option<Stage> {
         Some(self.error.as_ref()?.record.stage)
+    }
+
+    /// An id that the runs share which need a person for the same reason. A run that has left a call
+    /// unknown has none, since that call is what needs the person.
+    pub(crate) fn cause(&self) -> Option<Name> {
+        let (place, message) = match self.error.as_ref().map(|error| &error.record) {
+            None => (String::new(), self.obstacle.as_ref()?),
+            Some(error) => {
+                let is_cancelled = error.stage == Stage::Cancelled;
+                if self.is_dismissed || is_cancelled || !error.unknown_calls.is_empty() {
+                    return None;
+                }
+                (
+                    format!("{} {}", error.stage, error.path.join("/")),
+                    &error.message,
+                )
+            }
+        };
+        Some(id_of(
+            [&*self.agent, &place, &wording_of(message)].map(str::as_bytes),
+        ))
     }
 
     pub fn has_ended(&self) -> bool {
@@ -232,7 +262,7 @@ impl Head {
     pub fn claim(&mut self, lease: Millis, now: Millis) {
         self.deaths = self.deaths_so_far();
         self.claims += 1;
-        self.has_news = false;
+        (self.has_news, self.obstacle) = (false, None);
         self.lease_ends = now.saturating_add(lease);
         self.enter(RunState::Running, now);
         let expired = Verdict::Denied("nobody approved it in time".to_owned());
@@ -261,7 +291,10 @@ impl Head {
         match &write.then {
             Then::Hold => {}
             Then::Renew(lease) => self.lease_ends = now.saturating_add(*lease),
-            Then::HandBack => self.enter(RunState::Ready, now),
+            Then::HandBack => {
+                self.obstacle = write.obstacle.clone();
+                self.enter(RunState::Ready, now);
+            }
             Then::Wait(_) if self.has_news => self.enter(RunState::Ready, now),
             Then::Wait(awaited) => {
                 let awaited = HashSet::<&Name>::from_iter(awaited);
@@ -353,7 +386,7 @@ impl Head {
                 self.key, self.state
             )));
         }
-        self.retries += 1;
+        (self.retries, self.is_dismissed) = (self.retries + 1, false);
         (self.error, self.fault, self.is_to_cancel) = (None, None, false);
         self.submit(now);
         Ok(())

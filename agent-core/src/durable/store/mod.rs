@@ -7,6 +7,7 @@ pub(crate) mod faults;
 pub(crate) mod filter;
 pub(crate) mod head;
 pub(crate) mod history;
+pub(crate) mod intervention;
 pub(crate) mod note;
 pub(crate) mod page;
 pub(crate) mod request;

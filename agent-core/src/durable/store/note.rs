@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::StoreErrorKind::Damaged;
 use super::backend::Stored;
 use super::head::Head;
+use super::intervention::InterventionKind;
 use super::unsettled::SettlementKind;
 use crate::vocabulary::approval::{AnswerKind, Approval, Millis};
 use crate::vocabulary::error::ErrorRecord;
@@ -50,6 +51,10 @@ pub(crate) enum Note {
         idempotency_key: String,
         tool: Name,
         settlement: SettlementKind,
+        by: Name,
+    },
+    Intervened {
+        action: InterventionKind,
         by: Name,
     },
     /// The run had failed with this error, and has been reopened.

@@ -41,6 +41,9 @@ pub struct Write {
     /// The calls that the run leaves unknown, if this write ends it and its log can be read.
     #[serde(skip)]
     pub unsettled: Option<Vec<UnsettledCall>>,
+    /// Why the worker hands the run back, if it cannot go on with it.
+    #[serde(skip)]
+    pub obstacle: Option<String>,
     /// The idempotency keys of the settled calls that `history` tells the model of.
     #[serde(skip)]
     pub told: Vec<String>,

@@ -13,9 +13,11 @@ use crate::durable::store::backend::{Claimed, RunKey};
 use crate::durable::store::request::{News, Then, Write};
 use crate::durable::store::{Store, StoreError, StoreErrorKind};
 use crate::vocabulary::approval::millis;
+use crate::vocabulary::error::Cause;
 use crate::vocabulary::error::StoredError;
 use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
+use crate::vocabulary::text::one_line;
 
 /// For a store that renews a lease and yet takes no write.
 const LEASES_TO_GIVE_UP: u32 = 4;
@@ -80,6 +82,16 @@ impl Lease {
     pub(super) async fn release(&self, then: Then) -> Result<News, StoreError> {
         self.write(Write {
             then,
+            ..Write::default()
+        })
+        .await
+    }
+
+    /// Hands back a run that this worker cannot go on with, and leaves the reason for people to see.
+    pub(super) async fn refuse(&self, obstacle: &Cause) -> Result<News, StoreError> {
+        self.write(Write {
+            then: Then::HandBack,
+            obstacle: Some(one_line(&obstacle.to_string())),
             ..Write::default()
         })
         .await

@@ -125,10 +125,10 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
                 let message = "the run was cancelled".to_owned();
                 self.final_error(head, log, Stage::Cancelled, message)
             }
-            Err(why @ (Why::Mismatch(_) | Why::Unprepared(_))) => {
+            Err(ref why @ (Why::Mismatch(ref obstacle) | Why::Unprepared(ref obstacle))) => {
                 // If this fails, the lease runs out instead.
-                let _ = lease.release(Then::HandBack).await;
-                return Err(why);
+                let _ = lease.refuse(obstacle).await;
+                return Err(why.clone());
             }
             worked => return unless_taken_over(worked),
         };

@@ -10,11 +10,13 @@ use super::rules::{reading, removing, runs, settling};
 use super::{Access, Database, SessionKey, Tables, Work};
 use crate::durable::store::StoreErrorKind;
 use crate::durable::store::backend::{
-    Backend, Call, Claimed, Detail, Erased, Extras, Found, RunKey, Seen, Stamp, Stored, Tail,
+    Backend, Call, Claimed, Detail, Erased, Extras, Failures, Found, Logged, RunKey, Seen, Stamp,
+    Stored, Tail,
 };
-use crate::durable::store::filter::{Placed, Query};
+use crate::durable::store::filter::{Filter, Order, Placed, Query};
 use crate::durable::store::head::Head;
 use crate::durable::store::history::HistoryPart;
+use crate::durable::store::intervention::Intervention;
 use crate::durable::store::page::{PageRow, Try};
 use crate::durable::store::request::{Change, News, Write};
 use crate::durable::store::unsettled::{Settling, UnsettledCall};
@@ -210,7 +212,10 @@ impl<D: Database> Backend for OnTables<D> {
     }
 
     fn unsent_pages(&self) -> Call<'_, Vec<PageRow>> {
-        self.transact(Access::Read, |tables, _| tables.unsent_pages())
+        Box::pin(async move {
+            let all = Query::new(Filter::new().limit(usize::MAX), Order::OldestFirst)?;
+            Ok(all.listing(self.unsent_pages_of(all.clone()).await?).items)
+        })
     }
 
     fn prune(&self, age: Millis) -> Call<'_, usize> {
@@ -283,6 +288,29 @@ impl<D: Database> Extras for OnTables<D> {
 
     fn run_of_id(&self, id: Name) -> Call<'_, Option<RunKey>> {
         self.transact(Access::Read, move |tables, _| tables.run_of_id(&id))
+    }
+
+    fn intervene(&self, run: RunKey, by: Name, intervention: Intervention) -> Call<'_, ()> {
+        transact!(self, Access::Write, |tables, now| {
+            runs::intervene(tables, &run, by, intervention, now).await
+        })
+    }
+
+    fn failures(&self, query: Query) -> Call<'_, Vec<Failures>> {
+        self.transact(Access::Read, move |tables, _| tables.list_failures(&query))
+    }
+
+    fn logs(&self, query: Query) -> Call<'_, Placed<Option<Logged>>> {
+        transact!(self, Access::Read, |tables, _| reading::logs(
+            tables, &query
+        )
+        .await)
+    }
+
+    fn unsent_pages_of(&self, query: Query) -> Call<'_, Placed<Option<PageRow>>> {
+        self.transact(Access::Read, move |tables, _| {
+            tables.list_unsent_pages(&query)
+        })
     }
 
     fn active(&self, agent: Name, limit: usize) -> Call<'_, Vec<Name>> {

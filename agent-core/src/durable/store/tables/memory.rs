@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::rows::{MessageRow, Number, RunRow, SessionRow};
 use super::{Access, Database, Moved, SessionKey, Tables, Wanted, Work, at_once};
 use crate::durable::status::RunState;
-use crate::durable::store::backend::{Call, RunKey, Stamp};
+use crate::durable::store::backend::{Call, Failures, RunKey, Stamp};
 use crate::durable::store::draft::Draft;
 use crate::durable::store::filter::{Place, Placed, Query};
 use crate::durable::store::head::Head;
@@ -246,6 +246,16 @@ impl Tables for Rows {
         list(log.filter(|it| it.position > after).take(limit).cloned())
     }
 
+    fn commits_of(&mut self, runs: Vec<Number>) -> Call<'_, Vec<(Number, String)>> {
+        let commits = |run| {
+            let entries = self.parts(run).flat_map(|parts| &parts.log);
+            entries
+                .filter(|it| !it.is_notes)
+                .map(move |it| (run, it.json.clone()))
+        };
+        list(runs.into_iter().flat_map(commits))
+    }
+
     fn append(&mut self, run: Number, entry: Entry) {
         self.change(run, |parts| parts.log.push(entry));
     }
@@ -324,6 +334,14 @@ impl Tables for Rows {
 
     fn session(&mut self, session: SessionKey<'_>) -> Call<'_, Option<SessionRow>> {
         ready(self.sessions.get(&owned(session)).map(|it| it.row.clone()))
+    }
+
+    fn sessions_of(&mut self, runs: Vec<Number>) -> Call<'_, Vec<(Number, u64, SessionRow)>> {
+        list(runs.into_iter().filter_map(|run| {
+            let row = &self.runs.get(&run)?.row;
+            let session = self.sessions.get(&owned(row.session()?))?;
+            Some((run, row.ticket?, session.row.clone()))
+        }))
     }
 
     fn put_session(&mut self, session: SessionKey<'_>, row: &SessionRow) {
@@ -411,8 +429,43 @@ impl Tables for Rows {
         list(self.pages.values().filter(is_due).take(limit).cloned())
     }
 
-    fn unsent_pages(&mut self) -> Call<'_, Vec<PageRow>> {
-        list(self.pages.values().filter(|page| !page.is_sent).cloned())
+    fn list_failures(&mut self, query: &Query) -> Call<'_, Vec<Failures>> {
+        let (mut groups, mut places) = (Vec::new(), HashMap::new());
+        let times = query.filter.since..query.filter.before;
+        for Run { row, .. } in self
+            .chosen(query)
+            .filter(|it| times.contains(&it.row.submitted_at))
+        {
+            let Some(cause) = row.head.cause() else {
+                continue;
+            };
+            let place = *places.entry(cause).or_insert_with(|| {
+                groups.push(Failures {
+                    runs: 0,
+                    first: row.head.clone(),
+                    submitted_at: row.submitted_at,
+                });
+                groups.len() - 1
+            });
+            groups[place].runs += 1;
+        }
+        list(groups.into_iter().take(query.limit))
+    }
+
+    fn list_unsent_pages(&mut self, query: &Query) -> Call<'_, Placed<Option<PageRow>>> {
+        let is_chosen = |page: &&PageRow| {
+            let run = (page.run.as_ref()).and_then(|run| self.runs.get(self.numbers.get(run)?));
+            !page.is_sent
+                && (query.is_for_all() || run.is_some_and(|it| query.is_for(&it.row.head)))
+        };
+        let placed = |page: &PageRow| {
+            let (at, tie) = (
+                page.stored_at,
+                format!("{}{}", page.id(), page.outbox).into(),
+            );
+            (Place { at, tie }, Some(page.clone()))
+        };
+        ready(query.select(self.pages.values().filter(is_chosen).map(placed).collect()))
     }
 
     fn remove_pages_of(&mut self, run: &RunKey) {

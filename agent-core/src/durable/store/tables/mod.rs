@@ -22,7 +22,7 @@ use rows::{MessageRow, Number, RunRow, SessionRow};
 pub(super) use sqlite::Sqlite;
 use tokio::sync::watch;
 
-use super::backend::{Call, RunKey, Stamp, Stored};
+use super::backend::{Call, Failures, RunKey, Stamp, Stored};
 use super::draft::Draft;
 use super::filter::{Placed, Query};
 use super::head::Head;
@@ -76,7 +76,7 @@ pub(crate) trait Tables: Send {
         input: &str,
         session: Option<&SessionRow>,
     ) -> Call<'_, bool>;
-    /// `moved` is given if its state, its ticket or the time at which it is due has changed.
+    /// `moved` is given if its state, its ticket, its cause or the time at which it is due has changed.
     fn put_run(&mut self, row: &RunRow, moved: Option<Moved>);
     fn input(&mut self, run: Number) -> Call<'_, Option<String>>;
     fn output(&mut self, run: Number) -> Call<'_, Option<String>>;
@@ -92,6 +92,8 @@ pub(crate) trait Tables: Send {
 
     /// The first `limit` entries of the run's log after this position.
     fn entries(&mut self, run: Number, after: u64, limit: usize) -> Call<'_, Vec<Entry>>;
+    /// The commits of these runs, each run's in their order.
+    fn commits_of(&mut self, runs: Vec<Number>) -> Call<'_, Vec<(Number, String)>>;
     fn append(&mut self, run: Number, entry: Entry);
 
     fn drafts(&mut self, run: Number, after: u64) -> Call<'_, Vec<Draft>>;
@@ -117,6 +119,8 @@ pub(crate) trait Tables: Send {
     fn remove_call(&mut self, idempotency_key: &str);
 
     fn session(&mut self, session: SessionKey<'_>) -> Call<'_, Option<SessionRow>>;
+    /// For each of these runs that has joined a session, its ticket and that session.
+    fn sessions_of(&mut self, runs: Vec<Number>) -> Call<'_, Vec<(Number, u64, SessionRow)>>;
     fn put_session(&mut self, session: SessionKey<'_>, row: &SessionRow);
     /// The session's queued run that has the lowest ticket.
     fn first_queued(&mut self, session: SessionKey<'_>) -> Call<'_, Option<RunRow>>;
@@ -133,11 +137,13 @@ pub(crate) trait Tables: Send {
     fn list_runs(&mut self, query: &Query) -> Call<'_, Placed<Option<Head>>>;
     fn list_approvals(&mut self, query: &Query) -> Call<'_, Placed<Option<Approval>>>;
     fn list_unsettled(&mut self, query: &Query) -> Call<'_, Placed<Option<UnsettledCall>>>;
+    /// The runs that have a cause, counted by it, in the order of each cause's first run.
+    fn list_failures(&mut self, query: &Query) -> Call<'_, Vec<Failures>>;
+    fn list_unsent_pages(&mut self, query: &Query) -> Call<'_, Placed<Option<PageRow>>>;
 
     fn page(&mut self, outbox: &str, id: &str) -> Call<'_, Option<PageRow>>;
     fn put_page(&mut self, page: &PageRow);
     fn due_pages(&mut self, outbox: &str, now: Millis, limit: usize) -> Call<'_, Vec<PageRow>>;
-    fn unsent_pages(&mut self) -> Call<'_, Vec<PageRow>>;
     fn remove_pages_of(&mut self, run: &RunKey);
 
     /// Some runs that had ended by then and have no unsettled call, each with its log's length.

@@ -232,28 +232,15 @@ impl Command {
     }
 
     /// A mistyped name must not make a new store, so only `migrate` does.
-    async fn open(&self) -> Result<Store, BoxError> {
-        let may_create = matches!(self.command.task, Task::Migrate);
-        if let Some(url) = self.store.to_str().filter(|name| name.contains("://")) {
-            return open_postgres(url, may_create).await;
+    async fn open(&self) -> Result<Store, StoreError> {
+        let address = self.store.to_string_lossy();
+        match (&self.command.task, address.contains("://")) {
+            (Task::Migrate, false) => Store::sqlite(&self.store),
+            #[cfg(feature = "postgres")]
+            (Task::Migrate, true) => Store::postgres(&address).await,
+            _ => Store::open_existing(&address).await,
         }
-        if !may_create {
-            let missing = |error| format!("{}: {error}", self.store.display());
-            std::fs::metadata(&self.store).map_err(missing)?;
-        }
-        Ok(Store::sqlite(&self.store)?)
     }
-}
-
-#[cfg(feature = "postgres")]
-async fn open_postgres(url: &str, may_create: bool) -> Result<Store, BoxError> {
-    use crate::durable::store::tables::postgres::IfMissing::{Create, Refuse};
-    Ok(Store::postgres_at(url, if may_create { Create } else { Refuse }).await?)
-}
-
-#[cfg(not(feature = "postgres"))]
-async fn open_postgres(_: &str, _: bool) -> Result<Store, BoxError> {
-    Err("a URL needs an agentctl that is installed with `--features cli,postgres`".into())
 }
 
 impl StoreCommand {
@@ -394,9 +381,8 @@ async fn details(store: &Store, run: RunKey) -> Result<Details, StoreError> {
     if let Some(extras) = store.backend.extras() {
         details.input = Some(extras.input(run.clone()).await?);
         details.steps = store.steps(&run.agent, &run.key).await?;
-        let of_agent = Filter::new().agent(&run.agent).limit(usize::MAX);
-        details.unsettled = store.unsettled_of(of_agent).await?.items;
-        details.unsettled.retain(|call| call.key == run.key);
+        let of_run = Filter::new().agent(run.agent).key(run.key);
+        details.unsettled = store.unsettled_of(of_run.limit(usize::MAX)).await?.items;
     }
     Ok(details)
 }

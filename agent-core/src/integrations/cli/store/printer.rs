@@ -82,6 +82,7 @@ fn step_text(step: &Update) -> Option<String> {
             by,
             ..
         } => format!("{idempotency_key} is settled as {settlement} by {by}"),
+        UpdateKind::Intervened { action, by } => format!("{action} by {by}"),
         UpdateKind::Retried { error } => {
             format!("is reopened after error {}: {}", error.id, error.message)
         }

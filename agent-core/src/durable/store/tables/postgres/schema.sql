@@ -9,8 +9,8 @@ CREATE TABLE agent_core.runs (
     number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     agent text COLLATE "C" NOT NULL, key text COLLATE "C" NOT NULL, run_id text COLLATE "C" NOT NULL UNIQUE,
     session text COLLATE "C", submitted_at bigint NOT NULL, state text COLLATE "C" NOT NULL,
-    ticket bigint, due_at bigint, ended_at bigint, stage text COLLATE "C", changes bigint NOT NULL,
-    value text NOT NULL, UNIQUE (agent, key))
+    ticket bigint, due_at bigint, ended_at bigint, stage text COLLATE "C", cause text COLLATE "C",
+    changes bigint NOT NULL, value text NOT NULL, UNIQUE (agent, key))
     WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX runs_due ON agent_core.runs (agent, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX runs_ended ON agent_core.runs (ended_at) WHERE ended_at IS NOT NULL;
@@ -18,6 +18,7 @@ CREATE INDEX runs_queued ON agent_core.runs (agent, session, ticket) WHERE state
 CREATE INDEX runs_of_agent ON agent_core.runs (agent, submitted_at, number);
 CREATE INDEX runs_of_state ON agent_core.runs (agent, state, submitted_at, number);
 CREATE INDEX runs_of_stage ON agent_core.runs (agent, stage, submitted_at, number) WHERE stage IS NOT NULL;
+CREATE INDEX runs_of_cause ON agent_core.runs (agent, cause, submitted_at, number) WHERE cause IS NOT NULL;
 CREATE INDEX runs_of_session ON agent_core.runs (agent, session, submitted_at, number) WHERE session IS NOT NULL;
 
 CREATE TABLE agent_core.inputs (run bigint PRIMARY KEY, value text NOT NULL);

@@ -22,10 +22,15 @@ pub(crate) struct Edit {
 }
 
 /// What the indexes have of a run.
-type Standing = (RunState, Option<Millis>, Option<u64>);
+type Standing = (RunState, Option<Millis>, Option<u64>, Option<Name>);
 
 fn standing(row: &RunRow) -> Standing {
-    (row.head.state, row.head.due_at(), row.ticket)
+    (
+        row.head.state,
+        row.head.due_at(),
+        row.ticket,
+        row.head.cause(),
+    )
 }
 
 impl Edit {

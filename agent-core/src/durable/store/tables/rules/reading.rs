@@ -1,12 +1,12 @@
 //! The requests that change nothing, and read more than one table.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::edit::Edit;
 use super::runs::input_of;
 use super::sessions;
 use crate::durable::status::RunState;
-use crate::durable::store::backend::{Detail, Found, RunKey, Seen, Stamp, Stored, Tail};
+use crate::durable::store::backend::{Detail, Found, Logged, RunKey, Seen, Stamp, Stored, Tail};
 use crate::durable::store::filter::{Placed, Query};
 use crate::durable::store::head::Head;
 use crate::durable::store::tables::Tables;
@@ -98,4 +98,47 @@ pub(crate) async fn runs(tables: &mut dyn Tables, query: &Query) -> Stored<Place
         all.extend(tables.list_runs(&of_agent).await?);
     }
     Ok(query.select(all))
+}
+
+/// The runs with their logs. It takes the same few reads however many they are, unless they have left
+/// calls unknown.
+pub(crate) async fn logs(tables: &mut dyn Tables, query: &Query) -> Stored<Placed<Option<Logged>>> {
+    let listed = runs(tables, query).await?;
+    let numbers = Vec::from_iter(listed.iter().map(|(place, _)| place.number()));
+    let mut commits = HashMap::<_, Vec<_>>::new();
+    for (run, commit) in tables.commits_of(numbers.clone()).await? {
+        commits.entry(run).or_default().push(commit);
+    }
+    let later = |(run, ticket, session)| Some((run, sessions::later_than(ticket, &session)?));
+    let later_runs = tables
+        .sessions_of(numbers)
+        .await?
+        .into_iter()
+        .filter_map(later);
+    let mut later_runs: HashMap<_, _> = later_runs.collect();
+    let mut logs = Vec::new();
+    for (place, head) in listed {
+        let (run, error) = (
+            place.number(),
+            head.as_ref().and_then(|it| it.error.as_ref()),
+        );
+        let calls = match error.is_some_and(|it| !it.record.unknown_calls.is_empty()) {
+            true => tables.calls_of_run(run).await?,
+            false => Vec::new(),
+        };
+        let (commits, later_run) = (
+            commits.remove(&run).unwrap_or_default(),
+            later_runs.remove(&run),
+        );
+        logs.push((
+            place,
+            head.map(|head| Logged {
+                head,
+                commits,
+                calls,
+                later_run,
+            }),
+        ));
+    }
+    Ok(logs)
 }

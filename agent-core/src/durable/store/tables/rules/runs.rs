@@ -6,11 +6,13 @@ use crate::durable::status::RunState;
 use crate::durable::store::StoreErrorKind::{Conflict, Damaged, Unavailable};
 use crate::durable::store::backend::{Claimed, RunKey, Stored, check_same_submission};
 use crate::durable::store::head::Head;
+use crate::durable::store::intervention::{Action, Intervention};
 use crate::durable::store::note::Note;
 use crate::durable::store::request::{Change, News, Then, Write};
 use crate::durable::store::tables::rows::{MessageRow, Number, RunRow};
 use crate::durable::store::tables::{Tables, Wanted};
 use crate::vocabulary::approval::Millis;
+use crate::vocabulary::text::Name;
 
 pub(crate) async fn submit(
     tables: &mut dyn Tables,
@@ -215,6 +217,11 @@ pub(crate) async fn change(
         }
         Change::Send(_) | Change::Cancel => Edit::find_with_deadline(tables, key).await?,
     };
+    apply(tables, &mut edit, change, now)?;
+    edit.save(tables, now).map(drop)
+}
+
+fn apply(tables: &mut dyn Tables, edit: &mut Edit, change: Change, now: Millis) -> Stored<()> {
     edit.row.head.change(change, now)?;
     for (number, content) in std::mem::take(&mut edit.row.head.unread) {
         edit.row.has.unread = true;
@@ -225,16 +232,42 @@ pub(crate) async fn change(
         };
         tables.put_message(edit.row.number, &sent);
     }
+    Ok(())
+}
+
+pub(crate) async fn intervene(
+    tables: &mut dyn Tables,
+    key: &RunKey,
+    by: Name,
+    intervention: Intervention,
+    now: Millis,
+) -> Stored<()> {
+    let mut edit = Edit::find_with_deadline(tables, key).await?;
+    intervention.check(&edit.row.head)?;
+    edit.notes.push(Note::Intervened {
+        action: intervention.kind(),
+        by,
+    });
+    match intervention.0 {
+        Action::Cancel => apply(tables, &mut edit, Change::Cancel, now)?,
+        Action::Send { content, .. } => apply(tables, &mut edit, Change::Send(content), now)?,
+        Action::Retry { .. } => reopen_if_last(tables, &mut edit, now).await?,
+        Action::Dismiss { .. } => edit.row.head.is_dismissed = true,
+    }
     edit.save(tables, now).map(drop)
 }
 
 pub(crate) async fn retry(tables: &mut dyn Tables, key: &RunKey, now: Millis) -> Stored<()> {
     let mut edit = Edit::find(tables, key).await?;
-    if let Some(later) = sessions::later_run(tables, &edit.row).await? {
-        return Err(Conflict.because(later));
-    }
-    reopen(tables, &mut edit, now).await?;
+    reopen_if_last(tables, &mut edit, now).await?;
     edit.save(tables, now).map(drop)
+}
+
+async fn reopen_if_last(tables: &mut dyn Tables, edit: &mut Edit, now: Millis) -> Stored<()> {
+    match sessions::later_run(tables, &edit.row).await? {
+        Some(later) => Err(Conflict.because(later)),
+        None => reopen(tables, edit, now).await,
+    }
 }
 
 /// No later run of its session may have begun.

@@ -91,8 +91,15 @@ pub(super) async fn later_run(tables: &mut dyn Tables, row: &RunRow) -> Stored<O
     let (Some(key), Some(ticket)) = (row.session(), row.ticket) else {
         return Ok(None);
     };
-    let (begun, later) = tables.session(key).await?.unwrap_or_default().begun;
-    Ok((begun > ticket).then(|| format!("the later run {later:?} of its session has begun")))
+    Ok(later_than(
+        ticket,
+        &tables.session(key).await?.unwrap_or_default(),
+    ))
+}
+
+pub(super) fn later_than(ticket: u64, session: &SessionRow) -> Option<String> {
+    let (begun, later) = &session.begun;
+    (*begun > ticket).then(|| format!("the later run {later:?} of its session has begun"))
 }
 
 /// The run whose turn it is in this one's session.

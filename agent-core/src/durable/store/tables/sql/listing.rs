@@ -2,15 +2,21 @@
 
 use super::Statement;
 use super::statement::Parameter;
+use crate::durable::status::RunState;
 use crate::durable::store::filter::{Order, Query};
 use crate::vocabulary::text::Name;
 
 pub(super) fn runs(query: &Query) -> Statement {
     let (mut select, filter) = (Select::default(), &query.filter);
-    let tie = (query.after.as_ref()).map(|it| it.tie.parse::<i64>().unwrap_or(0).into());
+    let tie = query.after.as_ref().map(|it| it.number().into());
     let mut labels = filter.labels.iter();
-    // A session has few runs, so its index is better than any label's.
-    let Some((name, value)) = filter.session.is_none().then(|| labels.next()).flatten() else {
+    // Most runs are done, and one label may be on all of them, so any other index is better.
+    let has_better_index = [&filter.session, &filter.key, &filter.cause]
+        .iter()
+        .any(|it| it.is_some())
+        || filter.stage.is_some()
+        || filter.state.is_some_and(|state| state != RunState::Done);
+    let Some((name, value)) = (!has_better_index).then(|| labels.next_back()).flatten() else {
         select.of_runs(query, labels);
         let columns = ["r.submitted_at", "r.number", "r.value"];
         return select.finish("store.runs r", columns, tie, query);
@@ -34,6 +40,42 @@ pub(super) fn unsettled(query: &Query) -> Statement {
     of_runs(query, "calls", is_unsettled, "x.began_at")
 }
 
+pub(super) fn unsent_pages(query: &Query) -> Statement {
+    let mut select = Select::default();
+    select.conditions.push("x.is_sent = 0".to_owned());
+    let mut from = "store.pages x".to_owned();
+    if !query.is_for_all() {
+        from += " CROSS JOIN store.runs r";
+        select
+            .conditions
+            .push("r.agent = x.agent AND r.key = x.key".to_owned());
+        select.of_runs(query, query.filter.labels.iter());
+    }
+    let tie = query.after.as_ref().map(|after| (&after.tie).into());
+    select.finish(
+        &from,
+        ["x.stored_at", "x.id || x.outbox", "x.value"],
+        tie,
+        query,
+    )
+}
+
+/// Gives each cause's count of runs, and the row of the first.
+pub(super) fn failures(query: &Query) -> Statement {
+    let mut select = Select::default();
+    select.conditions.push("r.cause IS NOT NULL".to_owned());
+    select.of_runs(query, query.filter.labels.iter());
+    select.require("r.submitted_at >=", query.filter.since);
+    select.require("r.submitted_at <", query.filter.before);
+    let (limit, conditions) = (select.bind(query.limit), select.conditions.join(" AND "));
+    let text = format!(
+        "SELECT g.runs, f.value FROM (SELECT count(*) AS runs, min(r.number) AS first \
+         FROM store.runs r WHERE {conditions} GROUP BY r.agent, r.cause ORDER BY first LIMIT {limit}) g \
+         JOIN store.runs f ON f.number = g.first ORDER BY g.first"
+    );
+    Statement::new(text, select.parameters)
+}
+
 /// Lists the rows of another table, which is called `x`, whose runs pass the filter.
 fn of_runs(query: &Query, table: &str, condition: &str, time: &str) -> Statement {
     let mut select = Select {
@@ -41,7 +83,10 @@ fn of_runs(query: &Query, table: &str, condition: &str, time: &str) -> Statement
         ..Select::default()
     };
     select.of_runs(query, query.filter.labels.iter());
-    let from = format!("store.{table} x CROSS JOIN store.runs r");
+    let from = match query.filter.agent.is_some() && query.filter.key.is_some() {
+        true => format!("store.runs r CROSS JOIN store.{table} x"),
+        false => format!("store.{table} x CROSS JOIN store.runs r"),
+    };
     let tie = query.after.as_ref().map(|after| (&after.tie).into());
     select.finish(&from, [time, "x.id", "x.value"], tie, query)
 }
@@ -65,10 +110,12 @@ impl Select {
     }
 
     /// Requires of the run, which is called `r`, what the filter does.
-    fn of_runs<'a>(&mut self, query: &Query, labels: impl Iterator<Item = (&'a Name, &'a Name)>) {
+    fn of_runs<'a>(&mut self, query: &Query, labels: impl Iterator<Item = &'a (Name, Name)>) {
         let filter = &query.filter;
         let columns = [
             ("r.agent =", filter.agent.as_deref()),
+            ("r.key =", filter.key.as_deref()),
+            ("r.cause =", filter.cause.as_deref()),
             ("r.session =", filter.session.as_deref()),
             ("r.stage =", filter.stage.map(|stage| stage.as_str())),
             ("r.state =", filter.state.map(|state| state.as_str())),

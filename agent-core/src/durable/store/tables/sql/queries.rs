@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use super::statement::json;
 use super::{Connection, Locking, Row, Sql, listing, sql, unless_damaged};
 use crate::durable::digest::id_of;
-use crate::durable::store::backend::{Call, RunKey, Stamp, Stored};
+use crate::durable::store::backend::{Call, Failures, RunKey, Stamp, Stored};
 use crate::durable::store::draft::Draft;
 use crate::durable::store::filter::{Place, Placed, Query};
 use crate::durable::store::head::Head;
@@ -87,7 +87,8 @@ impl<C: Connection> Tables for Sql<C> {
         };
         self.execute(sql!(
             "UPDATE store.runs SET changes = $2, value = $3, \
-             state = $4, ticket = $5, due_at = $6, ended_at = $7, stage = $8 WHERE number = $1",
+             state = $4, ticket = $5, due_at = $6, ended_at = $7, stage = $8, cause = $9 \
+             WHERE number = $1",
             row.number,
             row.changes,
             json(row),
@@ -95,7 +96,8 @@ impl<C: Connection> Tables for Sql<C> {
             row.ticket,
             due_at,
             row.ended_at(),
-            row.head.stage().map(Stage::as_str)
+            row.head.stage().map(Stage::as_str),
+            row.head.cause().as_deref()
         ));
     }
 
@@ -167,6 +169,16 @@ impl<C: Connection> Tables for Sql<C> {
                 is_notes: row.flag()?,
                 json: row.text()?,
             })
+        })
+    }
+
+    fn commits_of(&mut self, runs: Vec<Number>) -> Call<'_, Vec<(Number, String)>> {
+        let text = format!(
+            "SELECT run, value FROM store.log WHERE is_notes = 0 AND run {} ORDER BY run, position",
+            C::IN_LIST
+        );
+        self.all(sql!(text, runs), |mut row| {
+            Ok((row.integer()?, row.text()?))
         })
     }
 
@@ -302,6 +314,17 @@ impl<C: Connection> Tables for Sql<C> {
         self.first(sql!(text, agent, id, json(&SessionRow::default())), value)
     }
 
+    fn sessions_of(&mut self, runs: Vec<Number>) -> Call<'_, Vec<(Number, u64, SessionRow)>> {
+        let text = format!(
+            "SELECT r.number, r.ticket, s.value FROM store.runs r CROSS JOIN store.sessions s \
+             WHERE s.agent = r.agent AND s.id = r.session AND r.ticket IS NOT NULL AND r.number {}",
+            C::IN_LIST
+        );
+        self.all(sql!(text, runs), |mut row| {
+            Ok((row.integer()?, row.integer()?, row.json()?))
+        })
+    }
+
     fn put_session(&mut self, session: SessionKey<'_>, row: &SessionRow) {
         let text = "INSERT INTO store.sessions VALUES ($1, $2, $3) \
             ON CONFLICT (agent, id) DO UPDATE SET value = $3";
@@ -382,6 +405,24 @@ impl<C: Connection> Tables for Sql<C> {
         })
     }
 
+    fn list_failures(&mut self, query: &Query) -> Call<'_, Vec<Failures>> {
+        self.readable(listing::failures(query), |mut row| {
+            let (runs, first) = (row.integer()?, row.json::<RunRow>()?);
+            Ok(Failures {
+                runs,
+                first: first.head,
+                submitted_at: first.submitted_at,
+            })
+        })
+    }
+
+    fn list_unsent_pages(&mut self, query: &Query) -> Call<'_, Placed<Option<PageRow>>> {
+        self.all(listing::unsent_pages(query), |mut row| {
+            let (at, tie) = (row.integer()?, row.name()?);
+            Ok((Place { at, tie }, unless_damaged(row.json())))
+        })
+    }
+
     fn page(&mut self, outbox: &str, id: &str) -> Call<'_, Option<PageRow>> {
         let text = "SELECT value FROM store.pages WHERE id = $1 AND outbox = $2";
         self.first(sql!(self.locked(text), id, outbox), value)
@@ -409,11 +450,6 @@ impl<C: Connection> Tables for Sql<C> {
         let text = "SELECT value FROM store.pages WHERE outbox = $1 AND due_at <= $2 \
             ORDER BY due_at LIMIT $3";
         self.readable(sql!(self.locked(text), outbox, now, limit), value)
-    }
-
-    fn unsent_pages(&mut self) -> Call<'_, Vec<PageRow>> {
-        let text = "SELECT value FROM store.pages WHERE is_sent = 0 ORDER BY stored_at";
-        self.readable(sql!(text), value)
     }
 
     fn remove_pages_of(&mut self, run: &RunKey) {

@@ -3,14 +3,15 @@
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL, key TEXT NOT NULL,
     run_id TEXT NOT NULL UNIQUE, session TEXT, submitted_at INTEGER NOT NULL, state TEXT NOT NULL,
-    ticket INTEGER, due_at INTEGER, ended_at INTEGER, stage TEXT, changes INTEGER NOT NULL,
-    value TEXT NOT NULL, UNIQUE (agent, key));
+    ticket INTEGER, due_at INTEGER, ended_at INTEGER, stage TEXT, cause TEXT,
+    changes INTEGER NOT NULL, value TEXT NOT NULL, UNIQUE (agent, key));
 CREATE INDEX runs_due ON runs (agent, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX runs_ended ON runs (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX runs_queued ON runs (agent, session, state, ticket) WHERE state = 'queued';
 CREATE INDEX runs_of_agent ON runs (agent, submitted_at);
 CREATE INDEX runs_of_state ON runs (agent, state, submitted_at);
 CREATE INDEX runs_of_stage ON runs (agent, stage, submitted_at) WHERE stage IS NOT NULL;
+CREATE INDEX runs_of_cause ON runs (agent, cause, submitted_at) WHERE cause IS NOT NULL;
 CREATE INDEX runs_of_session ON runs (agent, session, submitted_at) WHERE session IS NOT NULL;
 
 CREATE TABLE inputs (run INTEGER PRIMARY KEY, value TEXT NOT NULL);

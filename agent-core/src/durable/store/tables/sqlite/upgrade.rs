@@ -33,7 +33,7 @@ const SET_ASIDE: &str = "
 const COPY: &str = "
     INSERT INTO runs SELECT
         number, agent, key, run_id, session, min(since) OVER (ORDER BY number DESC), state, NULL,
-        due_at, iif(state IN ('done', 'failed'), since, NULL), NULL, 0, head FROM old_runs;
+        due_at, iif(state IN ('done', 'failed'), since, NULL), NULL, NULL, 0, head FROM old_runs;
     INSERT INTO inputs SELECT * FROM old_inputs;
     INSERT INTO log SELECT run, row_number() OVER (PARTITION BY run ORDER BY number), 0, records
         FROM commits;

@@ -1,0 +1,151 @@
+//! What a retry would do with each call of a failed run, as [`reopen`] and the call's states decide.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::record::Record;
+use super::reopen::{self, has_result};
+use super::tree::RunRecords;
+use super::unsettled::{arguments_of, settle};
+use crate::durable::store::head::Head;
+use crate::durable::store::unsettled::CallRow;
+use crate::run::checkpoint::{CallProgress, Saved, SkillProgress};
+use crate::run::step::Key;
+use crate::run::tools::CallState;
+use crate::vocabulary::name_table::name_table;
+use crate::vocabulary::text::Name;
+use crate::vocabulary::tool::CallOutcome;
+
+/// One call in a [`RetryPlan`](crate::RetryPlan).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlannedCall {
+    /// The name of the tool, or of the recorded skill.
+    pub tool: Name,
+    /// What it got or would get. They are `null` where the log does not have them.
+    pub arguments: Value,
+    /// What a retry would do with it.
+    pub on_retry: OnRetry,
+}
+
+name_table! {
+    /// What a retry does with a call. One that runs passes the gates first.
+    OnRetry, "what a retry does with a call" {
+        /// It is a recorded skill that was cut off. It runs again, although it may have had its effect.
+        RepeatsUnknown = "repeats_unknown",
+        /// It runs again, since it reported a failure, does no harm, or was settled so.
+        RunsAgain = "runs_again",
+        /// It has not started, and runs for the first time.
+        Runs = "runs",
+        /// Its outcome is unknown, so it runs again only if it is `#[idempotent]` or a handler says so.
+        Unknown = "unknown",
+        /// It does not run again, and how it ended stands.
+        Kept = "kept",
+    }
+}
+
+/// Fails if the log cannot be read.
+pub(in crate::durable) fn planned_calls(
+    head: &Head,
+    commits: &[String],
+    rows: &[CallRow],
+) -> Result<Vec<PlannedCall>, String> {
+    let mut tree = super::read_tree(head, commits)?;
+    let going_on =
+        HashSet::<Name>::from_iter(reopen::scopes_that_go_on(&tree).into_iter().map(Name::from));
+    let mut afresh = HashSet::new();
+    for record in reopen::run(&tree, "") {
+        if let Record::Discarded(scope) = record {
+            afresh.extend(tree.family(&scope).map(|it| it.opened.scope.clone()));
+        }
+    }
+    for record in settle(&tree, head, rows) {
+        tree.apply(record);
+    }
+    let calls = tree.family("").flat_map(|run| {
+        let scope = &run.opened.scope;
+        let (is_afresh, goes_on) = (afresh.contains(scope), going_on.contains(scope));
+        calls_of(run).into_iter().filter_map(move |mut call| {
+            call.on_retry = match call.on_retry {
+                OnRetry::Runs if !goes_on => return None,
+                _ if is_afresh => OnRetry::RunsAgain,
+                _ if !goes_on => OnRetry::Kept,
+                on_retry => on_retry,
+            };
+            Some(call)
+        })
+    });
+    Ok(calls.collect())
+}
+
+/// The run's own calls, as they would fare if it went on.
+fn calls_of(run: &RunRecords) -> Vec<PlannedCall> {
+    let mut calls = Vec::new();
+    let mut add = |tool: &Name, arguments, on_retry| {
+        calls.push(PlannedCall {
+            tool: tool.clone(),
+            arguments,
+            on_retry,
+        });
+    };
+    for ((_, key), saved) in &run.steps {
+        match (key, saved) {
+            (Key::Turn(turn), Saved::Reply(replied)) => {
+                for (place, asked) in replied.message.calls.iter().enumerate() {
+                    let call = run
+                        .call(Key::Call(*turn, place))
+                        .unwrap_or(&CallProgress::NEW);
+                    add(
+                        &asked.tool,
+                        Arc::unwrap_or_clone(arguments_of(call, Some(asked))),
+                        of_call(call),
+                    );
+                }
+            }
+            (_, Saved::Skill(skill)) => {
+                if let Some(made) = &skill.made {
+                    add(&made.name, Value::Null, of_skill(skill));
+                }
+            }
+            _ => {}
+        }
+    }
+    // A plain run inside a tool does not start again once it has made a call.
+    let inside = run.sites.values().flat_map(|site| &site.made);
+    for made in super::tree::latest(inside) {
+        let on_retry = if made.is_unknown() {
+            OnRetry::Unknown
+        } else {
+            OnRetry::Kept
+        };
+        add(&made.name, Value::Null, on_retry);
+    }
+    calls
+}
+
+fn of_call(call: &CallProgress) -> OnRetry {
+    let has_run = call
+        .made
+        .as_ref()
+        .map(|made| made.outcome != CallOutcome::NotRun);
+    match call.state {
+        _ if has_result(call) || call.finding.is_some() => OnRetry::Kept,
+        CallState::Done => OnRetry::Kept,
+        CallState::Started | CallState::Restarted | CallState::Unknown if has_run.is_some() => {
+            OnRetry::Unknown
+        }
+        CallState::New | CallState::Asked if !has_run.unwrap_or(call.attempt > 1) => OnRetry::Runs,
+        _ => OnRetry::RunsAgain,
+    }
+}
+
+fn of_skill(skill: &SkillProgress) -> OnRetry {
+    match &skill.made {
+        _ if skill.output.is_some() => OnRetry::Kept,
+        Some(made) if made.is_unknown() => OnRetry::RepeatsUnknown,
+        Some(made) if made.outcome == CallOutcome::Succeeded => OnRetry::Kept,
+        _ => OnRetry::RunsAgain,
+    }
+}

@@ -1,0 +1,75 @@
+//! Pruning and erasing.
+
+use std::future::IntoFuture;
+use std::time::Duration;
+
+use crate::durable::store::backend::{Erased, RunKey};
+use crate::durable::store::{Store, StoreError};
+use crate::vocabulary::approval::millis;
+use crate::vocabulary::sync::BoxFuture;
+
+/// Removing runs.
+impl Store {
+    /// Removes the runs that ended and the sent pages that were stored at least `age` ago, and
+    /// gives how many. Their keys can then run again. It works in small steps, so other runs go on.
+    ///
+    /// It spares the runs that have an unsettled call, and the histories of sessions.
+    pub async fn prune(&self, age: Duration) -> Result<usize, StoreError> {
+        self.backend.prune(millis(age)).await
+    }
+
+    /// Removes a run that has ended, with its pages and its messages in its session's history. The key
+    /// can then run again. What later runs have said of it stays.
+    pub fn erase(&self, agent: &str, key: &str) -> Erasure<'_> {
+        Erasure::of(self, Erased::Run(RunKey::new(agent, key)))
+    }
+}
+
+/// Erases a run or a session when it is awaited, and gives how many runs it has removed. On SQLite
+/// their bytes leave the file too.
+///
+/// # Errors
+///
+/// It is a [`Conflict`](crate::StoreErrorKind::Conflict), and removes nothing, if a run has not ended
+/// or has an unsettled call, or if a later run of the session is under way. A run cannot be erased
+/// without its session once a compaction, or the notice of a settlement, has copied from it.
+#[must_use = "nothing is erased until this is awaited"]
+pub struct Erasure<'a> {
+    store: &'a Store,
+    erased: Erased,
+    is_forced: bool,
+}
+
+impl<'a> Erasure<'a> {
+    pub(in crate::durable) fn of(store: &'a Store, erased: Erased) -> Self {
+        Self {
+            store,
+            erased,
+            is_forced: false,
+        }
+    }
+
+    /// Erases runs that have unsettled calls too. Nothing then records that those were made.
+    pub fn force(mut self) -> Self {
+        self.is_forced = true;
+        self
+    }
+}
+
+impl<'a> IntoFuture for Erasure<'a> {
+    type Output = Result<usize, StoreError>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let extras = self.store.backend.extras_for("erase")?;
+            extras.erase(self.erased, self.is_forced).await
+        })
+    }
+}
+
+impl std::fmt::Debug for Erasure<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Erasure").finish_non_exhaustive()
+    }
+}
