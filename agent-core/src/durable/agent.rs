@@ -157,6 +157,11 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         self
     }
 
+    /// The session that [`session_of`](Self::session_of) takes from this input, if that is set.
+    pub fn session_for(&self, input: &In) -> Option<Name> {
+        self.session_of.as_ref().map(|id| id(input))
+    }
+
     /// The agent itself, to attach listeners to and to drain.
     pub fn agent(&self) -> &Agent<In, Out> {
         &self.agent

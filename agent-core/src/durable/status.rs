@@ -1,9 +1,10 @@
 //! Where a durable run stands.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use super::store::head::Head;
-use crate::vocabulary::approval::Approval;
+use crate::vocabulary::approval::{Approval, system_time};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::ErrorRecord;
 use crate::vocabulary::name_table::name_table;
@@ -36,6 +37,8 @@ name_table! {
 pub struct Status {
     /// Where it stands.
     pub state: RunState,
+    /// When it came to that state.
+    pub since: SystemTime,
     /// The id in its errors and events.
     pub run_id: Name,
     /// The labels that it was submitted with.
@@ -66,6 +69,7 @@ impl Status {
         answered.retain(|approval| approval.answered_by().is_some());
         Self {
             state: head.state,
+            since: system_time(head.since),
             run_id: head.run_id,
             labels: head.labels,
             approvals,

@@ -33,7 +33,8 @@ use super::content::Content;
 use super::json::{ArgumentCheck, Reader, check_bounds, find_stray_key, has_bounds};
 use super::message::Message;
 use super::run_info::{RunInfo, run_accessors};
-use super::text::Name;
+use crate::vocabulary::schema::{parses_as, schema_of};
+use crate::vocabulary::text::Name;
 
 /// Something that a model can call. Most tools come from a `tool` clause or a [`FnTool`]; implement
 /// this for one whose schema is known only at run time.
@@ -202,6 +203,28 @@ impl ToolSpec {
     /// The JSON schema of the arguments.
     pub fn parameters(&self) -> &Value {
         &self.parameters
+    }
+
+    /// The spec of a tool whose arguments are an `Args`.
+    pub fn of<Args: schemars::JsonSchema + serde::de::DeserializeOwned + 'static>(
+        name: impl Into<Name>,
+        description: impl Into<Content>,
+    ) -> Self {
+        Self::new(name, description, schema_of::<Args>())
+            .typed(ArgumentCheck::new(parses_as::<Args>))
+    }
+
+    /// Checks arguments as a run does before it calls the tool: that they parse, have no key that
+    /// nothing reads, and keep to the schema's ranges and lengths.
+    ///
+    /// # Errors
+    ///
+    /// The error says what is wrong and where, in words for the caller.
+    pub fn check(&self, arguments: &Value) -> Result<(), String> {
+        let reason = |error: ToolError| error.fault.cause().map(ToString::to_string);
+        self.check_schema(arguments, arguments)
+            .and_then(|()| self.check_type(arguments))
+            .map_err(|error| reason(error).unwrap_or_default())
     }
 
     /// For a schema that is made from Rust types, with whether arguments parse as those.
