@@ -11,8 +11,12 @@
 #[cfg(feature = "chat")]
 mod chat;
 mod login;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod visitor;
 
 #[cfg(feature = "chat")]
 pub use chat::{Chat, ChatInput};
+#[cfg(feature = "mcp")]
+pub use mcp::Mcp;
 pub use visitor::Visitor;

@@ -2,3 +2,5 @@
 
 #[cfg(feature = "chat")]
 mod chat;
+#[cfg(feature = "mcp")]
+mod mcp;
