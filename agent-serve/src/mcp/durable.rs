@@ -89,10 +89,8 @@ where
             self.check_room(&call.caller, call.limits.calls).await?;
         }
         let submission = stored::submission(&call.caller, key, session.as_deref());
-        match in_time(self.agent.submit_with(&run_key, input, submission)).await? {
-            Err(error) if error.kind() == StoreErrorKind::Conflict => Err(Refusal::KeyInUse),
-            submitted => submitted.map_err(|error| Refusal::of_store(&error)),
-        }
+        let submitted = in_time(self.agent.submit_with(&run_key, input, submission)).await?;
+        submitted.map_err(|error| Refusal::of_submission(&error))
     }
 
     /// Calls that arrive together do not see each other's runs, so they can pass the limit by their own

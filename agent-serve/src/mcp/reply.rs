@@ -36,11 +36,20 @@ impl Refusal {
     /// The store's words may name its files and hosts, so they go only to the log.
     pub(super) fn of_store(error: &StoreError) -> Self {
         tracing::error!(kind = %error.kind(), %error, "the store failed a request over MCP");
+        Self::Unavailable
+    }
+
+    pub(super) fn of_submission(error: &StoreError) -> Self {
         match error.kind() {
-            StoreErrorKind::TooLarge => {
-                Self::arguments("they or the caller's labels are too large to be stored")
+            StoreErrorKind::Conflict => Self::KeyInUse,
+            // The same call would fail again, so the caller must not be told to send it later.
+            StoreErrorKind::TooLarge | StoreErrorKind::Damaged | StoreErrorKind::Invalid => {
+                tracing::warn!(kind = %error.kind(), %error, "a call over MCP cannot be stored");
+                Self::arguments(
+                    "a value in them, or a label of the caller's, is too large to store",
+                )
             }
-            _ => Self::Unavailable,
+            _ => Self::of_store(error),
         }
     }
 

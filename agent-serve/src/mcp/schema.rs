@@ -129,10 +129,13 @@ where
 }
 
 pub(super) fn take_key(arguments: &mut JsonObject) -> Result<String, Refusal> {
+    // The key becomes a label, which operators read and in which Postgres cannot keep a NUL.
+    let fits =
+        |key: &str| (1..=MAX_KEY_BYTES).contains(&key.len()) && !key.contains(char::is_control);
     match arguments.remove(KEY) {
-        Some(Value::String(key)) if (1..=MAX_KEY_BYTES).contains(&key.len()) => Ok(key),
+        Some(Value::String(key)) if fits(&key) => Ok(key),
         _ => Err(Refusal::arguments(format_args!(
-            "`{KEY}` must be a string of 1 to {MAX_KEY_BYTES} bytes that names this piece of work"
+            "`{KEY}` must be a string of 1 to {MAX_KEY_BYTES} bytes, with no control characters"
         ))),
     }
 }

@@ -33,8 +33,8 @@ use super::content::Content;
 use super::json::{ArgumentCheck, Reader, check_bounds, find_stray_key, has_bounds};
 use super::message::Message;
 use super::run_info::{RunInfo, run_accessors};
-use crate::vocabulary::schema::{parses_as, schema_of};
-use crate::vocabulary::text::Name;
+use super::schema::{parses_as, schema_of};
+use super::text::Name;
 
 /// Something that a model can call. Most tools come from a `tool` clause or a [`FnTool`]; implement
 /// this for one whose schema is known only at run time.

@@ -93,6 +93,7 @@ async fn arguments_that_do_not_fit_are_refused_with_the_cause() {
         (json!({"key": "k", "items": 11}), "at most 10"),
         (json!({"key": "k", "items": 1, "notes": "x"}), "notes"),
         (json!({"items": 1}), "`key` must be"),
+        (json!({"key": "a\0", "items": 1}), "control characters"),
         (json!({"key": "", "items": 1}), "`key` must be"),
         (json!({"key": "k".repeat(201), "items": 1}), "200 bytes"),
     ] {
@@ -102,6 +103,13 @@ async fn arguments_that_do_not_fit_are_refused_with_the_cause() {
     }
     let longest = json!({"key": "k".repeat(200), "items": 1});
     assert_eq!(client.call("echo", longest).await["isError"], false);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_input_that_no_store_can_keep_is_invalid_and_no_outage() {
+    let arguments = json!({"key": "k", "input": 1e300});
+    let result = durable_echo::<f32>().call("echo", arguments).await;
+    assert_eq!(outcome(&result), "invalid");
 }
 
 #[tokio::test(start_paused = true)]
