@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use agent_core::{Filter, Submission};
+use agent_core::Submission;
 use ring::digest::{Context, SHA256};
 
 use crate::login::Login;
 
 /// The label that holds a visitor's id.
-pub(crate) const ID_LABEL: &str = "visitor";
+const ID_LABEL: &str = "visitor";
 
 /// Somebody who talks to an agent, as your login code has found them.
 ///
@@ -22,7 +22,8 @@ pub struct Visitor {
 }
 
 impl Visitor {
-    /// The visitor with this id. An empty id is refused as a stranger is.
+    /// The visitor with this id. An empty id is refused as a stranger is. It becomes a label, so it can
+    /// have 249 bytes at most.
     pub fn new(id: impl Into<String>) -> Self {
         Self {
             id: id.into(),
@@ -39,12 +40,13 @@ impl Visitor {
         self
     }
 
-    pub(crate) fn id(&self) -> &str {
+    /// The id that it was made with.
+    pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The labels that each of the visitor's runs has.
-    pub(crate) fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+    /// The labels that each of the visitor's runs has, with `visitor` as the last.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
         let own = self.labels.iter().filter(|(name, _)| *name != ID_LABEL);
         let own = own.map(|(name, value)| (name.as_str(), value.as_str()));
         own.chain([(ID_LABEL, self.id())])
@@ -55,8 +57,11 @@ impl Visitor {
     }
 
     /// Chooses the visitor's runs. The label with their id comes last, as the rarest should.
-    pub(crate) fn filter(&self) -> Filter {
-        (self.labels()).fold(Filter::new(), |it, (name, value)| it.label(name, value))
+    #[cfg(feature = "chat")]
+    pub(crate) fn filter(&self) -> agent_core::Filter {
+        (self.labels()).fold(agent_core::Filter::new(), |it, (name, value)| {
+            it.label(name, value)
+        })
     }
 
     /// The name under which something of this visitor's is stored, such as `chat1-` and 32 hex digits.

@@ -36,6 +36,9 @@ pub(super) struct Source {
     pub(super) run_id: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) parent_run_id: Option<Name>,
+    /// The ids of a run and of its call.
+    #[serde(skip)]
+    pub(super) outer_call: Option<(Name, Name)>,
 }
 
 impl Source {
@@ -44,6 +47,7 @@ impl Source {
             agent: head.agent.clone(),
             run_id: head.run_id.clone(),
             parent_run_id: None,
+            outer_call: None,
         }
     }
 }
@@ -81,6 +85,12 @@ impl Update {
     /// The id of the run around that one, if it is nested.
     pub fn parent_run_id(&self) -> Option<&str> {
         self.source.parent_run_id.as_deref()
+    }
+
+    /// The innermost call whose tool has started its run, as the id of that call's run and the call's own.
+    pub fn outer_call(&self) -> Option<(&str, &str)> {
+        let (run_id, call_id) = self.source.outer_call.as_ref()?;
+        Some((run_id, call_id))
     }
 
     /// When it was stored. For streamed text and progress, it is when this process read them.
@@ -166,8 +176,11 @@ pub enum UpdateKind {
         call_id: Name,
         /// The tool's name.
         tool: Name,
-        /// What the model is told.
+        /// The tool's result as the hooks left it, or what the model is told of a failure.
         content: Content,
+        /// The tool is a finishing one, so this is offered as the run's answer.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_answer: bool,
         /// The call failed or was refused.
         is_error: bool,
         /// The call's arguments, if they have changed since an update last gave them, as when a person
@@ -175,6 +188,9 @@ pub enum UpdateKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         changed_arguments: Option<Value>,
     },
+    /// A validator has refused the answer that the run has just offered, in a reply or in a result.
+    #[non_exhaustive]
+    AnswerRefused {},
     /// A call waits for a person.
     #[non_exhaustive]
     Approval {

@@ -56,6 +56,9 @@ pub(super) enum Chunk {
     ToolApprovalResponse {
         approval_id: Name,
         approved: bool,
+        /// It is given where nobody has answered.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<&'static str>,
     },
     ToolOutputAvailable {
         tool_call_id: String,

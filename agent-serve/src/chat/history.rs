@@ -88,6 +88,8 @@ struct Approval {
     is_automatic: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     approved: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
 }
 
 /// Only whole replies are read here, so each text is complete.
@@ -175,18 +177,19 @@ impl Parts {
                 is_automatic,
             } => {
                 if let Some(part) = self.set_state(&tool_call_id, ToolState::ApprovalRequested) {
-                    let (request_reason, approved) = (reason, None);
                     part.approval = Some(Approval {
                         id,
-                        request_reason,
+                        request_reason: reason,
                         is_automatic,
-                        approved,
+                        approved: None,
+                        reason: None,
                     });
                 }
             }
             Chunk::ToolApprovalResponse {
                 approval_id,
                 approved,
+                reason,
             } => {
                 let asks = |part: &ToolPart| {
                     part.approval
@@ -199,7 +202,8 @@ impl Parts {
                     ..
                 }) = self.find(0, asks)
                 {
-                    (*state, approval.approved) = (ToolState::ApprovalResponded, Some(approved));
+                    *state = ToolState::ApprovalResponded;
+                    (approval.approved, approval.reason) = (Some(approved), reason);
                 }
             }
             Chunk::ToolOutputAvailable {

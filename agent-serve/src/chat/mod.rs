@@ -1,5 +1,6 @@
 //! An agent behind a chat window, in the AI SDK's UI message protocol.
 
+mod answering;
 mod chunk;
 mod history;
 mod input;

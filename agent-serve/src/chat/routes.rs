@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use agent_core::{BoxError, CancellationToken, Name};
+use agent_core::{BoxError, CancellationToken, Filter, Name};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, State};
@@ -20,7 +20,7 @@ use super::input::{ChatInput, Limits, Sent};
 use super::refusal::Refusal;
 use super::reply::{Answerer, Disclosure, Reply};
 use super::request::{Answer, Intent, Post, check_id, read_body, require_json};
-use super::stream::{Following, Seen};
+use super::stream::{Followed, Following, Seen};
 use super::thread::{Thread, Threads};
 use crate::login::Login;
 use crate::visitor::Visitor;
@@ -71,10 +71,17 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Routes<I
                 let message = message.strip_prefix(REPLY_PREFIX).unwrap_or_default();
                 check_id(message, "message")?;
                 let seen = routes.answer(&thread, message, &answers, steps).await?;
-                return Ok(routes.stream(&thread, message, seen));
+                return Ok(Following {
+                    seen,
+                    ..routes.follow(&thread, &[message.to_owned()])
+                }
+                .into_response());
             }
         }
-        Ok(routes.stream(&thread, message, Seen::default()))
+        let mut messages = thread.open_messages().await?;
+        messages.truncate(messages.iter().position(|it| it == message).unwrap_or(0));
+        messages.push(message.to_owned());
+        Ok(routes.follow(&thread, &messages).into_response())
     }
 
     async fn send(
@@ -121,7 +128,7 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Routes<I
             }
         }
         for answer in open.values() {
-            thread.answer(answer).await?;
+            thread.answering().give(answer).await?;
         }
         let answered = open.into_keys().cloned().collect();
         Ok(Seen {
@@ -139,13 +146,21 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Routes<I
     ) -> Handled {
         let visitor = routes.visitor(&request).await?;
         let thread = routes.threads.open(&visitor, &chat_id);
-        Ok(match thread.current_message().await? {
-            Some(message) => routes.stream(&thread, &message, Seen::default()),
-            None => (
+        let mut messages = thread.open_messages().await?;
+        if messages.is_empty() {
+            messages = thread.messages(Filter::new().limit(1)).await?;
+        }
+        Ok(match messages.is_empty() {
+            true => (
                 StatusCode::NO_CONTENT,
                 [(header::CACHE_CONTROL, "no-store")],
             )
                 .into_response(),
+            false => Following {
+                shows_all: true,
+                ..routes.follow(&thread, &messages)
+            }
+            .into_response(),
         })
     }
 
@@ -157,7 +172,12 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Routes<I
         request: Parts,
     ) -> Handled {
         let visitor = routes.visitor(&request).await?;
-        let ids = routes.threads.open(&visitor, &chat_id).messages().await?;
+        let all = Filter::new().limit(usize::MAX);
+        let ids = routes
+            .threads
+            .open(&visitor, &chat_id)
+            .messages(all)
+            .await?;
         let exchanges = stream::iter(ids).then(move |id| {
             let (routes, visitor, chat_id) = (routes.clone(), visitor.clone(), chat_id.clone());
             async move {
@@ -220,14 +240,19 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Routes<I
         Reply::new(self.disclosure.clone())
     }
 
-    fn stream(&self, thread: &Thread<'_, In, Out>, message: &str, seen: Seen) -> Response {
-        let following = Following {
+    fn follow(&self, thread: &Thread<'_, In, Out>, messages: &[String]) -> Following {
+        let follow = |message: &String| Followed {
+            id: format!("{REPLY_PREFIX}{message}"),
             updates: thread.follow(message),
             reply: self.reply(),
-            shutdown: self.shutdown.clone(),
-            seen,
         };
-        following.into_response(format!("{REPLY_PREFIX}{message}"))
+        Following {
+            replies: messages.iter().map(follow).collect(),
+            shows_all: false,
+            seen: Seen::default(),
+            answering: thread.answering(),
+            shutdown: self.shutdown.clone(),
+        }
     }
 }
 

@@ -5,17 +5,17 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, SystemTime};
 
 use agent_core::{
-    Content, Durable, Filter, RunSummary, Status, StoreError, StoreErrorKind, Submission, Update,
-    Updates,
+    Content, Durable, Filter, RunState, RunSummary, Status, StoreError, StoreErrorKind, Submission,
+    Update, Updates,
 };
 use axum::http::StatusCode;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
+use super::answering::{Answering, unless_conflict};
 use super::input::ChatInput;
 use super::refusal::Refusal;
-use super::request::Answer;
 use crate::visitor::Visitor;
 
 /// Older runs count against no limit, so that approvals which nobody answers shut no visitor out.
@@ -104,8 +104,11 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Thread<'
     ) -> Result<(), Refusal> {
         const ONLY_FAILED: &str =
             "Only the last reply can be regenerated, and only if it has failed.";
-        let Some(error) = &status.error else {
-            return Err(Refusal::conflict(ONLY_FAILED));
+        let error = match &status.error {
+            Some(error) => error,
+            None if status.state == RunState::Done => return Err(Refusal::conflict(ONLY_FAILED)),
+            // The same request has come before, or an operator has retried the run.
+            None => return Ok(()),
         };
         // A retry would page again, and would hide the call from the person who is settling it.
         if !error.unknown_calls.is_empty() {
@@ -121,17 +124,8 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Thread<'
         retried.map_err(|error| conflict(error, ONLY_FAILED))
     }
 
-    /// If somebody else was first, the stream shows their answer.
-    pub(super) async fn answer(&self, answer: &Answer) -> Result<(), StoreError> {
-        let (store, by) = (self.agent.store(), format!("visitor {}", self.visitor.id()));
-        let reason = match answer.reason.as_deref().map(str::trim) {
-            None | Some("") => "the user has declined".to_owned(),
-            Some(words) => format!("the user has declined, and says: {words}"),
-        };
-        unless_conflict(match answer.approved {
-            true => store.approve(&answer.id, &by).await,
-            false => store.deny(&answer.id, &by, reason).await,
-        })
+    pub(super) fn answering(&self) -> Answering {
+        Answering::new(self.agent.store(), self.visitor)
     }
 
     /// The newest run goes first, so that none starts in the place of one that is cancelled.
@@ -145,25 +139,20 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Thread<'
         Ok(())
     }
 
-    /// The id of the first message that has no whole reply yet, or else that of the last message.
-    pub(super) async fn current_message(&self) -> Result<Option<String>, StoreError> {
-        let mut runs = self
-            .runs(Filter::new().unfinished().limit(usize::MAX))
-            .await?;
-        if runs.is_empty() {
-            runs = self.runs(Filter::new().limit(1)).await?;
-        }
-        Ok(runs.iter().rev().find_map(|run| self.message_of(run)))
-    }
-
-    /// The ids of all the visitor's messages, oldest first.
-    pub(super) async fn messages(&self) -> Result<Vec<String>, StoreError> {
-        let runs = self.runs(Filter::new().limit(usize::MAX)).await?;
+    /// The ids of the visitor's messages whose runs pass the filter, oldest first.
+    pub(super) async fn messages(&self, filter: Filter) -> Result<Vec<String>, StoreError> {
+        let runs = self.runs(filter).await?;
         Ok(runs
             .iter()
             .rev()
             .filter_map(|run| self.message_of(run))
             .collect())
+    }
+
+    /// The ids of the messages that have no whole reply yet, oldest first.
+    pub(super) async fn open_messages(&self) -> Result<Vec<String>, StoreError> {
+        self.messages(Filter::new().unfinished().limit(usize::MAX))
+            .await
     }
 
     /// Gives `None` if the run has been removed.
@@ -239,13 +228,6 @@ fn conflict(error: StoreError, why: &str) -> Refusal {
     match error.kind() {
         StoreErrorKind::Conflict => Refusal::conflict(why),
         _ => error.into(),
-    }
-}
-
-fn unless_conflict(result: Result<(), StoreError>) -> Result<(), StoreError> {
-    match result {
-        Err(error) if error.kind() == StoreErrorKind::Conflict => Ok(()),
-        other => other,
     }
 }
 

@@ -1,4 +1,4 @@
-// The AI SDK's client against real replicas. tests/behaviour/chat/real_client.rs runs this, and desk.rs beside it
+// The AI SDK's client against real replicas. tests/serving/chat/real_client.rs runs this, and desk.rs beside it
 // explains the scripts that the messages hold.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
@@ -225,6 +225,33 @@ describe('with one replica that serves and another that works', () => {
     await page.untilDone();
     assert.deepEqual(site.newEffects(), ['paid 90', 'moved to Oslo']);
     await page.assertSameAfterReload();
+  });
+
+  test('a visitor answers for two members of a fan-out, and for one beside a slow tool', async () => {
+    for (const [other, answers] of [[MOVE, 2], ['call find_order {"id": 7}', 1]]) {
+      const page = new Window(front, { agent: 'pair' });
+      await page.sendMessage({ text: `${MOVE} || ${other}` });
+      for (let given = 0; given < answers; given++) {
+        await page.until(() => page.status === 'ready' && page.approvals.length > 0);
+        await page.addToolApprovalResponse({ id: page.approvals[0].id, approved: true });
+      }
+      await page.untilDone();
+      assert.deepEqual(page.outline.map(part => part.split(' ').at(-1)), ['output-available', 'output-available', 'Done.Done.']);
+      assert.equal(site.newEffects().length, answers);
+      await page.assertSameAfterReload();
+    }
+  });
+
+  test('a page that loads while two replies are open gets both, although the first fails', async () => {
+    const page = new Window(front);
+    const first = page.sendMessage({ text: `say ${LONG} & fail` });
+    await page.until(() => page.status === 'streaming');
+    const second = new Window(front, { id: page.id }).sendMessage({ text: 'say Second.' });
+    await sleep(100);
+    const loaded = await page.reloaded();
+    await Promise.all([loaded.resumeStream(), first, second]);
+    assert.deepEqual(loaded.messages.map(message => message.metadata?.state), [undefined, 'failed', undefined, 'done']);
+    await loaded.assertSameAfterReload();
   });
 
   test('a stream that a shutdown ends is an error, and goes on elsewhere', async () => {

@@ -15,6 +15,7 @@ use crate::durable::store::note::{Entry, Note, Notes};
 use crate::durable::update::{Source, Update, UpdateKind};
 use crate::run::checkpoint::{CallProgress, Ending, Replied, Saved};
 use crate::run::step::Key;
+use crate::run::tools::without_note_of_change;
 use crate::vocabulary::approval::Millis;
 use crate::vocabulary::json::{self, stored, without_added_values};
 use crate::vocabulary::message::ToolCall;
@@ -42,6 +43,8 @@ struct Run {
     /// Its replies are for the user, and not for the code of a tool.
     speaks: bool,
     turns: HashSet<u32>,
+    /// The latest turn whose answer a validator has refused.
+    refused_turn: u32,
     /// The reasoning for the reply that comes next in the log.
     reasoning: String,
 }
@@ -149,14 +152,18 @@ impl Steps {
         let site = opened.site.as_ref();
         let outer = site.and_then(|(scope, key)| Some((self.runs.get(scope)?, key)));
         let agent = Some(&opened.identity.agent).filter(|name| !name.is_empty());
+        let call = site.and_then(|(scope, key)| self.calls.get(&call_name(scope, *key)));
+        let call = call.map(|call| (call.source.run_id.clone(), call.asked.id.clone()));
         let run = Run {
             source: Source {
                 agent: agent.unwrap_or(&head.agent).clone(),
                 run_id: opened.run_id.clone(),
                 parent_run_id: outer.map(|(outer, _)| outer.source.run_id.clone()),
+                outer_call: call.or_else(|| outer?.0.source.outer_call.clone()),
             },
             speaks: outer.is_none_or(|(outer, key)| outer.speaks && matches!(key, Key::Member(_))),
             turns: HashSet::new(),
+            refused_turn: 0,
             reasoning: String::new(),
         };
         let source = run.source.clone();
@@ -168,6 +175,17 @@ impl Steps {
         match (key, value) {
             (Key::Turn(turn), Saved::Reply(replied)) => self.reply(scope, turn, replied),
             (Key::Call(..), Saved::Call(call)) => self.call(&call_name(scope, key), call),
+            (Key::Check(turn), Saved::Checked(checked)) if checked.0.is_some() => {
+                if let Some(run) = self
+                    .runs
+                    .get_mut(scope)
+                    .filter(|run| run.refused_turn < turn)
+                {
+                    run.refused_turn = turn;
+                    let source = run.source.clone();
+                    self.give(source, UpdateKind::AnswerRefused {});
+                }
+            }
             _ => {}
         }
     }
@@ -223,9 +241,14 @@ impl Steps {
     /// A failure that ends the run is no result, since a retry may yet bring one.
     fn call(&mut self, name: &str, progress: &CallProgress) {
         self.show_call(name, Some(progress));
-        let (content, is_error) = match &progress.ending {
-            Some(Ending::Result { content, .. }) => (content.clone(), false),
-            Some(Ending::Error { content }) => (content.clone(), true),
+        let (content, is_error, is_answer) = match &progress.ending {
+            Some(Ending::Result {
+                content, is_answer, ..
+            }) => match progress.changed {
+                Some(_) => (without_note_of_change(content), false, *is_answer),
+                None => (content.clone(), false, *is_answer),
+            },
+            Some(Ending::Error { content }) => (content.clone(), true, false),
             Some(Ending::Fatal { .. }) | None => return,
         };
         if let Some(mut call) = self.calls.remove(name) {
@@ -235,6 +258,7 @@ impl Steps {
                 tool: call.asked.tool,
                 content,
                 is_error,
+                is_answer,
             };
             self.give(call.source, kind);
         }

@@ -325,6 +325,7 @@ impl Reader<'_> {
         let attempt = key_of(path.step).map_or(1, |(_, attempt)| attempt);
         let result = |content, has_listeners| {
             Some(Ending::Result {
+                is_answer: false,
                 content,
                 has_listeners,
             })

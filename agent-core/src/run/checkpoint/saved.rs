@@ -164,6 +164,9 @@ pub(crate) enum Ending {
         content: Content,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         has_listeners: bool,
+        /// The tool is a finishing one.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_answer: bool,
     },
     Error {
         content: Content,

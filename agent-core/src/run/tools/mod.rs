@@ -19,6 +19,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use call::Call;
+#[cfg(feature = "durable")]
+pub(crate) use result::without_note_of_change;
 pub(crate) use state::CallState;
 use tokio::sync::Mutex;
 use tokio::task::unconstrained;

@@ -139,6 +139,7 @@ impl Call<'_> {
             false => Ending::Result {
                 content,
                 has_listeners: self.has_listeners(),
+                is_answer: self.spec.is_some_and(|spec| spec.finishes),
             },
         });
         if let Some(failure) = self.failure.take() {
@@ -197,6 +198,7 @@ impl Call<'_> {
             Some(Ending::Result {
                 content,
                 has_listeners: true,
+                ..
             }) if self
                 .attempt
                 .run
@@ -268,6 +270,15 @@ impl Call<'_> {
 
 fn with_note(content: &Content, note: &str) -> Content {
     content.patched(format!("{content}\n\n({note})").into())
+}
+
+/// A result without the note that tells the model of changed arguments.
+#[cfg(feature = "durable")]
+pub(crate) fn without_note_of_change(content: &Content) -> Content {
+    match content.text().rsplit_once(&format!("\n\n({CHANGED}")) {
+        Some((result, _)) => content.patched(result.into()),
+        None => content.clone(),
+    }
 }
 
 /// A failure for good, while the hooks judge its text. If the step ends first, the run gets this

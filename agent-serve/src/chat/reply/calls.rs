@@ -1,17 +1,18 @@
 //! The tool calls of the assistant's message, and their approvals.
+//!
+//! The SDK sends a visitor's answer only after the stream has ended, and only if the answer is in the last
+//! step and the other calls of that step have ended. So calls share one step for as long as they can, and
+//! the stream waits for those that are running.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use agent_core::{AnswerKind, Content, Name, Update, UpdateKind, Value, json};
+use agent_core::{Name, Update, UpdateKind, Value};
 
 use super::Disclosure;
+use super::call::{Call, CallKey, FAILED, NO_RESULT};
 use super::step::Step;
 use crate::chat::chunk::{Chunk, Progress};
-
-const FAILED: &str = "The call failed.";
-/// The call may have had its effect, so the visitor is not told that it failed.
-const NO_RESULT: &str = "The call has no result.";
 
 /// Who may answer an approval.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,22 +26,11 @@ pub(in crate::chat) enum Answerer {
 pub(super) struct Calls {
     disclosure: Arc<Disclosure>,
     count: usize,
-    /// The calls that have no result, by their run's id and their own.
-    open: BTreeMap<(Name, Name), Call>,
+    /// The calls that have no result.
+    open: BTreeMap<CallKey, Call>,
+    /// By its run's id, each call whose result is an answer that a validator may still refuse.
+    answers: HashMap<Name, Call>,
     approvals: HashMap<Name, Answerer>,
-}
-
-struct Call {
-    /// The client's id for it. The model's is not used, since it is unique only within one run.
-    id: String,
-    tool: Name,
-    /// They are kept only for a tool that the visitor may be asked to approve.
-    arguments: Option<Value>,
-    /// The visitor sees the arguments.
-    is_disclosed: bool,
-    /// The approval that it waits for.
-    approval: Option<Name>,
-    is_refused: bool,
 }
 
 impl Calls {
@@ -49,6 +39,7 @@ impl Calls {
             disclosure,
             count: 0,
             open: BTreeMap::new(),
+            answers: HashMap::new(),
             approvals: HashMap::new(),
         }
     }
@@ -57,16 +48,25 @@ impl Calls {
         self.approvals.get(approval).copied()
     }
 
-    /// Whether some run has nothing left open but questions to the visitor. The SDK would not send an
-    /// answer any sooner.
-    pub(super) fn wait_for_visitor(&self, answered: &[Name]) -> bool {
-        let mut only_asks = HashMap::new();
-        for ((run_id, _), call) in &self.open {
-            let approval = call.approval.as_ref().filter(|id| !answered.contains(id));
-            let asks = approval.and_then(|id| self.answerer_of(id)) == Some(Answerer::Visitor);
-            *only_asks.entry(run_id).or_insert(true) &= asks;
-        }
-        only_asks.into_values().any(|only_asks| only_asks)
+    pub(super) fn questions(&self) -> impl Iterator<Item = &Name> {
+        self.open.values().filter_map(|call| self.question_of(call))
+    }
+
+    /// Whether all that is open in the last step is a question to the visitor, or a call that cannot end
+    /// before one is answered.
+    pub(super) fn wait_for_visitor(&self, step: usize, answered: &[Name]) -> bool {
+        let asks = |call: &Call| {
+            self.question_of(call)
+                .is_some_and(|id| !answered.contains(id))
+        };
+        let asking = Vec::from_iter(self.open.values().filter(|call| asks(call)));
+        let waits = |(key, call)| asks(call) || asking.iter().any(|it| self.is_inside(it, key));
+        !asking.is_empty()
+            && self
+                .open
+                .iter()
+                .filter(|(_, call)| call.step == step)
+                .all(waits)
     }
 
     pub(super) fn progress(
@@ -95,24 +95,7 @@ impl Calls {
                 arguments,
                 ..
             } => {
-                let must_stay = self.approvals.values().any(|it| *it == Answerer::Visitor);
-                step.admit_call(update.run_id(), must_stay, out);
-                self.count += 1;
-                let call = Call {
-                    id: format!("{}-{}", update.run_id(), self.count),
-                    tool: tool.clone(),
-                    arguments: self
-                        .disclosure
-                        .approvable
-                        .contains(tool)
-                        .then(|| arguments.clone()),
-                    is_disclosed: self.disclosure.shown.contains(tool),
-                    approval: None,
-                    is_refused: false,
-                };
-                out.push(call.input(arguments));
-                let replaced = self.open.insert(key(update, call_id), call);
-                out.extend(replaced.map(|call| call.without_result(NO_RESULT)));
+                self.begin(update, call_id, tool, arguments, step, out);
             }
             UpdateKind::Approval {
                 id,
@@ -125,15 +108,20 @@ impl Calls {
                 let Some(call) = self.open.get_mut(&key(update, call_id)) else {
                     return;
                 };
-                let is_for_visitor = call.arguments.is_some() && !may_repeat_effect;
+                if let Some(arguments) = changed_arguments {
+                    call.change(arguments, step, out);
+                }
+                let is_for_visitor =
+                    self.disclosure.approvable.contains(&call.tool) && !may_repeat_effect;
+                if is_for_visitor {
+                    call.disclose(step, out);
+                }
                 let answerer = if is_for_visitor {
                     Answerer::Visitor
                 } else {
                     Answerer::Staff
                 };
                 self.approvals.insert(id.clone(), answerer);
-                out.extend(call.change(changed_arguments.as_ref()));
-                out.extend(is_for_visitor.then(|| call.disclose()).flatten());
                 (call.approval, call.is_refused) = (Some(id.clone()), false);
                 out.push(Chunk::ToolApprovalRequest {
                     approval_id: id.clone(),
@@ -149,34 +137,40 @@ impl Calls {
                 ..
             } => {
                 self.approvals.insert(id.clone(), Answerer::Nobody);
-                let Some(call) = self.open.get_mut(&key(update, call_id)) else {
-                    return;
-                };
-                out.extend(call.answer(id, *answer));
+                let call = self.open.get_mut(&key(update, call_id));
+                out.extend(call.and_then(|call| call.answer(id, *answer)));
             }
             UpdateKind::CallResult {
                 call_id,
                 content,
                 is_error,
+                is_answer,
                 changed_arguments,
                 ..
             } => {
-                let Some(mut call) = self.open.remove(&key(update, call_id)) else {
+                let Some(mut call) = self.end(&key(update, call_id), out) else {
                     return;
                 };
-                out.extend(call.change(changed_arguments.as_ref()));
-                let is_shown = self.disclosure.shown.contains(&call.tool);
-                out.push(match is_error {
-                    true => call.without_result(FAILED),
-                    false => Chunk::ToolOutputAvailable {
-                        tool_call_id: call.id,
-                        output: if is_shown {
-                            output(content)
-                        } else {
-                            Value::Null
-                        },
-                    },
+                if let Some(arguments) = changed_arguments {
+                    call.change(arguments, step, out);
+                }
+                let shown = self
+                    .disclosure
+                    .shown
+                    .contains(&call.tool)
+                    .then_some(content);
+                out.push(if *is_error {
+                    call.without_result(FAILED)
+                } else {
+                    call.result(shown)
                 });
+                if *is_answer {
+                    self.answers.insert(update.run_id().into(), call);
+                }
+            }
+            UpdateKind::AnswerRefused { .. } => {
+                let call = self.answers.remove(update.run_id());
+                out.extend(call.map(|call| call.without_result(FAILED)));
             }
             _ => {}
         }
@@ -187,69 +181,68 @@ impl Calls {
         let open = std::mem::take(&mut self.open).into_values();
         out.extend(open.map(|call| call.without_result(NO_RESULT)));
     }
+
+    fn begin(
+        &mut self,
+        update: &Update,
+        call_id: &Name,
+        tool: &Name,
+        arguments: &Value,
+        step: &mut Step,
+        out: &mut Vec<Chunk>,
+    ) {
+        let outer = update
+            .outer_call()
+            .map(|(run_id, call_id)| (run_id.into(), call_id.into()));
+        let is_approvable = self.disclosure.approvable.contains(tool);
+        // The tool around a nested agent cannot end before the visitor has answered, so that question needs
+        // a new step. But no other question may be left behind in the old one.
+        let last_step = || {
+            self.open
+                .iter()
+                .filter(|(_, call)| call.step == step.number())
+        };
+        let needs_new_step = is_approvable
+            && outer.is_some()
+            && last_step().any(|((run_id, _), _)| run_id != update.run_id())
+            && last_step().all(|(_, call)| call.arguments.is_none());
+        step.admit_call(needs_new_step, out);
+        self.count += 1;
+        let call = Call {
+            id: format!("{}-{}", update.run_id(), self.count),
+            tool: tool.clone(),
+            outer,
+            step: step.number(),
+            arguments: is_approvable.then(|| arguments.clone()),
+            is_disclosed: self.disclosure.shown.contains(tool),
+            approval: None,
+            is_refused: false,
+        };
+        out.push(call.input(arguments));
+        let replaced = self.open.insert(key(update, call_id), call);
+        out.extend(replaced.map(|call| call.without_result(NO_RESULT)));
+    }
+
+    /// A call that has failed its agent has no result, so those inside this one end with it. One that waits
+    /// for an answer belongs to a run that was spawned, and goes on.
+    fn end(&mut self, key: &CallKey, out: &mut Vec<Chunk>) -> Option<Call> {
+        let is_left = |(_, call): &(_, &Call)| call.approval.is_none() && self.is_inside(call, key);
+        let left = Vec::from_iter(self.open.iter().filter(is_left).map(|(key, _)| key.clone()));
+        let left = left.iter().filter_map(|key| self.open.remove(key));
+        out.extend(left.map(|call| call.without_result(NO_RESULT)));
+        self.open.remove(key)
+    }
+
+    fn is_inside(&self, call: &Call, outer: &CallKey) -> bool {
+        let next = |key: &&CallKey| self.open.get(*key)?.outer.as_ref();
+        std::iter::successors(call.outer.as_ref(), next).any(|key| key == outer)
+    }
+
+    fn question_of<'a>(&self, call: &'a Call) -> Option<&'a Name> {
+        (call.approval.as_ref()).filter(|id| self.answerer_of(id) == Some(Answerer::Visitor))
+    }
 }
 
-impl Call {
-    fn input(&self, arguments: &Value) -> Chunk {
-        Chunk::ToolInputAvailable {
-            tool_call_id: self.id.clone(),
-            tool_name: self.tool.clone(),
-            input: if self.is_disclosed {
-                arguments.clone()
-            } else {
-                json!({})
-            },
-            provider_executed: true,
-        }
-    }
-
-    fn change(&mut self, arguments: Option<&Value>) -> Option<Chunk> {
-        let arguments = arguments?;
-        if let Some(kept) = &mut self.arguments {
-            kept.clone_from(arguments);
-        }
-        self.is_disclosed.then(|| self.input(arguments))
-    }
-
-    fn disclose(&mut self) -> Option<Chunk> {
-        let was_disclosed = std::mem::replace(&mut self.is_disclosed, true);
-        let arguments = self.arguments.as_ref().filter(|_| !was_disclosed)?;
-        Some(self.input(arguments))
-    }
-
-    /// The client knows only a call's latest approval, and fails on an answer to any other.
-    fn answer(&mut self, id: &Name, answer: AnswerKind) -> Option<Chunk> {
-        self.approval.take_if(|latest| latest == id)?;
-        let approved = matches!(
-            answer,
-            AnswerKind::Approved | AnswerKind::ApprovedWith | AnswerKind::Answered
-        );
-        self.is_refused = !approved;
-        Some(Chunk::ToolApprovalResponse {
-            approval_id: id.clone(),
-            approved,
-        })
-    }
-
-    fn without_result(self, error_text: &'static str) -> Chunk {
-        let tool_call_id = self.id;
-        match self.is_refused {
-            true => Chunk::ToolOutputDenied { tool_call_id },
-            false => Chunk::ToolOutputError {
-                tool_call_id,
-                error_text,
-            },
-        }
-    }
-}
-
-fn key(update: &Update, call_id: &Name) -> (Name, Name) {
+fn key(update: &Update, call_id: &Name) -> CallKey {
     (update.run_id().into(), call_id.clone())
-}
-
-/// A tool's struct or list has reached the model as JSON, and is that again for the client.
-fn output(content: &Content) -> Value {
-    let parsed = serde_json::from_str::<Value>(content.text()).ok();
-    let structured = parsed.filter(|value| value.is_object() || value.is_array());
-    structured.unwrap_or_else(|| content.text().into())
 }

@@ -1,6 +1,7 @@
 //! Turns a run's updates into the chunks of the assistant's message. All that a visitor sees of a run
 //! passes through here, live or when a page loads, and the same steps always make the same message.
 
+mod call;
 mod calls;
 mod step;
 
@@ -55,10 +56,15 @@ impl Reply {
         self.calls.answerer_of(approval)
     }
 
+    /// The approvals that the visitor is to answer.
+    pub(super) fn questions(&self) -> impl Iterator<Item = &Name> {
+        self.calls.questions()
+    }
+
     /// Whether the stream should end for now, so that the client can send the visitor's answer.
     /// Those in `answered` have been sent, although no update says so yet.
     pub(super) fn waits_for_visitor(&self, answered: &[Name]) -> bool {
-        self.calls.wait_for_visitor(answered)
+        self.calls.wait_for_visitor(self.step.number(), answered)
     }
 
     pub(super) fn read(&mut self, update: &Update) -> Vec<Chunk> {
@@ -106,8 +112,11 @@ impl Reply {
                 } else {
                     ""
                 };
-                self.step
-                    .reply(update.run_id(), reasoning, text, *is_answer, out);
+                self.step.reply(reasoning, text, *is_answer, out);
+            }
+            UpdateKind::AnswerRefused { .. } if is_own => {
+                self.step.void_answer(out);
+                self.calls.read(update, &mut self.step, out);
             }
             // A message from `send` is written for the model. The answer before it stands.
             UpdateKind::Message { .. } => self.step.keep_answer(),

@@ -3,8 +3,6 @@
 
 use std::mem::take;
 
-use agent_core::Name;
-
 use crate::chat::chunk::Chunk;
 
 #[derive(Default)]
@@ -12,6 +10,8 @@ pub(super) struct Step {
     holds: Holds,
     /// Counts the replies, for the ids of their parts.
     replies: usize,
+    /// Counts the steps.
+    number: usize,
     /// A draft had to make way for a call, so the rest of it waits for the whole reply.
     has_dropped_draft: bool,
 }
@@ -26,8 +26,8 @@ enum Holds {
     Draft(Draft),
     /// An answer, which a validator may still refuse.
     Answer(String),
-    /// Parts that will stay. It has the id of the run whose calls may join them.
-    Kept(Option<Name>),
+    /// Parts that will stay.
+    Kept,
 }
 
 #[derive(Default)]
@@ -43,7 +43,10 @@ impl Step {
             Holds::Nothing => {}
             Holds::NoStep => out.push(Chunk::StartStep),
             Holds::Draft(_) | Holds::Answer(_) => out.push(Chunk::ResetStep),
-            Holds::Kept(_) => out.extend([Chunk::FinishStep, Chunk::StartStep]),
+            Holds::Kept => {
+                self.number += 1;
+                out.extend([Chunk::FinishStep, Chunk::StartStep]);
+            }
         }
     }
 
@@ -69,7 +72,6 @@ impl Step {
     /// Completes the draft, or replaces it if the whole reply does not begin with it.
     pub(super) fn reply(
         &mut self,
-        run_id: &str,
         reasoning: &str,
         text: &str,
         is_answer: bool,
@@ -78,14 +80,24 @@ impl Step {
         self.write_whole(reasoning, text, out);
         self.holds = match is_answer {
             true => Holds::Answer(text.to_owned()),
-            false => Holds::Kept(Some(run_id.into())),
+            false => Holds::Kept,
         };
     }
 
     pub(super) fn keep_answer(&mut self) {
         if matches!(self.holds, Holds::Answer(_)) {
-            self.holds = Holds::Kept(None);
+            self.holds = Holds::Kept;
         }
+    }
+
+    pub(super) fn void_answer(&mut self, out: &mut Vec<Chunk>) {
+        if matches!(self.holds, Holds::Answer(_)) {
+            self.begin(out);
+        }
+    }
+
+    pub(super) fn number(&self) -> usize {
+        self.number
     }
 
     /// Makes the run's answer the message's last text. A tool or a member may have given it.
@@ -96,19 +108,13 @@ impl Step {
         }
     }
 
-    /// Makes room for a call of this run.
-    ///
-    /// The SDK sends a visitor's answer only when the other calls of the last step have ended, and the
-    /// tool around a nested agent cannot end before that. So each run's calls have their own step,
-    /// unless a new step would leave a question to the visitor behind.
-    pub(super) fn admit_call(&mut self, run_id: &str, must_stay: bool, out: &mut Vec<Chunk>) {
-        match &self.holds {
-            Holds::Kept(Some(run)) if must_stay || run == run_id => return,
-            Holds::Draft(_) => self.has_dropped_draft = true,
-            _ => {}
+    /// Makes room for a call, in a step of its own if it `needs_new_step`.
+    pub(super) fn admit_call(&mut self, needs_new_step: bool, out: &mut Vec<Chunk>) {
+        self.has_dropped_draft |= matches!(self.holds, Holds::Draft(_));
+        if needs_new_step || !matches!(self.holds, Holds::Kept) {
+            self.begin(out);
         }
-        self.begin(out);
-        self.holds = Holds::Kept(Some(run_id.into()));
+        self.holds = Holds::Kept;
     }
 
     fn write_whole(&mut self, reasoning: &str, text: &str, out: &mut Vec<Chunk>) {

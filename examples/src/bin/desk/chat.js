@@ -24,8 +24,9 @@ function element(name, properties, ...children) {
 const button = (label, onclick) => element('button', { onclick, disabled: isBusy }, label);
 
 function showCall(message, part) {
-  const asks = part.state === 'approval-requested' && !part.approval.isAutomatic;
-  const state = asks ? 'needs your word' : (STATES[part.state] ?? part.errorText);
+  const isOwn = part.state === 'approval-requested' && !part.approval.isAutomatic;
+  const asks = isOwn && message === messages.at(-1);
+  const state = isOwn ? (asks ? 'needs your word' : 'was declined') : (STATES[part.state] ?? part.errorText);
   const name = element('strong', {}, part.type.slice('tool-'.length).replaceAll('_', ' '));
   const input = Object.entries(part.input).map(([key, value]) => `${key}: ${value}`).join(', ');
   const answer = approved => () => {

@@ -82,6 +82,7 @@ fn step_text(step: &Update) -> Option<String> {
             by,
             ..
         } => format!("{idempotency_key} is settled as {settlement} by {by}"),
+        UpdateKind::AnswerRefused { .. } => "has its answer refused by a validator".to_owned(),
         UpdateKind::Intervened { action, by } => format!("{action} by {by}"),
         UpdateKind::Retried { error } => {
             format!("is reopened after error {}: {}", error.id, error.message)

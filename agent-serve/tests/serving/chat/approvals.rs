@@ -71,6 +71,7 @@ async fn the_stream_waits_for_a_manager_and_shows_the_amount_that_ran() {
     assert_eq!(text(&rest), "Done.");
     let reply = &site.window().messages().await[1];
     assert_eq!(reply["parts"][1]["input"], smaller);
+    assert_eq!(reply["parts"][1]["output"], "70 cents");
     assert!(!reply.to_string().contains("grace"));
 }
 
@@ -154,4 +155,59 @@ async fn a_visitor_can_neither_approve_nor_retry_what_may_repeat_an_unsettled_ca
         403
     );
     assert_eq!(site.effects(), ["moved to Atlantis"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_message_declines_a_question_to_the_visitor_but_not_one_to_a_manager() {
+    let site = Site::new();
+    let window = site.window();
+    window
+        .send("m1", &format!("say Wait. & {MOVE}\n{REFUND}"))
+        .await;
+    let reading = tokio::spawn(chunks(window.send("m2", "recite").await));
+    site.store
+        .approve(&site.approval().await, "grace")
+        .await
+        .unwrap();
+    assert!(text(&reading.await.unwrap()).contains("has sent another message"));
+    assert_eq!(site.effects(), ["paid 90"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_amended_call_in_an_earlier_step_is_ended_and_shown_anew() {
+    let site = Site::new();
+    let window = site.window();
+    chunks(
+        window
+            .send(
+                "m1",
+                &format!("{REFUND} & call mover {{\"input\": \"go\"}}"),
+            )
+            .await,
+    )
+    .await;
+    for approval in site.store.approvals().await.unwrap() {
+        let arguments = if approval.tool() == "refund" {
+            json!({"cents": 70})
+        } else {
+            approval.arguments().clone()
+        };
+        site.store
+            .approve_with(approval.id(), "grace", arguments)
+            .await
+            .unwrap();
+    }
+    chunks(window.route("GET", "stream").await).await;
+    let reply = &window.messages().await[1];
+    let refunds = reply["parts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["type"] == "tool-refund");
+    let refunds =
+        Vec::from_iter(refunds.map(|it| format!("{} {}", it["input"]["cents"], it["state"])));
+    assert_eq!(
+        refunds,
+        [r#"90 "output-error""#, r#"70 "output-available""#]
+    );
 }

@@ -149,6 +149,11 @@ pub fn desk(store: &Store, ledger: Ledger) -> Durable<Content, String> {
             if to == "Atlantis" { Err(OutcomeUnknown::new(SECRET)) } else { Ok(()) }
         }
 
+        /// End the reply with these words.
+        #[finishes]
+        #[repeatable]
+        tool sign_off(words: String) -> String { words }
+
         tools mover.as_tool("Move the customer.");
 
         hook tool_call(refund) |call| match call.arguments()["cents"].as_u64() {
@@ -185,7 +190,7 @@ where
         Some(Visitor::new(id).label("tenant", tenant))
     };
     let chat = Chat::new(agent.clone(), login);
-    chat.show(["find_order", "refund"])
+    chat.show(["find_order", "refund", "sign_off"])
         .may_approve(["change_address"])
 }
 
@@ -196,4 +201,25 @@ pub struct Verdict {
 
 pub fn triage(store: &Store) -> Durable<String, Verdict> {
     agent! { "triage": String -> Verdict; model Actor::default() }.durable(store, "triage")
+}
+
+/// Has one desk act out each half of the message, which `||` divides, and joins their answers.
+pub fn pair(desk: &Durable<Content, String>) -> Durable<String, String> {
+    let member = |place: usize| {
+        let half: Agent<String, Content> = Agent::builder(format!("half {place}"))
+            .skill_fn("half", "", move |text: String| {
+                Ok(text.split(" || ").nth(place).unwrap_or_default().into())
+            })
+            .skill_repeatable()
+            .build()
+            .unwrap();
+        half.then(desk.agent().clone())
+    };
+    let join = Agent::builder("join").skill_fn("join", "", |(one, other): (String, String)| {
+        Ok(one + &other)
+    });
+    let join = join.skill_repeatable().build().unwrap();
+    agent_core::fan_out((member(0), member(1)))
+        .then(join)
+        .durable(desk.store(), "pair")
 }

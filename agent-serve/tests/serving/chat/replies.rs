@@ -177,14 +177,14 @@ async fn a_client_that_leaves_or_does_not_read_holds_up_no_run() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_that_comes_back_gets_the_first_open_reply_or_else_the_last_whole() {
+async fn a_client_that_comes_back_gets_the_open_replies_or_else_the_last_whole() {
     let window = Site::new().window();
     assert_eq!(window.route("GET", "stream").await.status(), 204);
     window.send("m1", "say one two three").await;
     window.send("m2", "say four").await;
     assert_eq!(
         text(&chunks(window.route("GET", "stream").await).await),
-        "one two three"
+        "one two threefour"
     );
     sleep(Duration::from_secs(60)).await;
     assert_eq!(
@@ -282,5 +282,47 @@ async fn a_store_that_is_down_is_a_503_without_its_words() {
             StatusCode::SERVICE_UNAVAILABLE,
             "The chat is unavailable. Try again in a moment.".to_owned()
         )
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_from_an_operator_keeps_an_answer_unless_that_was_refused() {
+    for (first, expected) in [
+        ("fine", &["That is fine.", "Noted."][..]),
+        ("rude", &["Noted."]),
+    ] {
+        let site = Site::new();
+        let response = site
+            .window()
+            .send("m1", &format!("say That is {first}.\nsay Noted."))
+            .await;
+        sleep(Duration::from_millis(100)).await;
+        let key = site
+            .store
+            .runs(Filter::new())
+            .await
+            .unwrap()
+            .items
+            .remove(0)
+            .key;
+        site.desk.send(&key, SECRET).await.unwrap();
+        chunks(response).await;
+        assert_eq!(outline(&site.window().messages().await[1]), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finishing_result_that_a_validator_refused_is_an_error() {
+    let window = Site::new().window();
+    let script = "call sign_off {\"words\": \"rude\"}\ncall sign_off {\"words\": \"Bye.\"}";
+    chunks(window.send("m1", script).await).await;
+    let reply = &window.messages().await[1];
+    assert_eq!(
+        outline(reply),
+        [
+            "tool-sign_off output-error",
+            "tool-sign_off output-available",
+            "Bye."
+        ]
     );
 }

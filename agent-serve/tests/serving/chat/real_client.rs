@@ -7,7 +7,7 @@ use std::process::Command;
 use axum::extract::Path;
 use axum::routing::{get, post};
 
-use super::desk::triage;
+use super::desk::{pair, triage};
 use super::*;
 
 #[test]
@@ -39,9 +39,10 @@ async fn replica() {
         &store,
         Arc::new(move |line| (&ledger).write_all(format!("{line}\n").as_bytes()).unwrap()),
     );
-    let (triage, shutdown) = (triage(&store), CancellationToken::new());
+    let (triage, pair, shutdown) = (triage(&store), pair(&desk), CancellationToken::new());
     if std::env::var_os("WORKS").is_some() {
         tokio::spawn(desk.work().until(CancellationToken::new()));
+        tokio::spawn(pair.work().until(CancellationToken::new()));
         tokio::spawn(triage.work().until(CancellationToken::new()));
     }
     let restart = shutdown.clone();
@@ -61,6 +62,7 @@ async fn replica() {
             "/desk",
             chat(&desk).show_reasoning().until(shutdown).router(),
         )
+        .nest("/pair", chat(&pair).router())
         .nest("/triage", chat(&triage).router())
         .route("/manager/{id}/{verdict}", post(manage))
         .route("/restart", get(async move || restart.cancel()));
