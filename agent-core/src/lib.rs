@@ -66,6 +66,8 @@ pub use agent::skill::ModelSkill;
 pub use agent::test_host::{HookOutcome, TestHost};
 #[cfg(feature = "postgres")]
 pub use durable::postgres;
+#[cfg(feature = "html")]
+pub use integrations::html;
 pub use models::scripted::{KeptRequest, ScriptedModel};
 pub use run::callback::RunContext;
 pub use run::exit::Report;

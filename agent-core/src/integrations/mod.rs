@@ -17,6 +17,8 @@ pub(crate) mod gemini;
 pub(crate) mod genai;
 #[cfg(feature = "hook-file")]
 pub(crate) mod hook_file;
+#[cfg(feature = "html")]
+pub mod html;
 #[cfg(feature = "__http")]
 pub(crate) mod http;
 #[cfg(feature = "journal")]
@@ -33,5 +35,5 @@ pub(crate) mod provider;
 pub(crate) mod secrets;
 #[cfg(any(feature = "mcp", feature = "extensions"))]
 mod tool_names;
-#[cfg(feature = "hook-file")]
+#[cfg(any(feature = "hook-file", feature = "html"))]
 mod visible;

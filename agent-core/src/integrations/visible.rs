@@ -20,7 +20,7 @@ pub(super) fn visible(text: &str) -> String {
 
 /// The ranges are Unicode's `Default_Ignorable_Code_Point`, with the line and paragraph separators
 /// and the marks of interlinear annotation.
-fn is_hidden(c: char) -> bool {
+pub(super) fn is_hidden(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t'))
         || matches!(
             u32::from(c),

@@ -181,6 +181,11 @@ impl Approval {
         SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.deadline()?))
     }
 
+    /// How it was closed, unless it is open.
+    pub fn answer(&self) -> Option<AnswerKind> {
+        self.answer.as_ref().map(Answer::kind)
+    }
+
     /// Who answered it and when, if somebody has.
     pub fn answered_by(&self) -> Option<(&str, SystemTime)> {
         let answer = self.answer.as_ref()?;

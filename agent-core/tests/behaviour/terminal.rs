@@ -54,7 +54,9 @@ impl Site {
 
     fn report(&self) -> String {
         self.agentctl("report runs.jsonl");
-        std::fs::read_to_string(self.folder.path().join("report.html")).unwrap()
+        let page = std::fs::read_to_string(self.folder.path().join("report.html")).unwrap();
+        page.replace("<mark dir=\"ltr\">", "")
+            .replace("</mark>", "")
     }
 }
 

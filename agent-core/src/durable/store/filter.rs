@@ -238,10 +238,14 @@ pub struct Query {
 impl Query {
     pub(crate) fn new(filter: Filter, order: Order) -> Stored<Self> {
         let place = |cursor: &Cursor| {
-            let place = cursor.as_str().split_once('_').and_then(|(at, tie)| {
-                let (at, tie) = (at.parse().ok()?, tie.into());
-                Some(Place { at, tie })
-            });
+            // Postgres would fail on a NUL, which no cursor has.
+            let text = Some(cursor.as_str()).filter(|it| !it.contains('\0'));
+            let place = text
+                .and_then(|it| it.split_once('_'))
+                .and_then(|(at, tie)| {
+                    let (at, tie) = (at.parse().ok()?, tie.into());
+                    Some(Place { at, tie })
+                });
             place.ok_or_else(|| cursor.not_for("a listing"))
         };
         Ok(Self {

@@ -45,7 +45,12 @@ impl Action {
         }
         let body = match self {
             Self::Shell(_) => format!("{context}\n"),
-            Self::Http(http) => http.format.body(&context, &key).to_string(),
+            Self::Http(http) => {
+                if let Some(link) = http.link(&context) {
+                    context["link"] = link.into();
+                }
+                http.format.body(&context, &key).to_string()
+            }
             Self::Ask(_) => String::new(),
         };
         let tool = context["tool"].as_str().unwrap_or_default().into();

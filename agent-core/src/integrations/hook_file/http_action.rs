@@ -18,6 +18,8 @@ use crate::vocabulary::text::shortened;
 
 pub(super) struct HttpAction {
     pub(super) url: Url,
+    /// Where the console is served, for a link to it.
+    pub(super) console: Option<Url>,
     pub(super) method: Method,
     pub(super) headers: HeaderMap,
     pub(super) format: Format,
@@ -27,6 +29,19 @@ pub(super) struct HttpAction {
 }
 
 impl HttpAction {
+    /// The console's address for an error or an approval of a durable run.
+    pub(super) fn link(&self, context: &serde_json::Value) -> Option<String> {
+        let (mut link, id) = (
+            self.console.clone()?,
+            context["key"].as_str().and(context["id"].as_str())?,
+        );
+        link.path_segments_mut()
+            .ok()?
+            .pop_if_empty()
+            .extend(["find", id]);
+        Some(link.into())
+    }
+
     pub(super) async fn send(&self, message: &Message) -> Tried {
         let client = self.client.get_or_init(|| {
             http::client(&self.url, http::CONNECT_TIMEOUT).map_err(|why| why.to_string())

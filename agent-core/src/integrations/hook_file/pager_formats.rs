@@ -14,6 +14,7 @@ const PAGERDUTY_CALLS: usize = 500;
 const SLACK_TEXT_BYTES: usize = 4000;
 /// The room that is kept for a durable run's key.
 const KEY_BYTES: usize = 300;
+const LINK_BYTES: usize = 500;
 
 pub(super) enum Format {
     Json,
@@ -75,9 +76,11 @@ impl Format {
                     context["turn"]
                 );
                 let key = text("key").map(|key| format!("\nkey {key}"));
+                let link = text("link").map(|link| format!("\n{link}"));
                 let end = fitted(&listed(&unknown), SLACK_TEXT_BYTES / 2, slack_escape)
                     + &fitted(&key.unwrap_or_default(), KEY_BYTES, slack_escape)
-                    + &fitted(&place, SLACK_TEXT_BYTES / 4, slack_escape);
+                    + &fitted(&place, SLACK_TEXT_BYTES / 4, slack_escape)
+                    + &fitted(&link.unwrap_or_default(), LINK_BYTES, slack_escape);
                 json!({"text": fitted(&summary, SLACK_TEXT_BYTES - end.len(), slack_escape) + &end})
             }
             Self::PagerDuty {
@@ -106,12 +109,16 @@ impl Format {
                     "severity": severity,
                     "custom_details": if fits { context.clone() } else { brief },
                 });
-                json!({
+                let mut event = json!({
                     "routing_key": routing_key,
                     "event_action": "trigger",
                     "dedup_key": dedup_key(text("group").unwrap_or(key)),
                     "payload": payload
-                })
+                });
+                if let Some(link) = text("link") {
+                    event["links"] = json!([{"href": link, "text": "Open in the console"}]);
+                }
+                event
             }
         }
     }

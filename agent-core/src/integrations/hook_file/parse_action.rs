@@ -35,8 +35,9 @@ const SHARED_KEYS: [&str; 6] = [
     "max_queued",
 ];
 const SHELL_KEYS: [&str; 2] = ["command", "env_remove"];
-const HTTP_KEYS: [&str; 6] = [
+const HTTP_KEYS: [&str; 7] = [
     "url",
+    "console",
     "method",
     "headers",
     "format",
@@ -202,6 +203,11 @@ fn http_action(whole: Field<'_>, table: &Table<'_>, is_gate: bool) -> Result<Htt
         http::parse_url(&url).map_err(|why| at.mistake(format!("`url` is unusable: {why}")))?;
     secrets.add_webhook(&url);
 
+    let console = table.get("console").map(|field| {
+        let url = http::parse_url(&field.expanded(|_| ())?);
+        url.map_err(|why| field.mistake(format!("`console` is unusable: {why}")))
+    });
+
     let mut headers =
         HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
     for field in table
@@ -234,6 +240,7 @@ fn http_action(whole: Field<'_>, table: &Table<'_>, is_gate: bool) -> Result<Htt
         .map_or(Ok(Method::POST), |field| field.choice(methods))?;
     Ok(HttpAction {
         url,
+        console: console.transpose()?,
         method,
         headers,
         format,

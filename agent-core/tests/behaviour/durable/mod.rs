@@ -38,6 +38,7 @@ mod following;
 mod growth;
 mod histories;
 mod identity;
+mod interventions;
 mod labels;
 mod listing;
 mod mended;

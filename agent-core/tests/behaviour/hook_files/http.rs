@@ -157,3 +157,30 @@ async fn at_a_gate_403_is_a_veto_and_any_other_failure_is_a_broken_hook() {
         assert_eq!((log.lines().len(), result.is_ok()), (executions, succeeds));
     }
 }
+
+#[cfg(feature = "durable")]
+#[tokio::test]
+async fn a_page_about_a_durable_run_links_to_the_console() {
+    let (server, folder) = (
+        Server::start([status(202), status(202)]).await,
+        tempfile::tempdir().unwrap(),
+    );
+    let hooks = format!(
+        "[[hooks]]\nevent = 'error'\naction = {{ type = 'http', url = '{}', format = 'pagerduty', \
+         routing_key = 'k', console = 'https://desk.example/agents/' }}",
+        server.url
+    );
+    std::fs::write(folder.path().join("hooks.toml"), hooks).unwrap();
+    let agent = agent! { "desk": String -> String; model script() };
+    agent.attach(agent_core::HookFile::load(folder.path().join("hooks.toml")).unwrap());
+    let desk = agent.durable(&agent_core::Store::memory(), "desk");
+    let error = desk.run("key", "go".to_owned()).await.unwrap_err();
+    agent.drain().await;
+    agent.run("go".to_owned()).await.unwrap_err();
+    let [durable, plain] = &server.requests()[..] else {
+        panic!("expected two pages")
+    };
+    let link = format!("https://desk.example/agents/find/{}", error.id());
+    assert_eq!(durable.body["links"][0]["href"], link);
+    assert!(plain.body.get("links").is_none());
+}

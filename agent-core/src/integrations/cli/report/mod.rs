@@ -11,11 +11,14 @@ use timeline::Timeline;
 
 use super::line;
 use super::scan::{Filter, scan, time_of};
+use crate::integrations::html::rows::MAX_IMAGE_BYTES;
 use crate::integrations::journal;
 use crate::integrations::journal::file::open_private;
 use crate::integrations::visible::visible;
 use crate::vocabulary::media::MediaTable;
 use crate::{BoxError, Cost, EventKind, Name, Outcome, Stage};
+
+const MAX_IMAGES_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
 pub(super) struct Command {
@@ -109,11 +112,11 @@ impl Command {
             Ok(())
         })?;
 
-        let mut room = page::MAX_IMAGES_BYTES;
+        let mut room = MAX_IMAGES_BYTES;
         media.0.retain(|_, media| {
             let size = media
                 .size()
-                .filter(|size| media.is_image() && *size <= page::MAX_IMAGE_BYTES.min(room));
+                .filter(|size| media.is_image() && *size <= MAX_IMAGE_BYTES.min(room));
             room -= size.unwrap_or(0);
             size.is_some()
         });

@@ -4,40 +4,36 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use crate::integrations::cli::scan::Summary;
+use crate::integrations::html::rows::{Detail, Row};
+use crate::integrations::html::{text, value};
 use crate::vocabulary::text::shortened;
-use crate::{Content, ErrorRecord, Event, Media, ModelErrorRecord, Outcome, Payload};
+use crate::{
+    Content, ErrorRecord, Event, Media, ModelErrorRecord, Outcome, Payload, SuppressedRecord,
+};
 
 const MAX_ROWS: usize = 200;
 const MAX_CHARS: usize = 300;
 const MAX_MEDIA: usize = 8;
 
-pub(super) struct Row {
-    /// Its kind, which is also its class in the page.
-    pub(super) kind: &'static str,
-    pub(super) depth: usize,
-    pub(super) start: Duration,
-    pub(super) end: Duration,
-    pub(super) failed: bool,
-    pub(super) name: String,
-    pub(super) detail: String,
-    pub(super) media: Vec<Media>,
-}
-
 pub(super) struct Timeline {
     pub(super) run: Summary,
     pub(super) rows: Vec<Row>,
     pub(super) rows_left_out: usize,
+    /// The failures of listeners that came after it are among its suppressed ones.
     pub(super) error: Option<ErrorRecord>,
-    /// The error's own, and those of listeners that failed after it.
-    pub(super) suppressed: Vec<String>,
     /// The rows that have begun and not ended, by run and by `agent`, `model` or a call's id.
     open: HashMap<(String, String), usize>,
     /// The latest turn of each run that has its reply, which a resumed run does not ask for again.
     replied: HashMap<crate::Name, u32>,
 }
 
-fn cut(text: impl ToString) -> String {
-    shortened(&text.to_string(), MAX_CHARS)
+fn plain(detail: impl ToString) -> Option<Detail> {
+    let detail = detail.to_string();
+    (!detail.is_empty()).then(|| Detail::Plain(text(detail.trim(), MAX_CHARS)))
+}
+
+fn attachments(media: &[Media]) -> impl Iterator<Item = Detail> {
+    media.iter().take(MAX_MEDIA).cloned().map(Detail::Media)
 }
 
 fn is_failure(outcome: Outcome) -> bool {
@@ -55,7 +51,6 @@ impl Timeline {
             rows: Vec::new(),
             rows_left_out: 0,
             error: None,
-            suppressed: Vec::new(),
             open: HashMap::new(),
             replied: HashMap::new(),
         }
@@ -176,16 +171,10 @@ impl Timeline {
                 arguments,
                 ..
             } => {
-                at.begin(
-                    "tool",
-                    call_id,
-                    tool,
-                    if arguments.is_null() {
-                        String::new()
-                    } else {
-                        arguments.to_string()
-                    },
-                );
+                let has_arguments = !arguments.is_null() && **arguments != serde_json::json!({});
+                let arguments = has_arguments.then(|| Detail::Plain(value(arguments, MAX_CHARS)));
+                at.begin("tool", call_id, tool, "");
+                at.add_to(call_id, arguments);
             }
             Payload::ToolExecutionEnd {
                 call_id,
@@ -193,16 +182,22 @@ impl Timeline {
                 content,
                 ..
             } => {
-                let result = content
-                    .as_ref()
-                    .map_or(outcome.to_string(), ToString::to_string);
-                at.end(call_id, is_failure(*outcome), format_args!("→ {result}"));
-                if let Some(content) = content
-                    .as_ref()
-                    .filter(|content| !content.media().is_empty())
-                {
-                    at.point_with("media", "", content.media());
-                }
+                let result = content.as_ref().map_or(outcome.as_str(), Content::text);
+                let media = content
+                    .iter()
+                    .flat_map(|content| attachments(content.media()));
+                let label = if is_failure(*outcome) {
+                    "error"
+                } else {
+                    "result"
+                };
+                at.add_to(
+                    call_id,
+                    [Detail::Labelled(label, text(result, MAX_CHARS))]
+                        .into_iter()
+                        .chain(media),
+                );
+                at.end(call_id, is_failure(*outcome), "");
             }
             Payload::ToolRecovery {
                 action,
@@ -235,20 +230,23 @@ impl Timeline {
             Payload::KnowledgeUsed { knowledge } => at.point("knowledge", knowledge, ""),
             Payload::ListenerFailed { listener, message } => {
                 at.point("listener", listener, message);
-                if self.error.is_some() && self.suppressed.len() < MAX_ROWS {
-                    self.suppressed
-                        .push(cut(format_args!("{listener} {message}")));
+                if let Some(error) = self
+                    .error
+                    .as_mut()
+                    .filter(|it| it.suppressed.len() < MAX_ROWS)
+                {
+                    let (who, message) = (listener.clone(), shortened(message, MAX_CHARS));
+                    error.suppressed.push(SuppressedRecord {
+                        who,
+                        message,
+                        count: 1,
+                    });
                 }
             }
             Payload::Error { error } => {
                 at.point("error", error.stage.as_str(), &error.message);
                 if depth == 0 {
-                    let kept = error.suppressed.iter().take(MAX_ROWS);
-                    self.suppressed = kept.map(cut).collect();
-                    self.error = Some(ErrorRecord {
-                        suppressed: Vec::new(),
-                        ..error.clone()
-                    });
+                    self.error = Some(ErrorRecord::clone(error));
                 }
             }
             _ => {}
@@ -273,27 +271,30 @@ impl At<'_> {
             self.depth - usize::from(kind == "agent"),
             ["error", "listener", "blocked"].contains(&kind),
         );
+        let (details, row) = (
+            Vec::from_iter(plain(detail)),
+            Row::new(kind, name, depth, self.now),
+        );
         self.timeline.rows.push(Row {
-            kind,
-            depth,
-            start: self.now,
-            end: self.now,
             failed,
-            name: cut(name),
-            detail: cut(detail),
-            media: Vec::new(),
+            details,
+            ..row
         });
     }
 
     fn said(&mut self, kind: &'static str, content: &Content) {
-        self.point_with(kind, content.text(), content.media());
+        let place = self.timeline.rows.len();
+        self.point(kind, "", content);
+        if let Some(row) = self.timeline.rows.get_mut(place) {
+            row.details.extend(attachments(content.media()));
+        }
     }
 
-    fn point_with(&mut self, kind: &'static str, detail: &str, media: &[Media]) {
-        let place = self.timeline.rows.len();
-        self.point(kind, "", detail);
-        if let Some(row) = self.timeline.rows.get_mut(place) {
-            row.media = media.iter().take(MAX_MEDIA).cloned().collect();
+    /// Adds to a row that has begun and not ended.
+    fn add_to(&mut self, key: &str, details: impl IntoIterator<Item = Detail>) {
+        let key = (self.event.run_id().to_owned(), key.to_owned());
+        if let Some(place) = self.timeline.open.get(&key) {
+            self.timeline.rows[*place].details.extend(details);
         }
     }
 
@@ -314,11 +315,8 @@ impl At<'_> {
             .remove(&(self.event.run_id().to_owned(), key.to_owned()))
         {
             let row = &mut self.timeline.rows[place];
-            (row.end, row.failed, row.detail) = (
-                self.now,
-                failed,
-                format!("{} {}", row.detail, cut(detail)).trim().to_owned(),
-            );
+            (row.end, row.failed) = (self.now, failed);
+            row.details.extend(plain(detail));
         }
     }
 }
