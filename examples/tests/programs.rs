@@ -250,12 +250,7 @@ fn of_two_replicas_one_pays_and_dies_and_the_other_finishes_the_run() {
 #[ignore = "needs Chromium, Node.js and the variables that scripts/web-clients prints"]
 fn the_desk_passes_its_tests_in_a_browser() {
     let mut node = Command::new(std::env::var("NODE").expect("NODE is not set"));
-    node.args([
-        "--test",
-        "--test-reporter=spec",
-        "--test-concurrency=1",
-        "tests/browser/*.test.mjs",
-    ]);
+    node.args(["--test-reporter=spec", "tests/browser/desk.test.mjs"]);
     assert!(
         node.env("DESK", env!("CARGO_BIN_EXE_desk"))
             .status()

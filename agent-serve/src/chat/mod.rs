@@ -26,7 +26,7 @@ use serde::de::DeserializeOwned;
 use crate::login::Login;
 use crate::visitor::Visitor;
 
-/// Serves a durable agent to a chat window, such as the AI SDK's `useChat`. Each message is one run.
+/// **Feature `chat`.** Serves a durable agent to a chat window, such as the AI SDK's `useChat`. Each message is one run.
 ///
 /// It only submits runs and follows them, so any replica can serve any request, and some process must
 /// [`work`](Durable::work). The manual's page `docs/chat.md` has the routes and the client's side.

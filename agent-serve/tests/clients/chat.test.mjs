@@ -1,51 +1,14 @@
-// The AI SDK's client against real replicas. tests/serving/chat/real_client.rs runs this, and desk.rs beside it
-// explains the scripts that the messages hold.
+// The AI SDK's client against real replicas. tests/serving/desk.rs explains the scripts that the messages hold.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { after, before, describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const ai = createRequire(join(process.env.WEB_CLIENTS, '/'))('ai');
+import { Site, installed } from './support.mjs';
+
+const ai = installed('ai');
 const headers = { user: 'acme/ada' };
 const MOVE = 'call change_address {"to": "Oslo"}';
 const LONG = 'one two three four five six seven eight nine ten eleven twelve';
-
-/** The processes that share one store. */
-class Site {
-  folder = mkdtempSync(join(tmpdir(), 'chat-'));
-  children = [];
-
-  async start({ works }) {
-    const env = { ...process.env, REPLICA_FOLDER: this.folder, ...(works && { WORKS: '1' }) };
-    const args = ['--exact', 'chat::real_client::replica', '--ignored', '--nocapture'];
-    const child = spawn(process.env.TEST_BINARY, args, { env, stdio: ['pipe', 'pipe', 'inherit'] });
-    this.children.push(child);
-    for await (const line of createInterface(child.stdout)) {
-      const url = line.match(/listening on (\S+)/)?.[1];
-      if (url) return { url, kill: () => child.kill('SIGKILL') && once(child, 'exit') };
-    }
-    throw new Error('the replica has not started');
-  }
-
-  /** The tools' effects since this was last called. */
-  newEffects() {
-    const lines = readFileSync(join(this.folder, 'ledger'), 'utf8').split('\n').slice(0, -1);
-    const fresh = lines.slice(this.effectsRead ?? 0);
-    this.effectsRead = lines.length;
-    return fresh;
-  }
-
-  close() {
-    this.children.forEach(child => child.kill('SIGKILL'));
-    rmSync(this.folder, { recursive: true });
-  }
-}
 
 /** What `useChat` wraps, with plain state. Its `replica` can be changed, as a load balancer would. */
 class Window extends ai.AbstractChat {

@@ -1,11 +1,11 @@
-//! The agent behind the chats under test. A visitor's message is the script of its model.
+//! The agent behind the chats and the consoles under test. A message is the script of its model.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 
 use agent_core::prelude::*;
 use agent_core::{Check, Content, Durable, Model, OutcomeUnknown, Request, Store, Value};
-use agent_serve::{Chat, ChatInput, Visitor};
+use agent_serve::{Chat, ChatInput, Console, Operator, Visitor};
 use axum::http::request::Parts;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,11 +20,11 @@ pub const SECRET: &str = "s3cret";
 /// |---|---|
 /// | `say WORDS`, `think WORDS` | streams them as text or as reasoning, a word in 60 ms |
 /// | `call TOOL JSON` | calls the tool |
-/// | `stumble`, `fail` | fails here once, for a moment or for good |
+/// | `stumble`, `fail` | fails here the first time that it acts this script, for a moment or for good |
 /// | `recite` | says all that it has been sent |
 #[derive(Clone, Default)]
 pub struct Actor {
-    has_failed: Arc<AtomicBool>,
+    failed_scripts: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Model for Actor {
@@ -58,7 +58,12 @@ impl Model for Actor {
         let (mut said, mut calls) = (String::new(), Vec::new());
         for part in line.unwrap_or("say Done.").split(" & ") {
             let (verb, rest) = part.split_once(' ').unwrap_or((part, ""));
-            let fails = || !self.has_failed.fetch_xor(true, Ordering::Relaxed);
+            let fails = || {
+                self.failed_scripts
+                    .lock()
+                    .unwrap()
+                    .insert(messages[script_at].content().to_string())
+            };
             match verb {
                 "say" | "think" => {
                     for word in rest.split_inclusive(' ') {
@@ -102,7 +107,8 @@ fn recital(messages: &[Message]) -> String {
 /// Takes a line for each effect of a tool.
 pub type Ledger = Arc<dyn Fn(String) + Send + Sync>;
 
-/// A manager approves refunds of over 50 cents, and the visitor any change of address.
+/// A manager approves refunds of over 50 cents, and the visitor any change of address. A refund of 13 cents and
+/// a move to Atlantis end with an unknown outcome.
 pub fn desk(store: &Store, ledger: Ledger) -> Durable<Content, String> {
     let moves = ledger.clone();
     let mover: Agent<String, String> = agent! {
@@ -136,10 +142,23 @@ pub fn desk(store: &Store, ledger: Ledger) -> Durable<Content, String> {
             format!("{about} {SECRET}")
         }
 
+        /// Say something many times.
+        #[repeatable]
+        tool echo(text: String, times: usize) -> String { text.repeat(times) }
+
+        /// Send a receipt, which always fails.
+        tool send_receipt(to: String) -> Result<(), std::io::Error> {
+            ledger(format!("tried {to}"));
+            Err(std::io::Error::other(format!("no mailbox {to}")))
+        }
+
         /// Pay money back.
-        tool refund(cents: u64) -> String {
+        tool refund(cents: u64, note: Option<String>) -> Result<String, OutcomeUnknown> {
             ledger(format!("paid {cents}"));
-            format!("{cents} cents")
+            match cents {
+                13 => Err(OutcomeUnknown::new(note.unwrap_or_default())),
+                _ => Ok(format!("{cents} cents")),
+            }
         }
 
         /// Change the address.
@@ -222,4 +241,20 @@ pub fn pair(desk: &Durable<Content, String>) -> Durable<String, String> {
     agent_core::fan_out((member(0), member(1)))
         .then(join)
         .durable(desk.store(), "pair")
+}
+
+/// The header `operator` is a name and then any of `approve`, `mend` and `only=TENANT`, with spaces between.
+pub fn console(store: &Store) -> Console {
+    Console::new(store.clone(), async |request: Parts| {
+        let mut words = request.headers.get("operator")?.to_str().ok()?.split(' ');
+        let operator = Operator::new(words.next()?);
+        Some(words.fold(
+            operator,
+            |operator, word| match word.strip_prefix("only=") {
+                Some(tenant) => operator.only("tenant", tenant),
+                None if word == "approve" => operator.may_approve(),
+                None => operator.may_mend(),
+            },
+        ))
+    })
 }

@@ -1,6 +1,10 @@
 //! The behaviour of agent-serve, by topic.
 
-#[cfg(feature = "chat")]
+#![cfg(all(feature = "chat", feature = "console", feature = "mcp"))]
+
 mod chat;
-#[cfg(feature = "mcp")]
+mod console;
+mod desk;
 mod mcp;
+mod replica;
+mod site;

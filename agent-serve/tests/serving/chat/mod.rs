@@ -1,73 +1,33 @@
-//! A chat, through its router and on a paused clock. `real_client` has the AI SDK's own client.
+//! A chat, through its router and on a paused clock. `replica` runs the tests with the AI SDK's own client.
 
 mod approvals;
-mod desk;
-mod real_client;
 mod refusals;
 mod replies;
 mod visitors;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use agent_core::prelude::*;
-use agent_core::{Content, Durable, Filter, RunState, Store, Value};
+use agent_core::{Content, Filter, RunState, Store, Value};
 use agent_serve::Chat;
 use axum::Router;
-use axum::body::{Body, BodyDataStream, to_bytes};
+use axum::body::{Body, BodyDataStream};
 use axum::http::{Request, StatusCode};
 use axum::response::Response;
-use desk::{SECRET, chat, desk};
 use futures_util::StreamExt;
 use tokio::time::{sleep, timeout};
 use tower::ServiceExt;
 
-/// A desk with its worker.
-struct Site {
-    store: Store,
-    desk: Durable<Content, String>,
-    ledger: Arc<Mutex<Vec<String>>>,
-}
+use crate::desk::{SECRET, chat, desk};
+use crate::site::{Site, assert_refused, whole};
 
 impl Site {
-    fn new() -> Self {
-        let (store, ledger) = (Store::memory(), Arc::new(Mutex::new(Vec::new())));
-        let lines = ledger.clone();
-        let desk = desk(
-            &store,
-            Arc::new(move |line| lines.lock().unwrap().push(line)),
-        );
-        tokio::spawn(desk.work().until(CancellationToken::new()));
-        Self {
-            store,
-            desk,
-            ledger,
-        }
-    }
-
     fn chat(&self) -> Chat<Content, String> {
         chat(&self.desk)
     }
 
     fn window(&self) -> Window {
         Window::on(self.chat().router())
-    }
-
-    fn effects(&self) -> Vec<String> {
-        self.ledger.lock().unwrap().clone()
-    }
-
-    async fn states(&self) -> Vec<RunState> {
-        let runs = self.store.runs(Filter::new()).await.unwrap().items;
-        runs.iter().rev().map(|run| run.state).collect()
-    }
-
-    /// The id of the one approval that is open, once the runs have come to it.
-    async fn approval(&self) -> String {
-        sleep(Duration::from_secs(5)).await;
-        let [approval] = &self.store.approvals().await.unwrap()[..] else {
-            panic!("not just one approval is open");
-        };
-        approval.id().to_owned()
     }
 }
 
@@ -146,21 +106,6 @@ impl Window {
 
 fn user_message(id: &str, text: &str) -> Value {
     json!({"id": id, "role": "user", "parts": [{"type": "text", "text": text}]})
-}
-
-async fn whole(response: Response) -> (StatusCode, String) {
-    let status = response.status();
-    let body = timeout(
-        Duration::from_secs(600),
-        to_bytes(response.into_body(), usize::MAX),
-    );
-    let body = body.await.expect("the response does not end").unwrap();
-    (status, String::from_utf8(body.into()).unwrap())
-}
-
-#[track_caller]
-fn assert_refused((status, body): (StatusCode, String), code: u16, cause: &str) {
-    assert!(status == code && body.contains(cause), "{status}: {body}");
 }
 
 fn chunks_in(body: &str) -> Vec<Value> {

@@ -1,7 +1,7 @@
 //! Requests that are not a chat's, or pass a limit.
 
-use super::desk::triage;
 use super::*;
+use crate::desk::triage;
 
 const PNG: &str = "data:image/png;base64,iVBORw0KGgo=";
 

@@ -2,8 +2,8 @@
 
 use agent_core::__private::{Fate, with_faults};
 
-use super::desk::{Actor, triage};
 use super::*;
+use crate::desk::{Actor, triage};
 
 #[tokio::test(start_paused = true)]
 async fn text_arrives_in_pieces_and_the_stream_ends_with_finish() {

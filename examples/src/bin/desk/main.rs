@@ -1,5 +1,5 @@
-//! A support desk with a chat window. The customer confirms a change of address, and a manager approves
-//! a large refund. Kill it in the middle of a reply and start it again, and the window goes on.
+//! A support desk with a chat window and a console. The customer confirms a change of address, and a manager
+//! approves a large refund. Kill it in the middle of a reply and start it again, and the window goes on.
 //!
 //!     cargo run -p examples --features desk --bin desk
 //!
@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use agent_core::Store;
 use agent_core::prelude::*;
-use agent_serve::Chat;
+use agent_serve::{Chat, Console, Operator};
 use axum::http::request::Parts;
 use examples::{Arguments, exit_code};
 use tokio::net::TcpListener;
@@ -45,13 +45,27 @@ async fn run() -> Result<(), BoxError> {
     .show(["find_order", "refund"])
     .may_approve(["change_address"])
     .until(shutdown.clone());
-    let app = page::router().nest("/api/chat", chat.router());
+    // A path that nobody can guess stands in for the staff's login.
+    let staff = format!(
+        "/staff-{:016x}",
+        getrandom::u64().map_err(|error| error.to_string())?
+    );
+    let console = Console::new(store, async |_| {
+        Some(Operator::new("manager").may_approve().may_mend())
+    });
+    let app = page::router()
+        .nest("/api/chat", chat.router())
+        .nest(&staff, console.router());
 
     let port = std::env::var("PORT").unwrap_or_else(|_| "3000".to_owned());
     let listener = TcpListener::bind(format!("127.0.0.1:{port}")).await;
     let listener =
         listener.map_err(|error| format!("port {port}: {error}; set PORT to another"))?;
     println!("The customer's chat: http://{}/", listener.local_addr()?);
+    println!(
+        "The manager's console: http://{}{staff}",
+        listener.local_addr()?
+    );
 
     let working = tokio::spawn(desk.work().until(shutdown.clone()));
     let interrupted = async move {

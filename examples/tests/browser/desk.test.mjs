@@ -1,8 +1,9 @@
-// The desk's chat window, in Chromium.
+// The desk's chat window and its console, in Chromium.
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
 
-import { Desk, launchBrowser, openPage, screenshot } from './support.mjs';
+import { launchBrowser, openPage, screenshot } from '../../../agent-serve/tests/clients/support.mjs';
+import { Desk } from './desk.mjs';
 
 const browser = await launchBrowser();
 after(() => browser.close());
@@ -61,4 +62,20 @@ test('a reply that fails or is stopped says so, and Ctrl-C does not wait for an 
   await send('Refund order 1042.');
   await page.getByText('waits for a manager').waitFor();
   assert.equal(await desk.kill('SIGINT'), 0);
+});
+
+test('a manager approves less in the console, and the waiting customer reads that', async t => {
+  const { desk, page, send } = await openChat(t);
+  await send('Refund order 13.');
+  await page.getByText('This reply has failed').waitFor();
+  await page.getByRole('link', { name: 'New chat' }).click();
+  await send('Refund order 1042, it broke.');
+  await page.getByText('waits for a manager').waitFor();
+  const staff = await openPage(browser, desk.console, { viewport: { width: 1040, height: 640 } });
+  await screenshot(staff, 'console');
+  await staff.getByRole('link', { name: 'Review' }).click();
+  await staff.getByRole('link', { name: 'Change and approve' }).click();
+  await staff.getByLabel('cents').fill('7000');
+  await staff.getByRole('button', { name: 'Approve as changed' }).click();
+  await page.getByText('We have paid back $70.00.').waitFor();
 });
