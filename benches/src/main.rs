@@ -9,12 +9,14 @@ mod table;
 
 use std::process::ExitCode;
 
-use measures::{builds, conversations, durable, growth, http, postgres, storm, streams, turns, waiting};
+use measures::{
+    builds, console, conversations, durable, growth, http, postgres, storm, streams, turns, waiting,
+};
 use table::Row;
 
 type Part = (&'static str, fn() -> Vec<Row>);
 
-const PARTS: [Part; 12] = [
+const PARTS: [Part; 13] = [
     ("turns", turns::rows),
     ("http", http::rows),
     ("waiting", waiting::rows),
@@ -24,6 +26,7 @@ const PARTS: [Part; 12] = [
     ("conversations", conversations::on_sqlite),
     ("streams", streams::rows),
     ("postgres", postgres::rows),
+    ("console", console::rows),
     ("steady", postgres::steady_rows),
     ("cold", builds::cold_rows),
     ("rebuild", builds::rebuild_rows),

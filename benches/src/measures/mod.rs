@@ -1,6 +1,7 @@
 //! Each module measures some rows of the table.
 
 pub mod builds;
+pub mod console;
 pub mod conversations;
 mod crowd;
 pub mod durable;

@@ -40,7 +40,8 @@ pub fn serve_as_child() -> bool {
     }
     one_thread().block_on(async {
         let store = open(&std::env::var("STORE").unwrap()).await;
-        let login = async |request: Parts| Some(Visitor::new(request.headers["user"].to_str().ok()?));
+        let login =
+            async |request: Parts| Some(Visitor::new(request.headers["user"].to_str().ok()?));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         println!("{}", listener.local_addr().unwrap());
         let chat = Chat::new(desk(&store), login).show(["refund"]);
@@ -82,13 +83,18 @@ pub fn rows() -> Vec<Row> {
     replica.wait().unwrap();
     vec![
         Row::new("Each of 5,000 open chat streams", "KiB", kibibytes).at_most(50.0),
-        Row::new("Approving them all, until the last stream ends", "s", seconds),
+        Row::new(
+            "Approving them all, until the last stream ends",
+            "s",
+            seconds,
+        ),
     ]
 }
 
 /// Gives the streams once each has shown that its run waits for a manager.
 async fn open_streams(address: &str, visitors: std::ops::Range<usize>) -> Vec<TcpStream> {
-    let message = json!({"id": "m1", "role": "user", "parts": [{"type": "text", "text": "It broke."}]});
+    let message =
+        json!({"id": "m1", "role": "user", "parts": [{"type": "text", "text": "It broke."}]});
     let body = json!({"id": "c1", "messages": [message]}).to_string();
     let mut streams = Vec::new();
     for visitor in visitors {
@@ -116,6 +122,12 @@ async fn read_until(stream: &mut TcpStream, text: &str) {
 }
 
 fn resident_kibibytes(process: u32) -> f64 {
-    let ps = Command::new("ps").args(["-o", "rss=", "-p", &process.to_string()]).output();
-    String::from_utf8(ps.unwrap().stdout).unwrap().trim().parse().unwrap()
+    let ps = Command::new("ps")
+        .args(["-o", "rss=", "-p", &process.to_string()])
+        .output();
+    String::from_utf8(ps.unwrap().stdout)
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap()
 }
