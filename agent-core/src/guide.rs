@@ -25,6 +25,8 @@ agent_macros::guide_page!("composition");
 agent_macros::guide_page!("durable");
 agent_macros::guide_page!("conversations");
 agent_macros::guide_page!("chat");
+agent_macros::guide_page!("console");
+agent_macros::guide_page!("serving-mcp");
 agent_macros::guide_page!("postgres");
 agent_macros::guide_page!("temporal");
 agent_macros::guide_page!("mcp");

@@ -100,6 +100,8 @@ compiled! {
     #[cfg(feature = "desk")]
     chat: "docs/chat.md",
     composition: "docs/composition.md",
+    #[cfg(feature = "desk")]
+    console: "docs/console.md",
     conversations: "docs/conversations.md",
     cost: "docs/cost-and-limits.md",
     durable: "docs/durable.md",
@@ -117,6 +119,8 @@ compiled! {
     postgres: "docs/postgres.md",
     promises: "docs/promises.md",
     providers: "docs/providers.md",
+    #[cfg(feature = "desk")]
+    serving_mcp: "docs/serving-mcp.md",
     sessions: "docs/sessions.md",
     shaping: "docs/shaping.md",
     testing: "docs/testing.md",

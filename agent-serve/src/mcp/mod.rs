@@ -30,10 +30,6 @@ use durable::DurableTool;
 use in_flight::InFlight;
 use plain::PlainTool;
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/serving-mcp.md")]
-struct Manual;
-
 /// **Feature `mcp`.** Offers agents as the tools of a Model Context Protocol server, over
 /// [HTTP](Self::router) or [standard input and output](Self::stdio).
 ///

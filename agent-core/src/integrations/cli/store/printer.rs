@@ -32,7 +32,7 @@ fn time(at: Millis) -> String {
 fn run_json(head: &Head) -> Value {
     json!({
         "agent": head.agent, "key": head.key, "run_id": head.run_id, "state": head.state,
-        "session": head.session, "labels": head.labels,
+        "session": head.session, "labels": head.labels, "obstacle": head.obstacle,
         "since": time(head.since), "error": head.error.as_ref().map(|error| &error.record)
     })
 }
@@ -119,13 +119,17 @@ impl<W: Write> Printer<W> {
             .error
             .as_ref()
             .map(|error| format!("  {}: {}", error.record.stage, error.record.message));
+        let obstacle = head
+            .obstacle
+            .as_ref()
+            .map(|why| format!("  cannot go on: {why}"));
         let text = format!(
             "{}  {:7}  {}  {}{}",
             time(head.since),
             head.state.as_str(),
             head.agent,
             head.key,
-            error.unwrap_or_default()
+            error.or(obstacle).unwrap_or_default()
         );
         self.print(run_json(head), text)
     }
