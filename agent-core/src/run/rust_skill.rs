@@ -16,7 +16,7 @@ use crate::vocabulary::json::stored;
 use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
-use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall};
+use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall, OutcomeUnknown};
 
 const UNMARKED: &str = "a durable run must know whether it may run twice; mark it \
     `#[repeatable]`, or `#[recorded]` to store its output";
@@ -107,7 +107,7 @@ impl<In: 'static, Out: 'static> RustSkill<In, Out> {
         let returned = step
             .call(None, || self.body.start(input.into_inner()))
             .await;
-        if let Ok(Err(_)) = returned {
+        if matches!(&returned, Ok(Err(error)) if !OutcomeUnknown::is_in(&**error)) {
             self.note(run, name, CallOutcome::Failed, None);
         }
         let output = returned.and_then(|returned| returned.map_err(Fault::error));

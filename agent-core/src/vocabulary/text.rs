@@ -107,17 +107,23 @@ pub(crate) fn one_line(text: &str) -> String {
     line
 }
 
-/// The message without its numbers and ids, which differ between the errors of one storm. A status
-/// code stays, since it may be all that tells two causes apart.
+/// The message without its numbers and ids, which differ between the errors of one storm. A status code
+/// and the name of a tool stay, since either may be all that tells two causes apart.
 #[cfg(any(feature = "durable", feature = "hook-file"))]
 pub(crate) fn wording_of(message: &str) -> String {
+    const BEFORE_A_NAME: [&str; 8] = [
+        "http", "status", "code", "returned", "answered", "tool", "skill", "hook",
+    ];
+    // Some scripts have no spaces, so a word of theirs is never dropped for a digit inside it.
     let words = message.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
-    let (mut kept, mut is_status) = (Vec::new(), false);
+    let (mut kept, mut is_name) = (Vec::new(), false);
     for word in words.filter(|word| !word.is_empty()) {
-        if is_status || !word.contains(|c: char| c.is_ascii_digit()) {
-            kept.push(word);
+        match word.contains(|c: char| c.is_ascii_digit()) && !is_name {
+            false => kept.push(word.to_owned()),
+            true if word.is_ascii() => {}
+            true => kept.push(word.replace(|c: char| c.is_ascii(), "")),
         }
-        is_status = ["http", "status", "code"].contains(&&*word.to_ascii_lowercase());
+        is_name = BEFORE_A_NAME.contains(&&*word.to_ascii_lowercase());
     }
     kept.join(" ")
 }

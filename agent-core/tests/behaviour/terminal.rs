@@ -55,8 +55,7 @@ impl Site {
     fn report(&self) -> String {
         self.agentctl("report runs.jsonl");
         let page = std::fs::read_to_string(self.folder.path().join("report.html")).unwrap();
-        page.replace("<mark dir=\"ltr\">", "")
-            .replace("</mark>", "")
+        page.replace("<mark>", "").replace("</mark>", "")
     }
 }
 

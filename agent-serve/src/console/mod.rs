@@ -56,7 +56,7 @@ impl Console {
 
     /// The routes, to be nested under any path.
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> Router<S> {
-        screens::router().layer(from_fn_with_state(Arc::new(self), guard::admit))
+        screens::router().route_layer(from_fn_with_state(Arc::new(self), guard::admit))
     }
 }
 

@@ -148,7 +148,7 @@ test('markup, an override, a 5 MB result and a key with slashes stay text, and t
   const { url, submit, pages, open } = await office(t);
   const bad = '</bdi></textarea>"><img src=x onerror=alert(1)><script>alert(1)</script>\u202egnp.exe';
   const call = (tool, input) => `call ${tool} ${JSON.stringify(input)}`;
-  const start = `say ${bad.replaceAll(' ', '')} & ${call('echo', { text: bad, times: 60_000 })} & ${call('<b>\u202e', { [bad]: [bad] })}\n`;
+  const start = `say ${bad.replaceAll(' ', '')} & ${call('echo', { text: bad, times: 62_000 })} & ${call('<b>\u202e', { [bad]: [bad] })}\n`;
   const keys = ['approval', 'unknown', 'failure'].map(kind => `../a/b?c#/${kind}/${bad}`);
   const ends = [call('refund', { cents: 90, note: bad }), call('refund', { cents: 13, note: bad }), call('send_receipt', { to: bad })];
   const runs = await Promise.all(keys.map((key, place) => submit(key, start + ends[place], bad)));
@@ -169,6 +169,36 @@ test('markup, an override, a 5 MB result and a key with slashes stay text, and t
   await page.goto(searches[0]);
   await page.getByText(/cut here, of 5\.\d MB/).waitFor();
   await screenshot(page, 'hostile');
+});
+
+test('a right-to-left letter reverses no numbers, and many hidden characters or deep tables break no page', async t => {
+  const { url, submit, pages, open } = await office(t);
+  const link = async (key, input) => {
+    const before = pages.length;
+    await submit(key, `call refund ${JSON.stringify({ cents: 90, note: input })}`);
+    return (await until(() => pages[before])).split('\n').at(-1);
+  };
+  const page = await open(await link('account', '\u05d0 1111 2222'), 'grace approve', PHONE);
+  const lefts = await page.locator('section .text', { hasText: '1111' }).evaluate(({ lastChild: digits }) =>
+    ['1111', '2222'].map(group => {
+      const range = new Range();
+      range.setStart(digits, digits.data.indexOf(group));
+      range.setEnd(digits, digits.data.indexOf(group) + 4);
+      return range.getBoundingClientRect().left;
+    }));
+  assert(lefts[0] < lefts[1]);
+
+  await page.goto(await link('hidden', 'x\u200b'.repeat(25_000)));
+  await page.getByText('too long to show whole').waitFor();
+  assert((await page.locator('mark').count()) < 2_000);
+
+  const deep = { order_details: { shipping_address: { recipient_information: { name: 'Ada Lovelace' } } }, id: 7 };
+  const run = await submit('deep', `call nobody ${JSON.stringify(deep)}`);
+  await page.goto(`${url}/runs/${run}`);
+  await isDone(page);
+  assert((await page.locator('.value .value .text', { hasText: 'Ada Lovelace' }).boundingBox()).width > 100);
+  await fitsItsWidth(page);
+  await screenshot(page, 'deep');
 });
 
 test('an operator who may only read gets no buttons, and one of another tenant finds nothing', async t => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::record::Record;
 use super::reopen::{self, has_result};
-use super::tree::RunRecords;
+use super::tree::{RunRecords, Tree, latest};
 use super::unsettled::{arguments_of, settle};
 use crate::durable::store::head::Head;
 use crate::durable::store::unsettled::CallRow;
@@ -35,7 +35,7 @@ name_table! {
     OnRetry, "what a retry does with a call" {
         /// It is a recorded skill that was cut off. It runs again, although it may have had its effect.
         RepeatsUnknown = "repeats_unknown",
-        /// It runs again, since it reported a failure, does no harm, or was settled so.
+        /// It runs again unless a handler prevents that, since it failed, does no harm or was settled so.
         RunsAgain = "runs_again",
         /// It has not started, and runs for the first time.
         Runs = "runs",
@@ -64,24 +64,43 @@ pub(in crate::durable) fn planned_calls(
     for record in settle(&tree, head, rows) {
         tree.apply(record);
     }
-    let calls = tree.family("").flat_map(|run| {
+    // Nothing tells whether a handler or a validator will start such a run again, and it does no harm.
+    let is_incidental = |run: &&RunRecords| {
+        let site = run.opened.site.as_ref().map(|(_, key)| key);
+        let is_in_call = matches!(
+            site,
+            None | Some(Key::Call(..) | Key::Member(_) | Key::Skill)
+        );
+        !is_in_call && !tree.has_effects(&run.opened.scope)
+    };
+    let incidental = tree
+        .family("")
+        .filter(is_incidental)
+        .flat_map(|run| tree.family(&run.opened.scope));
+    let incidental = HashSet::<&Name>::from_iter(incidental.map(|run| &run.opened.scope));
+    let runs = tree
+        .family("")
+        .filter(|run| !incidental.contains(&run.opened.scope));
+    let calls = runs.flat_map(|run| {
         let scope = &run.opened.scope;
         let (is_afresh, goes_on) = (afresh.contains(scope), going_on.contains(scope));
-        calls_of(run).into_iter().filter_map(move |mut call| {
-            call.on_retry = match call.on_retry {
-                OnRetry::Runs if !goes_on => return None,
-                _ if is_afresh => OnRetry::RunsAgain,
-                _ if !goes_on => OnRetry::Kept,
-                on_retry => on_retry,
-            };
-            Some(call)
-        })
+        calls_of(&tree, run)
+            .into_iter()
+            .filter_map(move |mut call| {
+                call.on_retry = match call.on_retry {
+                    OnRetry::Runs if !goes_on => return None,
+                    _ if is_afresh => OnRetry::RunsAgain,
+                    _ if !goes_on => OnRetry::Kept,
+                    on_retry => on_retry,
+                };
+                Some(call)
+            })
     });
     Ok(calls.collect())
 }
 
 /// The run's own calls, as they would fare if it went on.
-fn calls_of(run: &RunRecords) -> Vec<PlannedCall> {
+fn calls_of(tree: &Tree, run: &RunRecords) -> Vec<PlannedCall> {
     let mut calls = Vec::new();
     let mut add = |tool: &Name, arguments, on_retry| {
         calls.push(PlannedCall {
@@ -106,7 +125,16 @@ fn calls_of(run: &RunRecords) -> Vec<PlannedCall> {
             }
             (_, Saved::Skill(skill)) => {
                 if let Some(made) = &skill.made {
-                    add(&made.name, Value::Null, of_skill(skill));
+                    let has_calls_inside = run
+                        .sites
+                        .get(key)
+                        .is_some_and(|it| !latest(it.made.iter()).is_empty());
+                    let on_retry = if has_calls_inside {
+                        OnRetry::Kept
+                    } else {
+                        of_skill(skill)
+                    };
+                    add(&made.name, Value::Null, on_retry);
                 }
             }
             _ => {}
@@ -114,13 +142,17 @@ fn calls_of(run: &RunRecords) -> Vec<PlannedCall> {
     }
     // A plain run inside a tool does not start again once it has made a call.
     let inside = run.sites.values().flat_map(|site| &site.made);
-    for made in super::tree::latest(inside) {
+    for made in latest(inside) {
         let on_retry = if made.is_unknown() {
             OnRetry::Unknown
         } else {
             OnRetry::Kept
         };
-        add(&made.name, Value::Null, on_retry);
+        let arguments = tree
+            .starts
+            .latest(&made.key)
+            .and_then(|(_, start)| start.arguments.as_deref());
+        add(&made.name, arguments.cloned().unwrap_or_default(), on_retry);
     }
     calls
 }

@@ -30,6 +30,7 @@ pub struct RetryPlan {
     /// Why it cannot be retried, if it cannot.
     pub refusal: Option<String>,
     /// The calls that it has come to, those of nested agents too. The model may then make new ones.
+    /// Repeatable work inside your own handlers, tools and skills may run again without being listed.
     pub calls: Vec<PlannedCall>,
 }
 

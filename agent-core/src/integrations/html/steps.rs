@@ -14,7 +14,9 @@ use crate::{AnswerKind, Content, InterventionKind, SettlementKind, Update, Updat
 /// Of a long run the first and the last steps are shown, since trouble is found at its end.
 const FIRST_STEPS: usize = 40;
 const LAST_STEPS: usize = 260;
+/// How many characters a step may show. In a run of many steps each gets fewer, so that the page stays quick.
 const ROOM: usize = 2_000;
+const PAGE_ROOM: usize = 120_000;
 /// A longer result is not tried as JSON, since little of its table would be shown.
 const MAX_JSON_BYTES: usize = 64 << 10;
 const MAX_IMAGES_BYTES: usize = 2 << 20;
@@ -23,7 +25,9 @@ const MAX_MEDIA: usize = 8;
 /// A durable run's [input](crate::Store::input) and [steps](crate::Store::steps), with who did what. Times
 /// count from `submitted_at`.
 pub fn steps(input: &Value, submitted_at: SystemTime, steps: &[Update]) -> Html {
+    let room = ROOM.min(PAGE_ROOM / steps.len().clamp(1, FIRST_STEPS + LAST_STEPS));
     let mut rows = Rows {
+        room,
         submitted_at,
         now: Duration::ZERO,
         all: Vec::new(),
@@ -34,7 +38,7 @@ pub fn steps(input: &Value, submitted_at: SystemTime, steps: &[Update]) -> Html 
     };
     let details = match Content::deserialize(input) {
         Ok(content) if !content.media().is_empty() => rows.content(None, &content),
-        _ => vec![Detail::Plain(value(input, ROOM))],
+        _ => vec![Detail::Plain(value(input, room))],
     };
     rows.add("input", "", 0).details = details;
     let left_out = steps.len().saturating_sub(FIRST_STEPS + LAST_STEPS);
@@ -62,6 +66,7 @@ struct Rows<'a> {
     depths: HashMap<&'a str, usize>,
     /// The rows of the calls that have no result yet, by their run's id and their own.
     open: HashMap<(&'a str, &'a str), usize>,
+    room: usize,
     image_room: usize,
     last_reply: Option<&'a str>,
 }
@@ -90,7 +95,7 @@ impl<'a> Rows<'a> {
     }
 
     fn read(&mut self, step: &'a Update, depth: usize) {
-        let before = self.now;
+        let (before, room) = (self.now, self.room);
         self.now = before.max(
             step.at()
                 .duration_since(self.submitted_at)
@@ -99,7 +104,7 @@ impl<'a> Rows<'a> {
         let changed = |arguments: &Option<Value>| {
             Some(Detail::Labelled(
                 "changed to",
-                value(arguments.as_ref()?, ROOM),
+                value(arguments.as_ref()?, room),
             ))
         };
         match step.kind() {
@@ -113,10 +118,10 @@ impl<'a> Rows<'a> {
                 let row = self.add("model", &format!("turn {turn}"), depth);
                 row.start = before;
                 row.details
-                    .extend((!said.is_empty()).then(|| Detail::Plain(text(said, ROOM))));
+                    .extend((!said.is_empty()).then(|| Detail::Plain(text(said, room))));
                 row.details.extend(
                     (!reasoning.is_empty())
-                        .then(|| Detail::Labelled("reasoning", text(reasoning, ROOM))),
+                        .then(|| Detail::Labelled("reasoning", text(reasoning, room))),
                 );
             }
             UpdateKind::Message { content, .. } => {
@@ -133,7 +138,7 @@ impl<'a> Rows<'a> {
                 let has_arguments = arguments
                     .as_object()
                     .is_none_or(|fields| !fields.is_empty());
-                let arguments = has_arguments.then(|| Detail::Plain(value(arguments, ROOM)));
+                let arguments = has_arguments.then(|| Detail::Plain(value(arguments, room)));
                 self.add("tool", tool, depth).details.extend(arguments);
             }
             UpdateKind::CallResult {
@@ -166,7 +171,7 @@ impl<'a> Rows<'a> {
                 changed_arguments,
                 ..
             } => {
-                let reasons = Detail::Plain(text(&reasons.join("\n"), ROOM));
+                let reasons = Detail::Plain(text(&reasons.join("\n"), room));
                 let details = changed(changed_arguments).into_iter().chain([reasons]);
                 self.add("approval", tool, depth).details.extend(details);
             }
@@ -200,14 +205,14 @@ impl<'a> Rows<'a> {
                 let row = self.add("reopened", "", depth);
                 row.details.push(Detail::Labelled(
                     "it had failed with",
-                    text(&error.message, ROOM),
+                    text(&error.message, room),
                 ));
             }
             UpdateKind::Done { output, .. } => {
                 let is_repeated = output
                     .as_str()
                     .is_some_and(|it| Some(it) == self.last_reply);
-                let answer = (!is_repeated).then(|| Detail::Plain(value(output, ROOM)));
+                let answer = (!is_repeated).then(|| Detail::Plain(value(output, room)));
                 self.add("done", "", depth).details.extend(answer);
             }
             UpdateKind::Failed { error, .. } => {
@@ -224,14 +229,14 @@ impl<'a> Rows<'a> {
     }
 
     fn content(&mut self, label: Option<&'static str>, content: &Content) -> Vec<Detail> {
-        let said = content.text();
+        let (said, room) = (content.text(), self.room);
         let json = (said.len() <= MAX_JSON_BYTES).then(|| serde_json::from_str::<Value>(said).ok());
         let shown = match json
             .flatten()
             .filter(|json| json.is_object() || json.is_array())
         {
-            Some(json) => value(&json, ROOM),
-            None => text(said, ROOM),
+            Some(json) => value(&json, room),
+            None => text(said, room),
         };
         let mut details = vec![match label {
             Some(label) => Detail::Labelled(label, shown),
@@ -247,7 +252,7 @@ impl<'a> Rows<'a> {
                     self.image_room = rest;
                     Detail::Media(media.clone())
                 }
-                None => Detail::Plain(text(&media.to_string(), ROOM)),
+                None => Detail::Plain(text(&media.to_string(), room)),
             });
         }
         details

@@ -49,7 +49,7 @@ impl OutcomeUnknown {
         Self(Mark(error.into()))
     }
 
-    pub(super) fn is_in(error: &(dyn Error + 'static)) -> bool {
+    pub(crate) fn is_in(error: &(dyn Error + 'static)) -> bool {
         chain(Some(error)).any(|source| source.is::<Mark>())
     }
 }

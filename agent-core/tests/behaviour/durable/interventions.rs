@@ -9,7 +9,9 @@ use super::*;
 
 on_every_store! {
     failures_that_differ_only_in_numbers_are_one_group_until_they_are_dealt_with,
+    failures_of_other_tools_statuses_or_words_without_spaces_are_other_groups,
     a_plan_names_the_calls_that_a_retry_then_makes,
+    a_plan_warns_of_a_recorded_skill_whose_outcome_is_unknown,
     a_plan_knows_of_unknown_outcomes_settlements_and_later_runs,
     an_intervention_is_kept_with_who_made_it_and_acts_once,
     a_run_is_found_by_any_of_its_ids_only_if_it_passes_the_filter,
@@ -321,4 +323,36 @@ async fn unsent_pages_are_listed_by_their_runs_labels(store: Store) {
         store.dismiss_page(own[0].clone()).await.unwrap_err().kind(),
         StoreErrorKind::Conflict
     );
+}
+
+async fn failures_of_other_tools_statuses_or_words_without_spaces_are_other_groups(store: Store) {
+    let desk = echoing(&store);
+    let messages = [
+        "tool `s3_put` was denied",
+        "tool `s3_delete` was denied",
+        "it returned 401",
+        "it returned 503",
+        "数据库2连接超时",
+        "账户1余额不足",
+        "账户22余额不足",
+    ];
+    for message in messages {
+        fail(&desk, message, "acme", message).await;
+    }
+    let groups = store.failures(Filter::new()).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(groups.iter().map(|group| group.runs)),
+        [1, 1, 1, 1, 1, 2]
+    );
+}
+
+async fn a_plan_warns_of_a_recorded_skill_whose_outcome_is_unknown(store: Store) {
+    let pay = |_: String| Err::<String, BoxError>(OutcomeUnknown::new("no answer").into());
+    let agent = Agent::builder("desk")
+        .skill_fn("pay", "Pay.", pay)
+        .skill_recorded();
+    start(&agent.build().unwrap().durable(&store, "desk"))
+        .await
+        .unwrap_err();
+    assert_eq!(plan(&store).await, ["pay repeats_unknown"]);
 }

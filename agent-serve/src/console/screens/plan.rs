@@ -66,12 +66,13 @@ fn table<'a>(rows: impl ExactSizeIterator<Item = (OnRetry, &'a Name, Markup)>) -
             @if rows.iter().any(|(on_retry, ..)| *on_retry == OnRetry::Unknown) {
                 p.notice.bad {
                     "A call whose outcome is unknown runs again only if its tool is idempotent or a handler says so. \
-                     Otherwise the run fails again, so settle the call instead."
+                     Otherwise the run fails again, and the call must be settled."
                 }
             }
             p.quiet {
                 @if rows.is_empty() { "No tool has been called so far. " }
-                "The model goes on from the step that failed, and may make new calls. Each passes the hooks first."
+                "The model goes on from the step that failed, and may make new calls. Each passes the hooks first, \
+                 and an approval that was given still holds. Repeatable work in your own code may run again too."
             }
         }
     }

@@ -94,7 +94,7 @@ impl Browser {
             page.rsplit("</head>")
                 .next()
                 .unwrap()
-                .replace("<bdi>", "")
+                .replace("<bdi dir=\"ltr\">", "")
                 .replace("</bdi>", ""),
         )
     }
