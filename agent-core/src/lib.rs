@@ -68,12 +68,14 @@ pub use agent::test_host::{HookOutcome, TestHost};
 pub use durable::postgres;
 #[cfg(feature = "html")]
 pub use integrations::html;
+pub use integrations::visible::visible;
 pub use models::scripted::{KeptRequest, ScriptedModel};
 pub use run::callback::RunContext;
 pub use run::exit::Report;
 pub use run::future::Run;
 pub use run::history::Inbox;
 pub use run::model::RequestBuilder;
+pub use run::sandbox::Sandbox;
 pub use serde_json::{Value, json};
 pub use slots::bus::Events;
 pub use slots::decision::{Decision, RequestPatch};

@@ -35,5 +35,4 @@ pub(crate) mod provider;
 pub(crate) mod secrets;
 #[cfg(any(feature = "mcp", feature = "extensions"))]
 mod tool_names;
-#[cfg(any(feature = "hook-file", feature = "html"))]
-mod visible;
+pub(crate) mod visible;

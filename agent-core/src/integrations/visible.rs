@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 /// Spells out each character that drives a terminal, reorders text or cannot be seen. The escapes
 /// are JSON's, so JSON stays valid and keeps its meaning. Line feeds and tabs stay.
-pub(super) fn visible(text: &str) -> String {
+pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         if is_hidden(c) {

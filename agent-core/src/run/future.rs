@@ -14,6 +14,7 @@ use super::config::AgentConfig;
 use super::exit::{Ended, Report};
 use super::guard::Caller;
 use super::history::{Inbox, InboxOwner, Origin};
+use super::sandbox::Sandbox;
 use super::spans::{MadeIn, Trace, WithContent};
 use super::state::{RunOptions, RunState};
 use super::tools::StandIns;
@@ -235,6 +236,13 @@ impl<Out> Run<Out> {
     #[track_caller]
     pub fn replace_tools(self, tools: impl Into<Tools>) -> Self {
         self.context(StandIns(tools.into()))
+    }
+
+    /// Refuses each tool and `#[recorded]` skill that is not `#[repeatable]`, unless it is replaced
+    /// or `sandbox` allows it. That holds for every agent that this run starts.
+    #[track_caller]
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        self.context(sandbox)
     }
 
     /// Subscribes to this run's events and those of agents nested in it. The stream ends once the

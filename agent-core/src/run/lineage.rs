@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::config::{AgentConfig, AgentKind};
+use super::sandbox::Sandbox;
 use crate::slots::handler::{Handler, Reach};
 use crate::slots::listeners::{Stored, event_bit};
 use crate::slots::registry::Slots;
@@ -148,6 +149,13 @@ impl Lineage {
     /// Whoever started this run, and whoever started theirs: listeners and hooks too.
     fn callers(&self) -> impl Iterator<Item = &(Arc<Self>, Role)> {
         std::iter::successors(self.started_by.as_ref(), |(run, _)| run.started_by.as_ref())
+    }
+
+    /// The sandboxes of this run and of its callers, from the inside out. A run that a hook or a
+    /// listener starts inherits no context, so each caller's own is read.
+    pub(super) fn sandboxes(&self) -> impl Iterator<Item = &Sandbox> {
+        let runs = std::iter::once(self).chain(self.callers().map(|(run, _)| &**run));
+        runs.flat_map(|run| run.context.all::<Sandbox>())
     }
 
     /// The limit that counts is the outermost agent's, or that of any `within` or `Run::budget` on

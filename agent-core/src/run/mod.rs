@@ -34,6 +34,7 @@ mod meter;
 pub(crate) mod model;
 pub(crate) mod prompt;
 pub(crate) mod rust_skill;
+pub(crate) mod sandbox;
 pub(crate) mod skills;
 mod spans;
 pub(crate) mod standalone;

@@ -9,6 +9,7 @@ use super::answer::pass_output_hooks;
 use super::checkpoint::{Checkpoint, Nesting, SkillProgress, Work};
 use super::exit::Failure;
 use super::ledger::describe;
+use super::sandbox;
 use super::state::RunState;
 use super::step::{Key, Step, StepKind};
 use crate::vocabulary::error::{BoxError, ErrorKind, Fault};
@@ -86,6 +87,7 @@ impl<In: 'static, Out: 'static> RustSkill<In, Out> {
             };
             return Err(run.mismatch(why).await.into());
         }
+        let body = &sandbox::skill_to_run(&run.lineage, name, self)?.body;
         let nesting = match self.is_repeatable {
             true => Nesting::ByInput,
             false => Nesting::Once,
@@ -104,9 +106,7 @@ impl<In: 'static, Out: 'static> RustSkill<In, Out> {
             return Err(stop.into());
         }
 
-        let returned = step
-            .call(None, || self.body.start(input.into_inner()))
-            .await;
+        let returned = step.call(None, || body.start(input.into_inner())).await;
         if matches!(&returned, Ok(Err(error)) if !OutcomeUnknown::is_in(&**error)) {
             self.note(run, name, CallOutcome::Failed, None);
         }

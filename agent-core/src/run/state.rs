@@ -12,6 +12,7 @@ use super::guard::{Caller, Nest};
 use super::ledger::Ledger;
 use super::lineage::{Lineage, Role};
 use super::meter::Meter;
+use super::sandbox::Sandbox;
 use super::spans::{MadeIn, Trace, WithContent};
 use super::tools::StandIns;
 use crate::slots::registry::Slots;
@@ -38,7 +39,7 @@ pub(crate) struct RunOptions {
 }
 
 fn is_users(value: &ContextValue) -> bool {
-    !value.is::<WithContent>() && !value.is::<StandIns>()
+    !value.is::<WithContent>() && !value.is::<StandIns>() && !value.is::<Sandbox>()
 }
 
 impl RunOptions {

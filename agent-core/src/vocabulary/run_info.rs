@@ -26,6 +26,12 @@ impl Context {
         let (value, rest) = self.0.as_deref()?;
         value.downcast_ref().or_else(|| rest.get())
     }
+
+    /// Every value of this type, the latest first.
+    pub(crate) fn all<T: Any>(&self) -> impl Iterator<Item = &T> {
+        std::iter::successors(self.0.as_deref(), |(_, rest)| rest.0.as_deref())
+            .filter_map(|(value, _)| value.downcast_ref())
+    }
 }
 
 // The values may be anything, credentials included.

@@ -1,6 +1,5 @@
 //! The only place where a tool runs.
 
-use super::StandIns;
 use super::attempt::Attempt;
 use super::call::Call;
 use super::state::Event;
@@ -10,6 +9,7 @@ use crate::run::checkpoint::Work;
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
 use crate::run::guard::Nest;
+use crate::run::sandbox;
 use crate::run::spans::Trace;
 use crate::run::state::RunState;
 use crate::run::step::{Effect, Step, StepKind};
@@ -33,6 +33,7 @@ impl<'a> Call<'a> {
         let Some((spec, tool)) = self.calls.offered.find(self.attempt.call.tool()) else {
             return Ok(Event::Withheld);
         };
+        sandbox::check_tool(&run.lineage, spec)?;
         let Some(mut step) = boxed(|| self.begin_execution(spec)).await? else {
             return Ok(Event::Withheld);
         };
@@ -115,9 +116,7 @@ impl<'a> Call<'a> {
                 reply_at: self.calls.reply_at,
             }),
         };
-        let stand_in = cx
-            .context::<StandIns>()
-            .and_then(|all| all.0.find(spec.name()));
+        let stand_in = sandbox::stand_in(&attempt.run.lineage, spec.name());
         let (checked, tool) = stand_in.unwrap_or((spec, tool));
         let call = || match checked.check_schema(&attempt.arguments, self.written_by_model()) {
             Ok(()) => tool.call_boxed(&attempt.arguments, &cx),

@@ -1,0 +1,144 @@
+//! Keeping a run from having side effects.
+
+use std::any::Any;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::future::ready;
+use std::sync::Arc;
+
+use super::lineage::Lineage;
+use super::rust_skill::RustSkill;
+use super::tools::StandIns;
+use crate::vocabulary::error::ErrorKind;
+use crate::vocabulary::hook_kind::HookKind;
+use crate::vocabulary::panics::catch;
+use crate::vocabulary::text::Name;
+use crate::vocabulary::tool::{DynTool, Repetition, ToolSpec, Tools};
+
+type RefusalListener = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What may run under [`Run::sandbox`](crate::Run::sandbox).
+///
+/// A tool or a `#[recorded]` skill that is not `#[repeatable]` runs there only if it is faked or
+/// allowed. Otherwise the run that comes to it fails with `permission_denied`. The sandbox also
+/// holds for nested agents, and for those that hooks and listeners run.
+///
+/// It does not confine your code: a hook, a listener or an unmarked skill runs as it is written.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Sandbox {
+    tools: Tools,
+    /// Each is a `RustSkill` of the fake's own input and output types.
+    skills: HashMap<Name, Arc<dyn Any + Send + Sync>>,
+    allowed: HashSet<Name>,
+    listeners: Vec<RefusalListener>,
+}
+
+impl Sandbox {
+    /// A sandbox that fakes nothing and allows nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs these in place of the tools of the same names, earlier fakes included.
+    pub fn fake_tools(mut self, fakes: impl Into<Tools>) -> Self {
+        self.tools = fakes.into().and(self.tools);
+        self
+    }
+
+    /// Runs `fake` in place of the skill of this name that is written in Rust. If its types are not
+    /// the skill's, the skill is refused.
+    pub fn fake_skill<In: 'static, Out: Send + 'static>(
+        mut self,
+        name: impl Into<Name>,
+        fake: impl Fn(In) -> Out + Send + Sync + 'static,
+    ) -> Self {
+        let skill = RustSkill::new(fake, |fake, input: In| Box::pin(ready(Ok(fake(input)))));
+        self.skills.insert(name.into(), Arc::new(skill));
+        self
+    }
+
+    /// Lets the real tool or skill of this name run, unless it has a fake.
+    pub fn allow(mut self, name: impl Into<Name>) -> Self {
+        self.allowed.insert(name.into());
+        self
+    }
+
+    /// Calls `listener` with the reason for each refusal, even if the agent recovers from it.
+    pub fn on_refusal(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.listeners.push(Arc::new(listener));
+        self
+    }
+
+    fn refuse(&self, reason: String) -> ErrorKind {
+        for listener in &self.listeners {
+            // The run fails with this refusal whether or not a listener panics.
+            let _ = catch(|| listener(&reason));
+        }
+        ErrorKind::Denied {
+            at: HookKind::ToolCall,
+            hook: "the sandbox".into(),
+            reason,
+        }
+    }
+}
+
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sandbox")
+            .field("allowed", &self.allowed)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What runs in place of this tool, if anything does.
+pub(super) fn stand_in<'a>(
+    run: &'a Lineage,
+    name: &str,
+) -> Option<(&'a ToolSpec, &'a dyn DynTool)> {
+    let replaced = run.context().get::<StandIns>();
+    let replaced = replaced.and_then(|all| all.0.find(name));
+    replaced.or_else(|| run.sandboxes().find_map(|sandbox| sandbox.tools.find(name)))
+}
+
+pub(super) fn check_tool(run: &Lineage, spec: &ToolSpec) -> Result<(), ErrorKind> {
+    if spec.repetition == Repetition::Harmless || stand_in(run, spec.name()).is_some() {
+        return Ok(());
+    }
+    check_allowed(run, "tool", "fake_tools", spec.name())
+}
+
+/// The fake of this skill, or else the skill itself if it may run.
+pub(super) fn skill_to_run<'a, In: 'static, Out: 'static>(
+    run: &'a Lineage,
+    name: &str,
+    real: &'a RustSkill<In, Out>,
+) -> Result<&'a RustSkill<In, Out>, ErrorKind> {
+    for sandbox in run.sandboxes() {
+        if let Some(fake) = sandbox.skills.get(name) {
+            return fake.downcast_ref().ok_or_else(|| {
+                sandbox.refuse(format!(
+                    "the fake of skill `{name}` must take `{}` and give `{}`",
+                    std::any::type_name::<In>(),
+                    std::any::type_name::<Out>()
+                ))
+            });
+        }
+    }
+    if real.recorded.is_some() && !real.is_repeatable {
+        check_allowed(run, "skill", "fake_skill", name)?;
+    }
+    Ok(real)
+}
+
+/// Every sandbox around the run must agree, so that an inner one cannot open an outer one.
+fn check_allowed(run: &Lineage, kind: &str, faker: &str, name: &str) -> Result<(), ErrorKind> {
+    let mut sandboxes = run.sandboxes();
+    match sandboxes.find(|sandbox| !sandbox.allowed.contains(name)) {
+        None => Ok(()),
+        Some(sandbox) => Err(sandbox.refuse(format!(
+            "{kind} `{name}` is not `#[repeatable]`, so it was not run; replace it with \
+             `{faker}`, or let it run with `allow(\"{name}\")`"
+        ))),
+    }
+}
