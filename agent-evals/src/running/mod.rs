@@ -1,0 +1,17 @@
+//! Setting an eval up, and running it.
+
+mod answered;
+mod error;
+mod eval;
+mod evaluation;
+mod progress;
+mod resume;
+mod spending;
+mod tally;
+mod trial;
+
+pub use answered::{Answered, Call};
+pub use error::EvalError;
+pub use eval::Eval;
+pub use evaluation::Evaluation;
+pub use progress::Progress;
