@@ -1,5 +1,7 @@
 //! Reading a table's cells as the types that are asked for, so that `007` stays text in a `String`.
 
+use std::str::FromStr;
+
 use serde::de::value::{Error, MapDeserializer};
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
@@ -20,6 +22,24 @@ impl Cell<'_> {
         }
     }
 
+    /// A data frame writes whole numbers with `.0`. More zeros could be thousands, and are refused.
+    fn whole<T: FromStr>(self) -> Result<T, Error> {
+        let digits = self.0.strip_suffix(".0").unwrap_or(self.0);
+        digits
+            .parse()
+            .map_err(|_| self.is_not("a whole number in plain digits that fits its type"))
+    }
+
+    /// `NaN` stands for a missing value, and would make every comparison with it fail.
+    fn decimal<T: FromStr + Copy + Into<f64>>(self) -> Result<T, Error> {
+        let number = self
+            .0
+            .parse()
+            .ok()
+            .filter(|number: &T| (*number).into().is_finite());
+        number.ok_or_else(|| self.is_not("a number written as in 1234.5"))
+    }
+
     fn json(self) -> Result<Value, Error> {
         serde_json::from_str(self.0)
             .map_err(|error| self.is_not(&format!("JSON ({})", without_place(&error))))
@@ -36,9 +56,9 @@ fn spelt<'a>(written: &str, names: &[&'a str]) -> Option<&'a str> {
 }
 
 macro_rules! numbers {
-    ($wanted:literal: $($method:ident $visit:ident),*) => {$(
+    ($parse:ident: $($method:ident $visit:ident),*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            visitor.$visit(self.0.parse().map_err(|_| self.is_not($wanted))?)
+            visitor.$visit(self.$parse()?)
         }
     )*};
 }
@@ -81,12 +101,12 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         }
     }
 
-    numbers!("a whole number in plain digits that fits its type":
+    numbers!(whole:
         deserialize_i8 visit_i8, deserialize_i16 visit_i16, deserialize_i32 visit_i32,
         deserialize_i64 visit_i64, deserialize_i128 visit_i128, deserialize_u8 visit_u8,
         deserialize_u16 visit_u16, deserialize_u32 visit_u32, deserialize_u64 visit_u64,
         deserialize_u128 visit_u128);
-    numbers!("a number written as in 1234.5": deserialize_f32 visit_f32, deserialize_f64 visit_f64);
+    numbers!(decimal: deserialize_f32 visit_f32, deserialize_f64 visit_f64);
     as_json!(
         deserialize_seq(),
         deserialize_map(),

@@ -162,3 +162,19 @@ fn a_struct_is_read_from_a_column_for_each_field() {
         "unknown field `itmes`",
     );
 }
+
+#[test]
+fn a_number_is_read_only_if_it_can_mean_one_thing() {
+    assert_eq!(
+        load::<u32, ()>("a.csv", "input\n1042.0").unwrap()[0].input,
+        1042
+    );
+    assert_has(
+        load::<u32, ()>("a.csv", "input\n1.000").unwrap_err(),
+        "not a whole number",
+    );
+    assert_has(
+        load::<f64, ()>("a.csv", "input\nNaN").unwrap_err(),
+        "not a number",
+    );
+}
