@@ -106,6 +106,7 @@ compiled! {
     cost: "docs/cost-and-limits.md",
     durable: "docs/durable.md",
     errors: "docs/errors.md",
+    evals: "docs/evals.md",
     extensions: "docs/extensions.md",
     grammar: "docs/grammar.md",
     hook_files: "docs/hook-files.md",
