@@ -6,6 +6,7 @@ use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
 
+use super::exit::Failure;
 use super::lineage::Lineage;
 use super::rust_skill::RustSkill;
 use super::tools::StandIns;
@@ -70,16 +71,16 @@ impl Sandbox {
         self
     }
 
-    fn refuse(&self, reason: String) -> ErrorKind {
+    fn refuse(&self, reason: String) -> Failure {
         for listener in &self.listeners {
             // The run fails with this refusal whether or not a listener panics.
             let _ = catch(|| listener(&reason));
         }
-        ErrorKind::Denied {
+        Failure::from(ErrorKind::Denied {
             at: HookKind::ToolCall,
             hook: "the sandbox".into(),
             reason,
-        }
+        })
     }
 }
 
@@ -101,7 +102,7 @@ pub(super) fn stand_in<'a>(
     replaced.or_else(|| run.sandboxes().find_map(|sandbox| sandbox.tools.find(name)))
 }
 
-pub(super) fn check_tool(run: &Lineage, spec: &ToolSpec) -> Result<(), ErrorKind> {
+pub(super) fn check_tool(run: &Lineage, spec: &ToolSpec) -> Result<(), Failure> {
     if spec.repetition == Repetition::Harmless || stand_in(run, spec.name()).is_some() {
         return Ok(());
     }
@@ -113,7 +114,7 @@ pub(super) fn skill_to_run<'a, In: 'static, Out: 'static>(
     run: &'a Lineage,
     name: &str,
     real: &'a RustSkill<In, Out>,
-) -> Result<&'a RustSkill<In, Out>, ErrorKind> {
+) -> Result<&'a RustSkill<In, Out>, Failure> {
     for sandbox in run.sandboxes() {
         if let Some(fake) = sandbox.skills.get(name) {
             return fake.downcast_ref().ok_or_else(|| {
@@ -132,7 +133,7 @@ pub(super) fn skill_to_run<'a, In: 'static, Out: 'static>(
 }
 
 /// Every sandbox around the run must agree, so that an inner one cannot open an outer one.
-fn check_allowed(run: &Lineage, kind: &str, faker: &str, name: &str) -> Result<(), ErrorKind> {
+fn check_allowed(run: &Lineage, kind: &str, faker: &str, name: &str) -> Result<(), Failure> {
     let mut sandboxes = run.sandboxes();
     match sandboxes.find(|sandbox| !sandbox.allowed.contains(name)) {
         None => Ok(()),

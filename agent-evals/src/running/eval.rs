@@ -76,14 +76,11 @@ where
     }
 
     /// Scores the whole run with a scorer that has to wait.
-    pub fn score_async<F: Future<Output: IntoScore> + Send>(
+    pub fn score_async<F: Future<Output: IntoScore> + Send + 'static>(
         mut self,
         name: impl Into<Name>,
         scorer: impl Fn(Arc<Answered<In, Out, Expected>>) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: 'static,
-    {
+    ) -> Self {
         let scorer = Arc::new(scorer);
         self.scorers.push(Scorer {
             name: name.into(),
