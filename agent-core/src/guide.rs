@@ -37,6 +37,7 @@ agent_macros::guide_page!("tracing");
 agent_macros::guide_page!("operating");
 agent_macros::guide_page!("on-call");
 agent_macros::guide_page!("testing");
+agent_macros::guide_page!("drill");
 agent_macros::guide_page!("evals");
 agent_macros::guide_page!("promises");
 agent_macros::guide_page!("stored-formats");

@@ -32,7 +32,7 @@
 //! | put agents together | [`Agent::then`], [`branch`], [`fan_out`], [`Agent::as_tool`] |
 //! | wait for a person, outlive a crash | [`Decision::ask`], `Durable` (feature `sqlite`) |
 //! | bring a model or a tool | [`Model`], [`Tool`], [`tools!`] |
-//! | test | [`ScriptedModel`], [`TestHost`] |
+//! | test | [`ScriptedModel`], [`TestHost`], `Drill` (feature `drill`) |
 //!
 //! An item that needs a cargo feature says so first. Only `openai` is on by default.
 
@@ -128,6 +128,7 @@ macro_rules! with_feature {
 
 with_feature! {
     "anthropic" => integrations::anthropic::{Anthropic};
+    "drill" => durable::{Drill, DrillAnswer, DrillReport, Trial};
     "durable" => durable::{
         Cursor, Durable, Erasure, FailureGroup, Filter, Intervention, InterventionKind, Listing, OnRetry,
         Page, PlannedCall, Progress, RetryPlan, RunState, RunSummary, Settlement, SettlementKind, Setup,
@@ -167,6 +168,8 @@ pub mod __private {
     pub use crate::__verbatim as verbatim;
     #[cfg(feature = "durable")]
     pub use crate::durable::store::faults::{Fate, with_faults};
+    #[cfg(feature = "durable")]
+    pub use crate::durable::store::processes::{NextWrite, Process, Processes};
     #[cfg(feature = "cli")]
     pub use crate::integrations::cli::{StoreCommand, agentctl, exit_code};
     pub use crate::macros::closures::*;

@@ -104,6 +104,7 @@ compiled! {
     console: "docs/console.md",
     conversations: "docs/conversations.md",
     cost: "docs/cost-and-limits.md",
+    drill: "docs/drill.md",
     durable: "docs/durable.md",
     errors: "docs/errors.md",
     evals: "docs/evals.md",

@@ -6,6 +6,8 @@
 
 mod agent;
 mod digest;
+#[cfg(feature = "drill")]
+mod drill;
 mod driver;
 mod follow;
 mod log;
@@ -25,6 +27,8 @@ mod update;
 mod worker;
 
 pub use agent::{Durable, Progress};
+#[cfg(feature = "drill")]
+pub use drill::{Drill, DrillAnswer, DrillReport, Trial};
 pub use follow::Updates;
 pub use log::{OnRetry, PlannedCall, left_unsettled};
 pub use operator::{Erasure, FailureGroup, RetryPlan, RunSummary, UnsentPage};

@@ -175,10 +175,27 @@ impl ScriptedModel {
     }
 }
 
+impl ScriptedModel {
+    /// A drill asks for some replies twice and restarts the agent, so a place in the script would be
+    /// the wrong one. For a script of one step there is only one right answer.
+    fn goes_by_turn(&self) -> Result<bool, ModelError> {
+        #[cfg(feature = "drill")]
+        if !self.by_turn && crate::run::probe::current().is_some() {
+            let why = "a drill restarts the agent, and this script would lose its place; \
+                add `.by_turn()` to the `ScriptedModel`";
+            return match self.steps.len() {
+                0 | 1 => Ok(true),
+                _ => Err(ModelError::new(ModelErrorKind::BadRequest, why)),
+            };
+        }
+        Ok(self.by_turn)
+    }
+}
+
 impl Model for ScriptedModel {
     async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
         let earlier = self.calls.fetch_add(1, Ordering::Relaxed);
-        let count = if self.by_turn {
+        let count = if self.goes_by_turn()? {
             request.turn().saturating_sub(1) as usize
         } else {
             earlier

@@ -80,6 +80,8 @@ impl Caller {
         handler: &Handler<S>,
         input: &S,
     ) -> Result<S::Output, Fault> {
+        #[cfg(feature = "drill")]
+        super::probe::note_handler(self.delivery.lineage(), handler, input);
         match &*handler.call {
             Call::Sync(call) => self.call_sync_handler(call, input),
             Call::Async(call) => self

@@ -32,6 +32,8 @@ mod ledger;
 mod lineage;
 mod meter;
 pub(crate) mod model;
+#[cfg(feature = "drill")]
+pub(crate) mod probe;
 pub(crate) mod prompt;
 pub(crate) mod rust_skill;
 pub(crate) mod sandbox;

@@ -106,7 +106,10 @@ impl<In: 'static, Out: 'static> RustSkill<In, Out> {
             return Err(stop.into());
         }
 
-        let returned = step.call(None, || body.start(input.into_inner())).await;
+        let start = || body.start(input.into_inner());
+        #[cfg(feature = "drill")]
+        let start = || super::probe::around_skill(&run.lineage, name, self.is_repeatable, start());
+        let returned = step.call(None, start).await;
         if matches!(&returned, Ok(Err(error)) if !OutcomeUnknown::is_in(&**error)) {
             self.note(run, name, CallOutcome::Failed, None);
         }

@@ -7,6 +7,8 @@ mod bus;
 mod compaction;
 mod composition;
 mod delivery;
+#[cfg(feature = "drill")]
+mod drill;
 #[cfg(feature = "sqlite")]
 mod durable;
 #[cfg(all(any(feature = "mcp", feature = "extensions"), unix))]

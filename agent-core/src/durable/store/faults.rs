@@ -8,7 +8,7 @@ use super::backend::{Backend, Call, Claimed, Detail, Extras, Found, RunKey, Tail
 use super::filter::{Placed, Query};
 use super::head::Head;
 use super::page::{PageRow, Try};
-use super::request::{Change, News, Write};
+use super::request::{Change, News, Then, Write};
 use super::unsettled::{Settling, UnsettledCall};
 use super::{Store, StoreErrorKind};
 use crate::vocabulary::approval::{Approval, Millis};
@@ -31,20 +31,42 @@ pub enum Fate {
     Late,
 }
 
+impl Fate {
+    pub(super) fn is_crash(self) -> bool {
+        matches!(self, Self::CrashBefore | Self::CrashAfter)
+    }
+}
+
+/// What a write is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WriteKind {
+    /// It takes a run further.
+    Step,
+    /// It renews a lease or passes streamed text on, so the clock decides how many there are.
+    Upkeep,
+}
+
 struct Faulty<F>(Arc<dyn Backend>, F);
 
 /// The same store as another process would have it, with `fate` asked before each write.
 pub fn with_faults(store: &Store, fate: impl Fn() -> Fate + Send + Sync + 'static) -> Store {
+    with_faults_by_kind(store, move |_| fate())
+}
+
+pub(super) fn with_faults_by_kind(
+    store: &Store,
+    fate: impl Fn(WriteKind) -> Fate + Send + Sync + 'static,
+) -> Store {
     Store {
         lease: store.lease,
         ..Store::on(Faulty(store.backend.clone(), fate))
     }
 }
 
-impl<F: Fn() -> Fate + Send + Sync> Faulty<F> {
-    fn fated<'a, T: Send + 'a>(&'a self, write: Call<'a, T>) -> Call<'a, T> {
+impl<F: Fn(WriteKind) -> Fate + Send + Sync> Faulty<F> {
+    fn fated<'a, T: Send + 'a>(&'a self, kind: WriteKind, write: Call<'a, T>) -> Call<'a, T> {
         Box::pin(async move {
-            let fate = self.1();
+            let fate = self.1(kind);
             match fate {
                 Fate::Made => return write.await,
                 Fate::Late => {
@@ -54,7 +76,7 @@ impl<F: Fn() -> Fate + Send + Sync> Faulty<F> {
                 Fate::MadeUnknown | Fate::CrashAfter => drop(write.await),
                 Fate::Refused | Fate::CrashBefore => {}
             }
-            if matches!(fate, Fate::CrashBefore | Fate::CrashAfter) {
+            if fate.is_crash() {
                 return pending().await;
             }
             Err(StoreErrorKind::Unavailable.because("the disk is full"))
@@ -63,25 +85,29 @@ impl<F: Fn() -> Fate + Send + Sync> Faulty<F> {
 }
 
 /// The writes to runs meet their fate.
-impl<F: Fn() -> Fate + Send + Sync> Backend for Faulty<F> {
+impl<F: Fn(WriteKind) -> Fate + Send + Sync> Backend for Faulty<F> {
     fn submit(&self, head: Head, input: String) -> Call<'_, ()> {
-        self.fated(self.0.submit(head, input))
+        self.fated(WriteKind::Step, self.0.submit(head, input))
     }
 
     fn change(&self, run: RunKey, change: Change) -> Call<'_, ()> {
-        self.fated(self.0.change(run, change))
+        self.fated(WriteKind::Step, self.0.change(run, change))
     }
 
     fn retry(&self, run: RunKey) -> Call<'_, ()> {
-        self.fated(self.0.retry(run))
+        self.fated(WriteKind::Step, self.0.retry(run))
     }
 
     fn claim(&self, run: RunKey, lease: Millis, deaths: u32) -> Call<'_, Option<Claimed>> {
-        self.fated(self.0.claim(run, lease, deaths))
+        self.fated(WriteKind::Step, self.0.claim(run, lease, deaths))
     }
 
     fn write(&self, run: RunKey, write: Arc<Write>) -> Call<'_, News> {
-        self.fated(self.0.write(run, write))
+        let kind = match matches!(write.then, Then::Renew(_)) || write.is_only_drafts() {
+            true => WriteKind::Upkeep,
+            false => WriteKind::Step,
+        };
+        self.fated(kind, self.0.write(run, write))
     }
 
     fn head(&self, run: RunKey, detail: Detail) -> Call<'_, Found> {

@@ -10,6 +10,7 @@ pub(crate) mod history;
 pub(crate) mod intervention;
 pub(crate) mod note;
 pub(crate) mod page;
+pub(crate) mod processes;
 pub(crate) mod request;
 mod settling;
 pub(crate) mod tables;

@@ -1,5 +1,8 @@
 //! A model that gives a recorded run's replies and failures.
 
+#[cfg(feature = "drill")]
+mod in_drill;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -371,6 +374,12 @@ impl Model for Replay {
             );
             ModelError::new(ModelErrorKind::BadRequest, format!("{place}: {how}"))
         };
+        #[cfg(feature = "drill")]
+        if let Some(probe) = crate::run::probe::current() {
+            // After a fault, a tool's result may rightly differ from the recorded one.
+            let is_checked = self.checked && !probe.has_struck();
+            return self.reply_in_drill(request, is_checked).map_err(diverged);
+        }
         let cursor = self
             .advance(request)
             .ok_or_else(|| diverged("no unused run of that agent was recorded".to_owned()))?;

@@ -37,6 +37,8 @@ impl Delivery {
         }
         let _in_flight = self.in_flight(Phase::Progress);
         for listener in listeners {
+            #[cfg(feature = "drill")]
+            crate::run::probe::note_handler(&self.lineage, &listener, &notice);
             if let Call::Sync(call) = &*listener.call
                 && let Err(fault) = self
                     .as_caller_of(&listener)

@@ -104,7 +104,13 @@ impl<'a> Attempt<'a> {
             permits = admitted.map_err(AttemptError::Stopped)?;
         }
 
-        let mut call = step.call(self.run.meter.model_timeout(), || self.model.call(*request));
+        let start = || self.model.call(*request);
+        #[cfg(feature = "drill")]
+        let start = || match self.outer {
+            None => crate::run::probe::around_model(&self.run.lineage, start),
+            Some(_) => start(),
+        };
+        let mut call = step.call(self.run.meter.model_timeout(), start);
         let mut replied = loop {
             match (&mut call).await {
                 Ok(replied) => break replied,

@@ -180,6 +180,8 @@ impl<'r, E: Effect> Step<'r, E> {
     pub(crate) fn open(run: &'r RunState, path: Path, mut effect: E) -> Self {
         let kind = effect.kind();
         tracing::trace!(target: "agent_core::step", "{kind:?} at {path}");
+        #[cfg(feature = "drill")]
+        super::probe::note_step(&run.lineage, kind);
         effect.start(run);
         let mut step = Self {
             run,

@@ -122,6 +122,11 @@ impl<'a> Call<'a> {
             Ok(()) => tool.call_boxed(&attempt.arguments, &cx),
             Err(invalid) => Box::pin(std::future::ready(Err(invalid))),
         };
+        #[cfg(feature = "drill")]
+        let call = || {
+            let (run, key) = (&attempt.run.lineage, &attempt.key);
+            crate::run::probe::around_tool(run, spec, &attempt.arguments, key, call)
+        };
         let returned = step.call(spec.timeout, call).await;
         let content = returned.unwrap_or_else(|fault| Err(cx.unsent.error_of(fault)))?;
         Ok(Unjudged::new(Output {

@@ -52,7 +52,7 @@ pub trait Tool: Send + Sync + 'static {
 }
 
 /// What a tool's author has said about running it a second time.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Repetition {
     Harmful,
     /// A second run does no harm if it has the first one's idempotency key.

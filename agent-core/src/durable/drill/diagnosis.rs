@@ -1,0 +1,245 @@
+//! Saying why a trial failed, and what to change.
+//!
+//! The drill cannot see an effect, only the code that ran. So it looks for code that ran more often
+//! than in the clean run, and suspects first what seldom did so in the trials that passed.
+
+use std::collections::{HashMap, HashSet};
+
+use super::recorder::{Noted, Record, describe};
+use super::trial::{Ending, Played, Problem};
+use crate::run::probe::{Code, Visit};
+use crate::vocabulary::text::{Name, one_line};
+use crate::vocabulary::tool::Repetition;
+
+const INTO_A_TOOL: &str = "so it must change nothing. Move its effect into a tool or a \
+    `#[recorded]` skill.";
+const SAME_CHOICE: &str = "After a restart, the closures of `branch` and `repeat_until` run again \
+    and must choose the same, and a nested agent must get the same input. Do not read the clock or a \
+    random number there. Read it in a `#[recorded]` skill, and choose by that skill's output.";
+const REAL_WAITS: &str = "If the agent waits for a socket, a file or another thread, add \
+    `.real_time()`, since the drill's own clock jumps over such a wait.";
+
+/// What makes two visits the same work. A tool's call has that in its arguments, whatever its turn.
+#[derive(PartialEq, Eq, Hash)]
+struct Work<'a> {
+    code: &'a Code,
+    agent: &'a Name,
+    turn: Option<u32>,
+    arguments: Option<&'a str>,
+}
+
+impl<'a> Work<'a> {
+    fn of(visit: &'a Visit) -> Self {
+        Self {
+            code: &visit.code,
+            agent: &visit.agent,
+            turn: visit.arguments.is_none().then_some(visit.turn),
+            arguments: visit.arguments.as_deref(),
+        }
+    }
+}
+
+fn visits_by_work(record: &Record) -> HashMap<Work<'_>, Vec<&Noted>> {
+    let mut visits = HashMap::<_, Vec<_>>::new();
+    for noted in &record.visits {
+        let same = visits.entry(Work::of(&noted.visit)).or_default();
+        same.push(noted);
+    }
+    visits
+}
+
+/// The visits to one piece of work that was done again. There are at least two.
+struct Repeat<'a>(Vec<&'a Noted>);
+
+impl Repeat<'_> {
+    fn visit(&self) -> &Visit {
+        &self.0[0].visit
+    }
+
+    fn sentence(&self) -> String {
+        let times = match self.0.len() {
+            2 => "twice".to_owned(),
+            times => format!("{times} times"),
+        };
+        let keys = match (&self.visit().key, self.has_one_key()) {
+            (None, _) => "",
+            (Some(_), true) => ", under one idempotency key",
+            (Some(_), false) => ", under different idempotency keys",
+        };
+        format!("{} ran {times}{keys}.", describe(self.visit()))
+    }
+
+    fn has_one_key(&self) -> bool {
+        self.0.iter().all(|it| it.visit.key == self.visit().key)
+    }
+
+    fn advice(&self) -> String {
+        match &self.visit().code {
+            Code::Tool { name, repetition } => self.advice_on_tool(name, *repetition),
+            Code::Skill {
+                name,
+                is_repeatable: true,
+            } => format!(
+                "The skill `{name}` is `#[repeatable]`, so it runs each time that the run goes on. \
+                 If it has an effect, mark it `#[recorded]` instead."
+            ),
+            Code::Skill { name, .. } => format!(
+                "The skill `{name}` failed after its effect, and a retry ran it again. Give that \
+                 effect a `#[recorded]` skill of its own."
+            ),
+            Code::Hook(name) | Code::RecoveryHandler(name) => {
+                format!("`{name}` may run again for the same step, {INTO_A_TOOL}")
+            }
+            Code::Listener(name) => format!(
+                "After a crash, `{name}` may hear the same thing again. Have it skip an id that it \
+                 has seen, or move its effect into a tool."
+            ),
+            Code::Closure(_) | Code::Model | Code::AgentTool(_) => {
+                let code = describe(self.visit());
+                format!("A run that goes on calls {code} again, {INTO_A_TOOL}")
+            }
+        }
+    }
+
+    fn advice_on_tool(&self, name: &str, repetition: Repetition) -> String {
+        match repetition {
+            Repetition::Harmless => format!(
+                "`{name}` is `#[repeatable]`, which says that it does no harm twice. If it has an \
+                 effect, take that off. Use `#[idempotent]` if it hands `cx.idempotency_key()` to \
+                 what it changes."
+            ),
+            _ if !self.has_one_key() => format!(
+                "`{name}` was called anew, so no idempotency key could help. Give a nested agent \
+                 the same input each time, or a `.key(id)`, and do not have a handler or the model \
+                 ask again for a call that may have had its effect."
+            ),
+            Repetition::Idempotent => format!(
+                "`{name}` is `#[idempotent]`, which says that one key has one effect. Hand \
+                 `cx.idempotency_key()` to what it changes, or take the attribute off."
+            ),
+            Repetition::Harmful if self.0[0].has_failed => format!(
+                "`{name}` returned an error, which says that it may run again. If it may have had \
+                 its effect by then, return `OutcomeUnknown`."
+            ),
+            Repetition::Harmful => format!(
+                "An `on_tool_error` handler gave `Recovery::repeat()` for `{name}`, which vouches \
+                 that the call had no effect. Look `failure.idempotency_key()` up first, and give \
+                 `Recovery::value` if it is there."
+            ),
+        }
+    }
+}
+
+pub(super) struct Diagnosis<'a> {
+    /// How often the clean run did each piece of work.
+    usual: HashMap<Work<'a>, usize>,
+    /// In how many trials each piece of code ran again with no harm.
+    harmless: HashMap<&'a Code, usize>,
+}
+
+impl<'a> Diagnosis<'a> {
+    /// With no clean run that passed, whatever ran twice is suspect.
+    pub(super) fn new(clean: Option<&'a Played>, trials: &'a [Played]) -> Self {
+        let usual = clean.iter().flat_map(|clean| visits_by_work(&clean.record));
+        let mut diagnosis = Self {
+            usual: usual.map(|(work, visits)| (work, visits.len())).collect(),
+            harmless: HashMap::new(),
+        };
+        for passed in trials.iter().filter(|trial| trial.problems.is_empty()) {
+            let repeats = diagnosis.repeats(&passed.record);
+            for code in HashSet::<_>::from_iter(repeats.iter().map(|it| &it.0[0].visit.code)) {
+                *diagnosis.harmless.entry(code).or_default() += 1;
+            }
+        }
+        diagnosis
+    }
+
+    /// They are in the order in which they first ran.
+    fn repeats(&self, record: &'a Record) -> Vec<Repeat<'a>> {
+        let mut visits = visits_by_work(record);
+        let works = record.visits.iter().map(|noted| Work::of(&noted.visit));
+        works
+            .filter(|work| !matches!(work.code, Code::Model | Code::AgentTool(_)))
+            .filter_map(|work| {
+                let usual = self.usual.get(&work).copied().unwrap_or(1);
+                visits.remove(&work).filter(|visits| visits.len() > usual)
+            })
+            .map(Repeat)
+            .collect()
+    }
+
+    /// Gives the lines that say what went wrong, each followed by what to change.
+    pub(super) fn explain(&self, trial: &'a Played) -> Vec<String> {
+        let mut lines = Vec::new();
+        for problem in &trial.problems {
+            let (what, advice) = match problem {
+                Problem::Check(what) | Problem::Unusable(what) => (one_line(what), None),
+                Problem::Unpaged(what) => (
+                    format!("Nobody was paged. {}", one_line(what)),
+                    Some(
+                        "Give the agent an `on_error` listener that works for every stage.".into(),
+                    ),
+                ),
+                Problem::Mismatch(why) => (
+                    format!("The run does not fit its own log: {}", one_line(why)),
+                    Some(SAME_CHOICE.to_owned()),
+                ),
+                Problem::Endless(how) => (
+                    format!("The run never ends. {how}"),
+                    Some(format!(
+                        "Give its last step a time-out, or raise `time_limit`. {REAL_WAITS}"
+                    )),
+                ),
+                Problem::Unprovoked(error) => (
+                    format!("The run failed with no fault: {}", one_line(error)),
+                    Some(match trial.fault {
+                        None => format!("A drill needs a run that succeeds. {REAL_WAITS}"),
+                        Some(_) => "The clean run did not, so something outlives a trial. Make \
+                            all that changes inside the two closures of `Drill::new`."
+                            .to_owned(),
+                    }),
+                ),
+            };
+            lines.push(what);
+            lines.extend(advice.map(|advice| format!("To change: {advice}")));
+        }
+        if (trial.problems.iter()).all(|problem| matches!(problem, Problem::Check(_))) {
+            lines.extend(self.explain_checks(trial));
+        }
+        lines
+    }
+
+    fn explain_checks(&self, trial: &'a Played) -> Vec<String> {
+        let repeats = self.repeats(&trial.record);
+        let alibis = |repeat: &Repeat<'_>| self.harmless.get(&repeat.visit().code).copied();
+        let Some(fewest) = repeats.iter().map(alibis).min() else {
+            let advice = advice_with_no_repeat(trial);
+            return vec![
+                "No tool, skill, hook or closure ran twice.".to_owned(),
+                format!("To change: {advice}"),
+            ];
+        };
+        let mut lines = Vec::from_iter(repeats.iter().map(Repeat::sentence));
+        let suspects = repeats.iter().filter(|repeat| alibis(repeat) == fewest);
+        lines.extend(suspects.map(|repeat| format!("To change: {}", repeat.advice())));
+        let mut seen = HashSet::new();
+        lines.retain(|line| seen.insert(line.clone()));
+        lines
+    }
+}
+
+fn advice_with_no_repeat(trial: &Played) -> &'static str {
+    match (&trial.fault, &trial.ending) {
+        (None, _) => "The check must hold for a run with no fault.",
+        (_, Ending::Answered) => {
+            "See whether a handler gave a result for a call that did not run, or did its work a \
+             second way. An effect in an `on_event` listener, in `prepare` or in the closure that \
+             makes the agent can be repeated too."
+        }
+        _ => {
+            "The run stopped early, as a fault may make it do. Have `check` say \"at most once\", \
+             and put \"exactly once\" in `check_answer`. If it does so, see whether something \
+             outlives a trial: the first closure of `Drill::new` must make a new world each time."
+        }
+    }
+}

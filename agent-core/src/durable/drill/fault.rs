@@ -1,0 +1,95 @@
+//! What a drill does to a run, and where.
+
+use std::fmt;
+
+use crate::vocabulary::text::Name;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum FaultKind {
+    CrashBefore,
+    CrashAfter,
+    Fail,
+    LoseAnswer,
+    Cancel,
+}
+
+/// Something that happens several times in a run, and is counted.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Subject {
+    Write,
+    Model,
+    Tool(Name),
+    Skill(Name),
+    Approval,
+}
+
+/// One of a subject's occurrences. Ids differ between trials, and the order does not.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Place {
+    pub(super) subject: Subject,
+    /// It counts from 1.
+    pub(super) number: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Fault {
+    pub(super) kind: FaultKind,
+    pub(super) place: Place,
+}
+
+impl Fault {
+    /// The name that `Drill::only` takes.
+    pub(super) fn name(&self) -> String {
+        let kind = match (self.kind, &self.place.subject) {
+            (FaultKind::CrashBefore, _) => "crash-before",
+            (FaultKind::CrashAfter, Subject::Write) => "crash-after",
+            (FaultKind::CrashAfter, _) => "crash-in",
+            (FaultKind::Fail, _) => "fail",
+            (FaultKind::LoseAnswer, _) => "lose-answer-of",
+            (FaultKind::Cancel, _) => "cancel-at",
+        };
+        let number = self.place.number;
+        match &self.place.subject {
+            Subject::Write => format!("{kind}-write-{number}"),
+            Subject::Model => format!("{kind}-model-{number}"),
+            Subject::Tool(name) => format!("{kind}-tool-{name}-{number}"),
+            Subject::Skill(name) => format!("{kind}-skill-{name}-{number}"),
+            Subject::Approval => format!("{kind}-approval-{number}"),
+        }
+    }
+
+    /// Whether it is an error, after which whoever is on call would retry the run.
+    pub(super) fn is_error(&self) -> bool {
+        matches!(self.kind, FaultKind::Fail | FaultKind::LoseAnswer)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let number = self.number;
+        match &self.subject {
+            Subject::Write => write!(f, "write {number} to the store"),
+            Subject::Model => write!(f, "model call {number}"),
+            Subject::Tool(name) => write!(f, "call {number} of `{name}`"),
+            Subject::Skill(name) => write!(f, "run {number} of the skill `{name}`"),
+            Subject::Approval => write!(f, "approval {number}"),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = &self.place;
+        match (self.kind, &place.subject) {
+            (FaultKind::CrashBefore, _) => write!(f, "the process dies before {place}"),
+            (FaultKind::CrashAfter, Subject::Write) => write!(f, "the process dies after {place}"),
+            (FaultKind::CrashAfter, _) => {
+                write!(f, "the process dies in {place}, once its body has run")
+            }
+            (FaultKind::Fail, Subject::Model) => write!(f, "{place} fails for good"),
+            (FaultKind::Fail, _) => write!(f, "{place} fails before its body"),
+            (FaultKind::LoseAnswer, _) => write!(f, "{place} runs, and its answer is lost"),
+            (FaultKind::Cancel, _) => write!(f, "the run is cancelled at {place}"),
+        }
+    }
+}

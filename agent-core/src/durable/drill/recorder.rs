@@ -1,0 +1,237 @@
+//! Noting the steps of one trial, and striking when the place of its fault comes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
+use std::sync::{Mutex, MutexGuard};
+
+use tokio_util::sync::CancellationToken;
+
+use super::fault::{Fault, FaultKind, Place, Subject};
+use crate::durable::store::Store;
+use crate::durable::store::backend::RunKey;
+use crate::durable::store::faults::{Fate, WriteKind};
+use crate::durable::store::request::Change;
+use crate::run::probe::{Code, Interference, Probe, Visit, VisitId};
+use crate::vocabulary::sync::{BoxFuture, unpoisoned};
+use crate::vocabulary::text::{Name, one_line, shortened};
+use crate::vocabulary::tool::OutcomeUnknown;
+
+/// A paused clock never times a busy loop out, so a run is also stopped after this many writes.
+pub(super) const MAX_WRITES: usize = 20_000;
+
+/// All that happened in one trial.
+#[derive(Default)]
+pub(super) struct Record {
+    pub(super) steps: Vec<String>,
+    pub(super) visits: Vec<Noted>,
+    /// The faults that there was a place for.
+    pub(super) openings: Vec<Fault>,
+    /// Which of the steps is the fault, if it has happened.
+    pub(super) struck_at: Option<usize>,
+    /// The `on_error` listeners that were shown each error, by its id.
+    pub(super) pages: HashMap<String, Vec<Name>>,
+    counts: BTreeMap<Subject, usize>,
+}
+
+pub(super) struct Noted {
+    pub(super) visit: Visit,
+    /// The code returned an error of its own.
+    pub(super) has_failed: bool,
+    place: Option<Place>,
+}
+
+impl Record {
+    fn next_place(&mut self, subject: Subject) -> Place {
+        let count = self.counts.entry(subject.clone()).or_default();
+        *count += 1;
+        let number = *count;
+        Place { subject, number }
+    }
+
+    fn add(&mut self, visit: Visit, place: Option<Place>) -> VisitId {
+        self.steps.push(format!("{} runs", describe(&visit)));
+        self.visits.push(Noted {
+            visit,
+            has_failed: false,
+            place,
+        });
+        VisitId(self.visits.len() - 1)
+    }
+
+    pub(super) fn is_endless(&self) -> bool {
+        (self.counts.get(&Subject::Write)).is_some_and(|writes| *writes > MAX_WRITES)
+    }
+}
+
+/// Names a piece of code in a sentence.
+pub(super) fn describe(visit: &Visit) -> String {
+    let Visit { agent, turn, .. } = visit;
+    let arguments = shortened(visit.arguments.as_deref().unwrap_or_default(), 80);
+    one_line(&match &visit.code {
+        Code::Model => format!("the model of `{agent}` in turn {turn}"),
+        Code::Tool { name, .. } | Code::AgentTool(name) => format!("`{name}` {arguments}"),
+        Code::Skill { name, .. } => format!("the skill `{name}` of `{agent}`"),
+        Code::Closure(closure) => format!("{closure} in `{agent}`"),
+        Code::Hook(name) | Code::RecoveryHandler(name) | Code::Listener(name) => {
+            format!("`{name}`")
+        }
+    })
+}
+
+/// The run that a process is working on, and the means to disturb it.
+#[derive(Clone)]
+pub(super) struct Target {
+    pub(super) store: Store,
+    pub(super) run: RunKey,
+    pub(super) crash: CancellationToken,
+}
+
+pub(super) struct Recorder {
+    /// It is `None` in the clean run.
+    pub(super) fault: Option<Fault>,
+    record: Mutex<Record>,
+    target: Mutex<Option<Target>>,
+}
+
+impl Recorder {
+    pub(super) fn new(fault: Option<Fault>) -> Self {
+        Self {
+            fault,
+            record: Mutex::default(),
+            target: Mutex::default(),
+        }
+    }
+
+    pub(super) fn record(&self) -> MutexGuard<'_, Record> {
+        unpoisoned(self.record.lock())
+    }
+
+    pub(super) fn aim_at(&self, target: Target) {
+        *unpoisoned(self.target.lock()) = Some(target);
+    }
+
+    fn target(&self) -> Option<Target> {
+        unpoisoned(self.target.lock()).clone()
+    }
+
+    /// A dead process's other tasks may be polled once more before its runtime is dropped.
+    fn is_dead(&self) -> bool {
+        (self.target()).is_some_and(|target| target.crash.is_cancelled())
+    }
+
+    pub(super) fn step(&self, step: impl Display) {
+        self.record().steps.push(one_line(&step.to_string()));
+    }
+
+    /// Notes that this fault could happen now, and gives whether it is the trial's.
+    fn strikes(&self, kind: FaultKind, place: &Place) -> bool {
+        let place = place.clone();
+        let (opening, record) = (Fault { kind, place }, &mut *self.record());
+        let Some(fault) = &self.fault else {
+            record.openings.push(opening);
+            return false;
+        };
+        if *fault == opening {
+            record.struck_at = Some(record.steps.len());
+            record.steps.push(format!("FAULT: {fault}"));
+        }
+        *fault == opening
+    }
+
+    pub(super) fn fate_of(&self, kind: WriteKind) -> Fate {
+        if kind == WriteKind::Upkeep {
+            return Fate::Made;
+        }
+        let place = self.record().next_place(Subject::Write);
+        if self.record().is_endless() || self.strikes(FaultKind::CrashBefore, &place) {
+            Fate::CrashBefore
+        } else if self.strikes(FaultKind::CrashAfter, &place) {
+            Fate::CrashAfter
+        } else {
+            Fate::Made
+        }
+    }
+
+    /// Gives whether the run has been cancelled in place of an answer.
+    pub(super) async fn cancels_at_approval(&self) -> bool {
+        let place = self.record().next_place(Subject::Approval);
+        self.cancels_at(&place).await
+    }
+
+    async fn cancels_at(&self, place: &Place) -> bool {
+        let target = self
+            .strikes(FaultKind::Cancel, place)
+            .then(|| self.target());
+        let Some(Target { store, run, .. }) = target.flatten() else {
+            return false;
+        };
+        // This is refused if the step belongs to an agent that has outlived the run.
+        store.change(run, Change::Cancel).await.is_ok()
+    }
+}
+
+impl Probe for Recorder {
+    fn note(&self, visit: Visit) {
+        if !self.is_dead() {
+            self.record().add(visit, None);
+        }
+    }
+
+    fn note_page(&self, listener: &Name, error: &str) {
+        if !self.is_dead() {
+            let pages = &mut self.record().pages;
+            let listeners = pages.entry(error.to_owned()).or_default();
+            listeners.push(listener.clone());
+        }
+    }
+
+    fn before(&self, visit: Visit) -> BoxFuture<'_, Result<VisitId, Interference>> {
+        Box::pin(async move {
+            if self.is_dead() {
+                return Err(Interference::Halt);
+            }
+            let (subject, can_fail) = match &visit.code {
+                Code::Tool { name, .. } => (Subject::Tool(name.clone()), true),
+                Code::AgentTool(name) => (Subject::Tool(name.clone()), false),
+                Code::Skill { name, .. } => (Subject::Skill(name.clone()), false),
+                _ => (Subject::Model, true),
+            };
+            let place = self.record().next_place(subject);
+            if can_fail && self.strikes(FaultKind::Fail, &place) {
+                return Err(Interference::Fail("the drill made it fail".into()));
+            }
+            self.cancels_at(&place).await;
+            Ok(self.record().add(visit, Some(place)))
+        })
+    }
+
+    fn after(&self, VisitId(index): VisitId, error: Option<String>) -> Result<(), Interference> {
+        let (code, place, name) = {
+            let noted = &mut self.record().visits[index];
+            noted.has_failed = error.is_some();
+            let name = describe(&noted.visit);
+            (noted.visit.code.clone(), noted.place.clone(), name)
+        };
+        if let Some(error) = error {
+            self.step(format_args!("{name} fails: {error}"));
+        }
+        let Some(place) = place.filter(|_| code != Code::Model) else {
+            return Ok(());
+        };
+        if self.strikes(FaultKind::CrashAfter, &place) {
+            if let Some(target) = self.target() {
+                target.crash.cancel();
+            }
+            return Err(Interference::Halt);
+        }
+        if matches!(code, Code::Tool { .. }) && self.strikes(FaultKind::LoseAnswer, &place) {
+            let lost = OutcomeUnknown::new("the drill lost its answer");
+            return Err(Interference::Fail(lost.into()));
+        }
+        Ok(())
+    }
+
+    fn has_struck(&self) -> bool {
+        self.record().struck_at.is_some()
+    }
+}
