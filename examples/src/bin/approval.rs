@@ -6,7 +6,7 @@
 use std::process::ExitCode;
 
 use agent_core::prelude::*;
-use agent_core::{Progress, Store};
+use agent_core::{Durable, Progress, Store};
 use examples::{Arguments, exit_code, printable};
 
 fn scripted() -> AnyModel {
@@ -30,15 +30,8 @@ fn pay(account: &str, key: &str, cents: u64) -> std::io::Result<()> {
     Ok(())
 }
 
-async fn run() -> Result<(), BoxError> {
-    let arguments = Arguments::parse()?;
-    let file = arguments
-        .words
-        .first()
-        .map_or("approval.db", String::as_str);
-    let model = arguments.model()?.map_or_else(scripted, AnyModel::new);
-    let account = format!("{file}.bank");
-    let clerk = agent! {
+fn clerk(model: impl Model, account: String, store: &Store) -> Durable<String, String> {
+    agent! {
         "clerk": String -> String;
         model model;
 
@@ -61,7 +54,17 @@ async fn run() -> Result<(), BoxError> {
         hook tool_call(refund) |_| Decision::ask("refunds need a person");
         on_error |error| println!("PAGE {}: {}", error.id(), printable(error));
     }
-    .durable(&Store::sqlite(file)?, "clerk");
+    .durable(store, "clerk")
+}
+
+async fn run() -> Result<(), BoxError> {
+    let arguments = Arguments::parse()?;
+    let file = arguments
+        .words
+        .first()
+        .map_or("approval.db", String::as_str);
+    let model = arguments.model()?.map_or_else(scripted, AnyModel::new);
+    let clerk = clerk(model, format!("{file}.bank"), &Store::sqlite(file)?);
 
     let ticket = "Order 1042 arrived broken. Please refund my 25.99.".to_owned();
     let progress = clerk.run("ticket-88", ticket).await;
@@ -91,4 +94,29 @@ async fn run() -> Result<(), BoxError> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     exit_code(run().await)
+}
+
+#[cfg(test)]
+mod tests {
+    use agent_core::Drill;
+    use tempfile::NamedTempFile;
+
+    use super::*;
+
+    fn payments(account: &NamedTempFile) -> usize {
+        std::fs::read_to_string(account).unwrap().lines().count()
+    }
+
+    #[tokio::test]
+    async fn no_fault_pays_twice() {
+        let new_account = || NamedTempFile::new().unwrap();
+        Drill::new(new_account, |account, store| {
+            clerk(scripted(), account.path().display().to_string(), store)
+        })
+        .check(|account| assert!(payments(account) <= 1))
+        .check_answer(|account, _| assert_eq!(payments(account), 1))
+        .run("Order 1042 arrived broken.".to_owned())
+        .await
+        .assert_passed();
+    }
 }

@@ -23,7 +23,19 @@ fn scripted() -> ScriptedModel {
     script.by_turn()
 }
 
-fn desk(store: &Store, pool: &PgPool, replica: String) -> Durable<String, String> {
+const TABLE: &str = "CREATE TABLE IF NOT EXISTS example_refunds (chat text, cents bigint)";
+
+async fn count_refunds(pool: &PgPool, chat: &str) -> sqlx::Result<i64> {
+    let count = sqlx::query_scalar("SELECT count(*) FROM example_refunds WHERE chat = $1");
+    count.bind(chat).fetch_one(pool).await
+}
+
+/// `after_refund` is told the amount, and whether this very attempt has paid it.
+fn desk(
+    store: &Store,
+    pool: &PgPool,
+    after_refund: impl Fn(i64, bool) + Send + Sync + 'static,
+) -> Durable<String, String> {
     agent! {
         "desk": String -> String;
         model scripted();
@@ -39,11 +51,7 @@ fn desk(store: &Store, pool: &PgPool, replica: String) -> Durable<String, String
                 Ok(sqlx::query_scalar(sql).bind(cx.session_id()).bind(cents).fetch_one(tx).await?)
             })
             .await?;
-            if is_new {
-                println!("{replica} pays {paid} cents, and dies before it has recorded that.");
-                std::process::exit(1);
-            }
-            println!("{replica} takes the run over, and finds the receipt.");
+            after_refund(paid, is_new);
             Ok(format!("We have paid back {paid} cents."))
         }
 
@@ -65,13 +73,19 @@ async fn run() -> Result<(), BoxError> {
     let url = std::env::var("POSTGRES_URL").map_err(|_| "set POSTGRES_URL to a database's URL")?;
     let store = Store::postgres(&url).await?.lease(Duration::from_secs(2));
     let (pool, name) = (PgPool::connect(&url).await?, std::env::args().nth(1));
-    let desk = desk(&store, &pool, name.clone().unwrap_or_default());
+    let replica = name.clone().unwrap_or_default();
+    let desk = desk(&store, &pool, move |paid, is_new| {
+        if is_new {
+            println!("{replica} pays {paid} cents, and dies before it has recorded that.");
+            std::process::exit(1);
+        }
+        println!("{replica} takes the run over, and finds the receipt.");
+    });
     if name.is_some() {
         return Ok(desk.work().until(CancellationToken::new()).await?);
     }
 
-    let table = "CREATE TABLE IF NOT EXISTS example_refunds (chat text, cents bigint)";
-    sqlx::query(table).execute(&pool).await?;
+    sqlx::query(TABLE).execute(&pool).await?;
     let start = |name| Command::new(std::env::current_exe()?).arg(name).spawn();
     let _replicas = [Replica(start("Replica A")?), Replica(start("Replica B")?)];
 
@@ -96,8 +110,7 @@ async fn run() -> Result<(), BoxError> {
         }
     }
 
-    let count = sqlx::query_scalar("SELECT count(*) FROM example_refunds WHERE chat = $1");
-    let refunds: i64 = count.bind(&chat).fetch_one(&pool).await?;
+    let refunds = count_refunds(&pool, &chat).await?;
     println!("Refunds in the books: {refunds}");
     desk.erase_session(&chat).await?;
     Ok(())
@@ -106,4 +119,31 @@ async fn run() -> Result<(), BoxError> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     exit_code(run().await)
+}
+
+#[cfg(test)]
+mod tests {
+    use agent_core::Drill;
+
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs `scripts/postgres start`"]
+    async fn no_fault_refunds_twice() {
+        let url = std::env::var("POSTGRES_URL").unwrap();
+        let books = PgPool::connect(&url).await.unwrap();
+        sqlx::query(TABLE).execute(&books).await.unwrap();
+
+        let new_chat = || format!("drill-{:?}", SystemTime::UNIX_EPOCH.elapsed().unwrap());
+        Drill::new(new_chat, move |chat, store| {
+            // A connection dies with the process that opened it, so each has a pool of its own.
+            let (pool, chat) = (PgPool::connect_lazy(&url).unwrap(), chat.clone());
+            desk(store, &pool, |_, _| {}).session_of(move |_| chat.clone())
+        })
+        .real_time()
+        .check_async(async move |chat| assert!(count_refunds(&books, chat).await.unwrap() <= 1))
+        .run("The lamp arrived broken.".to_owned())
+        .await
+        .assert_passed();
+    }
 }

@@ -15,7 +15,16 @@ struct Order {
     place: &'static str,
 }
 
-pub fn desk(model: impl Model, store: &Store) -> Durable<String, String> {
+/// Stands in for a bank, which is given a call's idempotency key and an amount in cents.
+pub fn print_payment(key: &str, cents: u64) {
+    println!("The bank is asked for {cents} cents, under the key {key}.");
+}
+
+pub fn desk(
+    model: impl Model,
+    pay: impl Fn(&str, u64) + Send + Sync + 'static,
+    store: &Store,
+) -> Durable<String, String> {
     agent! {
         "desk": String -> String;
         model model;
@@ -31,7 +40,7 @@ pub fn desk(model: impl Model, store: &Store) -> Durable<String, String> {
 
         /// Pay money back for an order.
         tool refund(order: u64, cents: u64, #[context] cx: &ToolContext) -> Result<String, OutcomeUnknown> {
-            println!("The bank is asked for {cents} cents, under the key {}.", cx.idempotency_key());
+            pay(&cx.idempotency_key(), cents);
             match order {
                 UNLUCKY_ORDER => Err(OutcomeUnknown::new("the bank has not answered")),
                 _ => Ok(format!("We have paid back ${}.{:02}.", cents / 100, cents % 100)),
@@ -51,4 +60,34 @@ pub fn desk(model: impl Model, store: &Store) -> Durable<String, String> {
         on_error |error| eprintln!("PAGE {}: {}", error.id(), printable(error));
     }
     .durable(store, "desk")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicU64;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    use agent_core::Drill;
+
+    use super::desk;
+    use crate::scripted::Scripted;
+
+    #[tokio::test]
+    async fn no_fault_refunds_the_lamp_twice() {
+        let messages = ["Where is order 42?", "Please refund order 42."];
+        Drill::new(Arc::<AtomicU64>::default, |paid, store| {
+            let paid = paid.clone();
+            desk(
+                Scripted,
+                move |_, cents| _ = paid.fetch_add(cents, SeqCst),
+                store,
+            )
+        })
+        .check(|paid| assert!(paid.load(SeqCst) <= 12_900))
+        .check_answer(|paid, _| assert_eq!(paid.load(SeqCst), 12_900))
+        .run_session("chat", messages.map(str::to_owned))
+        .await
+        .assert_passed();
+    }
 }

@@ -34,8 +34,8 @@ async fn run() -> Result<(), BoxError> {
     let address = arguments.words.first().map_or("desk.db", String::as_str);
     let store = open(address).await?.lease(Duration::from_secs(3));
     let desk = match arguments.model()? {
-        Some(model) => agent::desk(model, &store),
-        None => agent::desk(scripted::Scripted, &store),
+        Some(model) => agent::desk(model, agent::print_payment, &store),
+        None => agent::desk(scripted::Scripted, agent::print_payment, &store),
     };
 
     let shutdown = CancellationToken::new();
