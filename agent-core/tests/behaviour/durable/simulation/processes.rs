@@ -1,11 +1,10 @@
-//! Playing a scenario. Each process is a runtime of its own, which a crash drops.
+//! Playing a scenario, one process after another.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use agent_core::__private::{Fate, with_faults};
-use agent_core::{CancellationToken, Store};
+use agent_core::__private::{Fate, NextWrite, Processes};
+use agent_core::Store;
 use tokio::time::Instant;
 
 use super::agents::desk;
@@ -28,20 +27,19 @@ pub fn play(scenario: Scenario) -> World {
 }
 
 fn run_processes(world: &World) {
-    let (store, writes) = (Store::memory(), Arc::new(AtomicUsize::new(0)));
+    let store = Store::memory();
+    let mut processes = Processes::at(&store);
     let mut operator = Operator::new(world);
     for number in 1.. {
-        let (crash, deaths) = (CancellationToken::new(), world.ledger().deaths);
-        let faulty = faulty(world, &store, &writes, &crash);
-        let exit = paused_runtime().block_on(crash.run_until_cancelled(async {
-            // Each runtime's clock starts anew, and the store's must not go back.
-            sleep(number * 100_000).await;
+        let deaths = world.ledger().deaths;
+        let exit = processes.run_next(paused_runtime(), fates(world), async |process| {
+            sleep(100_000).await;
             let deploy = world.ledger().deploy;
             world.ledger().process_began = Some(Instant::now());
             world
                 .ledger()
                 .note(format_args!("--- process {number}, {deploy:?}"));
-            let (worker, console) = (desk(world, &faulty), desk(world, &store));
+            let (worker, console) = (desk(world, &process.store), desk(world, &store));
             let _clock = StopClock(world);
             operator
                 .operate(&Process {
@@ -50,7 +48,7 @@ fn run_processes(world: &World) {
                     store: store.clone(),
                 })
                 .await
-        }));
+        });
         let ledger = &mut *world.ledger();
         if ledger.deaths > deaths {
             ledger.doubt_recoveries();
@@ -84,18 +82,9 @@ fn is_spinning(last_tick: &Mutex<(Option<Instant>, usize)>) -> bool {
     *writes > 1_000
 }
 
-fn faulty(
-    world: &World,
-    store: &Store,
-    writes: &Arc<AtomicUsize>,
-    crash: &CancellationToken,
-) -> Store {
-    let (world, writes, crash) = (world.clone(), writes.clone(), crash.clone());
-    let last_tick = Mutex::new((None, 0));
-    with_faults(store, move || {
-        if crash.is_cancelled() {
-            return Fate::CrashBefore;
-        }
+fn fates(world: &World) -> impl Fn(NextWrite) -> Fate + Send + Sync + use<> {
+    let (world, last_tick) = (world.clone(), Mutex::new((None, 0)));
+    move |NextWrite { number: write, .. }| {
         if is_spinning(&last_tick) {
             let ledger = &mut *world.ledger();
             ledger.breach(
@@ -103,10 +92,8 @@ fn faulty(
                 "the run writes without end, and no time passes",
             );
             ledger.is_spinning = true;
-            crash.cancel();
             return Fate::CrashBefore;
         }
-        let write = writes.fetch_add(1, Ordering::Relaxed);
         let Some(&fate) = world.scenario.faults.get(&write) else {
             return Fate::Made;
         };
@@ -114,9 +101,6 @@ fn faulty(
         world
             .ledger()
             .note_death(format_args!("write {write}: {fate:?}"));
-        if matches!(fate, Fate::CrashBefore | Fate::CrashAfter) {
-            crash.cancel();
-        }
         fate
-    })
+    }
 }

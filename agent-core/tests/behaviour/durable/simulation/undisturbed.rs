@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 
-use agent_core::__private::{Fate, with_faults};
+use agent_core::__private::{Fate, NextWrite, Processes, with_faults};
 use agent_core::{AttachGuard, Status};
 
 use super::dice::Dice;
@@ -210,27 +210,17 @@ async fn to_the_end(desk: &Desk, store: &Store, world: &World) -> Result<String,
 
 /// Gives how the run ended and how many writes it made. `faults` is by the write's number.
 fn live(seed: u64, faults: &BTreeMap<usize, Fate>) -> (Ending, usize) {
-    let (world, writes) = (World::default(), Arc::new(AtomicUsize::new(0)));
-    let (store, case) = (Store::memory(), format!("seed {seed} with {faults:?}"));
+    let (world, store) = (World::default(), Store::memory());
+    let (mut processes, case) = (
+        Processes::at(&store),
+        format!("seed {seed} with {faults:?}"),
+    );
     for life in 1.. {
-        let crashed = CancellationToken::new();
-        let (faults_here, writes_here, crash) = (faults.clone(), writes.clone(), crashed.clone());
-        let faulty = with_faults(&store, move || {
-            if crash.is_cancelled() {
-                return Fate::CrashBefore;
-            }
-            let fate = faults_here
-                .get(&writes_here.fetch_add(1, Ordering::Relaxed))
-                .copied()
-                .unwrap_or(Fate::Made);
-            if matches!(fate, Fate::CrashBefore | Fate::CrashAfter) {
-                crash.cancel();
-            }
-            fate
-        });
-        let ended = paused_runtime().block_on(crashed.run_until_cancelled(async {
-            sleep(life * 10_000).await;
-            let desk = agent(seed, &world).durable(&faulty, "desk");
+        let fates = faults.clone();
+        let fate = move |write: NextWrite| *fates.get(&write.number).unwrap_or(&Fate::Made);
+        let ended = processes.run_next(paused_runtime(), fate, async |process| {
+            sleep(10_000).await;
+            let desk = agent(seed, &world).durable(&process.store, "desk");
             let mut events = desk.agent().events().capacity(1 << 16);
             let _attaching = attach_late(desk.agent(), &world);
             // P5: a caller that gives up loses nothing.
@@ -244,16 +234,10 @@ fn live(seed: u64, faults: &BTreeMap<usize, Fate>) -> (Ending, usize) {
             desk.agent().drain().await;
             assert_balanced(&waiting(&mut events));
             (result, desk.status("key").await.unwrap())
-        }));
+        });
         if let Some((result, status)) = ended {
-            check(
-                &case,
-                &world,
-                &result,
-                seed.is_multiple_of(2),
-                life as usize,
-            );
-            return (Ending::new(result, status), writes.load(Ordering::Relaxed));
+            check(&case, &world, &result, seed.is_multiple_of(2), life);
+            return (Ending::new(result, status), processes.writes());
         }
     }
     unreachable!("there are only so many faults")
