@@ -8,14 +8,18 @@ use std::collections::{HashMap, HashSet};
 use super::recorder::{Noted, Record, describe};
 use super::trial::{Ending, Played, Problem};
 use crate::run::probe::{Code, Visit};
+use crate::vocabulary::error::{AgentError, ErrorKind, Fault};
+use crate::vocabulary::model::ModelErrorKind;
 use crate::vocabulary::text::{Name, one_line};
-use crate::vocabulary::tool::Repetition;
+use crate::vocabulary::tool::{Repetition, ToolFailureKind};
 
 const INTO_A_TOOL: &str = "so it must change nothing. Move its effect into a tool or a \
     `#[recorded]` skill.";
 const SAME_CHOICE: &str = "After a restart, the closures of `branch` and `repeat_until` run again \
     and must choose the same, and a nested agent must get the same input. Do not read the clock or a \
     random number there. Read it in a `#[recorded]` skill, and choose by that skill's output.";
+const OUTLIVES_TRIAL: &str = "The clean run did not, so something outlives a trial. Make all that \
+    changes inside the two closures of `Drill::new`.";
 const REAL_WAITS: &str = "If the agent waits for a socket, a file or another thread, add \
     `.real_time()`, since the drill's own clock jumps over such a wait.";
 
@@ -191,13 +195,14 @@ impl<'a> Diagnosis<'a> {
                     )),
                 ),
                 Problem::Unprovoked(error) => (
-                    format!("The run failed with no fault: {}", one_line(error)),
-                    Some(match trial.fault {
-                        None => format!("A drill needs a run that succeeds. {REAL_WAITS}"),
-                        Some(_) => "The clean run did not, so something outlives a trial. Make \
-                            all that changes inside the two closures of `Drill::new`."
-                            .to_owned(),
-                    }),
+                    format!(
+                        "The run failed with no fault: {}",
+                        one_line(&error.to_string())
+                    ),
+                    match trial.fault {
+                        None => is_time_out(error).then(|| REAL_WAITS.to_owned()),
+                        Some(_) => Some(OUTLIVES_TRIAL.to_owned()),
+                    },
                 ),
             };
             lines.push(what);
@@ -225,6 +230,20 @@ impl<'a> Diagnosis<'a> {
         let mut seen = HashSet::new();
         lines.retain(|line| seen.insert(line.clone()));
         lines
+    }
+}
+
+fn is_time_out(error: &AgentError) -> bool {
+    match error.kind() {
+        ErrorKind::Tool(failure) => {
+            failure.kind() == ToolFailureKind::TimedOut
+                || (failure.error().and_then(|it| it.downcast_ref())).is_some_and(is_time_out)
+        }
+        ErrorKind::Model { error, .. } => error.kind() == ModelErrorKind::Timeout,
+        ErrorKind::Hook { fault, .. }
+        | ErrorKind::Prompt { fault, .. }
+        | ErrorKind::Validator { fault, .. } => matches!(fault, Fault::Timeout(_)),
+        _ => false,
     }
 }
 

@@ -159,7 +159,7 @@ impl<World, In: Storable, Out: Storable> Operator<'_, World, In, Out> {
         // The error's own words have ids in them, which differ each time.
         self.recorder.step(format_args!("the run fails: {stage}"));
         if !self.recorder.has_struck() {
-            return Err(Problem::Unprovoked(format!("{stage}: {error}")));
+            return Err(Problem::Unprovoked(error.clone()));
         }
         if stage == Stage::ResumeFailed {
             return Err(Problem::Mismatch(error.to_string()));

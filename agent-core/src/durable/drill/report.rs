@@ -228,14 +228,14 @@ impl fmt::Display for DrillReport {
             true => usize::MAX,
             false => STEPS_AROUND_FAULT,
         };
-        for trial in self.trials.iter() {
+        for trial in &self.trials {
             if self.is_narrowed || !trial.passed() {
                 trial.print(f, around_fault)?;
                 f.write_str("\n\n")?;
             }
         }
         if let Some(why) = &self.refusal {
-            return write!(f, "The drill tried no fault: {why}.");
+            return write!(f, "The drill has proved nothing: {why}.");
         }
         let (failures, trials) = (failed.len(), self.trials.len());
         match failed.first() {

@@ -15,7 +15,7 @@ use crate::durable::store::{Store, StoreError};
 use crate::durable::submission::Submission;
 use crate::run::probe;
 use crate::vocabulary::approval::Approval;
-use crate::vocabulary::error::Stage;
+use crate::vocabulary::error::{AgentError, Stage};
 use crate::vocabulary::text::Name;
 
 /// In real time, each restart has to wait for the dead process's lease.
@@ -46,7 +46,7 @@ pub(super) enum Problem {
     Mismatch(String),
     Endless(String),
     /// The run failed although no fault had happened.
-    Unprovoked(String),
+    Unprovoked(AgentError),
     /// The drill cannot be carried out as it is written.
     Unusable(String),
 }

@@ -188,3 +188,19 @@ async fn a_tool_that_waits_for_another_thread_is_drilled_in_real_time() {
         .check_async(async |bank| bank.payments() <= 1);
     assert_passes_whole(&drill.run(ticket()).await);
 }
+
+#[tokio::test]
+async fn a_fan_out_that_pages_through_an_outbox_raises_no_false_alarm() {
+    let desk = |bank: &Bank, store: &Store| {
+        let member = |name| careful(refunding(), bank.clone()).named(name);
+        let both = agent_core::fan_out((member("first"), member("second")));
+        both.attach(store.outbox("pager", async |_| Ok(())));
+        both.durable(store, "desk")
+    };
+    let drill = Drill::new(Bank::default, desk)
+        .check(|bank| bank.payments() <= 2)
+        .check_answer(|bank, _| bank.payments() == 2);
+    let report = drill.run(ticket()).await;
+    assert_passes_whole(&report);
+    assert!(!report.to_string().contains("No `on_error`"), "{report}");
+}

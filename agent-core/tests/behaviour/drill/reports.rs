@@ -104,6 +104,20 @@ async fn likely_mistakes_in_the_drill_itself_are_explained() {
     let drill = Drill::new(Bank::default, own_store).check(|_| true);
     assert_fails(&drill.run(ticket()).await, &["another store"]);
 
+    let waiting = |_| {
+        agent! {
+            "desk": String -> String;
+            model refunding();
+            /// Waits as for a socket that is slower than the drill's clock.
+            #[timeout(Duration::from_secs(5))]
+            tool refund() { std::future::pending::<()>().await }
+        }
+    };
+    assert_fails(
+        &drill_of(waiting).run(ticket()).await,
+        &["add `.real_time()`"],
+    );
+
     let exact = unchecked(sound).check(|bank| bank.payments() == 1);
     assert_fails(
         &exact.run(ticket()).await,
