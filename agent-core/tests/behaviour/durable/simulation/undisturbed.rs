@@ -3,8 +3,8 @@
 //! No model here has a key, so P11 is in `files.rs`.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Once};
 
 use agent_core::__private::{Fate, NextWrite, Processes, with_faults};
 use agent_core::{AttachGuard, Status};
