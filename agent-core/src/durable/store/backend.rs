@@ -80,7 +80,7 @@ pub struct Logged {
     pub(crate) later_run: Option<String>,
 }
 
-/// The runs that have one [cause](Head::cause).
+/// The runs that have one cause.
 pub struct Failures {
     pub(crate) runs: u64,
     pub(crate) first: Head,
