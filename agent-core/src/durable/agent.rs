@@ -179,6 +179,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
 
     /// [`submit`](Self::submit), and then [`resume`](Self::resume). So it is safe to call again.
     pub async fn run(&self, key: &str, input: In) -> Result<Progress<Out>, AgentError> {
+        self.refuse_in_sandbox().await?;
         self.refuse_under_gate(key).await?;
         match self.submit(key, input).await {
             Ok(()) => self.resume(key).await,
@@ -221,6 +222,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         input: In,
         submission: Submission,
     ) -> Result<(Head, String), StoreError> {
+        self.check_sandbox()?;
         let unusable = |why| {
             StoreErrorKind::Damaged.because(format_args!("the input cannot be stored: {why}"))
         };
@@ -242,8 +244,10 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// # Errors
     ///
     /// It is refused inside a tool or skill of an agent that has a `tool_call` hook, since that hook
-    /// could not reach this run.
+    /// could not reach this run. So it is in a [`Sandbox`](crate::Sandbox) that does not allow this
+    /// agent by its name.
     pub async fn resume(&self, key: &str) -> Result<Progress<Out>, AgentError> {
+        self.refuse_in_sandbox().await?;
         self.refuse_under_gate(key).await?;
         self.outboxes.watch();
         loop {
@@ -376,6 +380,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     ///
     /// If the run has ended, or the agent is made of several.
     pub async fn send(&self, key: &str, content: impl Into<Content>) -> Result<(), StoreError> {
+        self.check_sandbox()?;
         if self.agent.config.innermost().kind == AgentKind::Pipeline {
             return Err(
                 StoreErrorKind::Conflict.because("an agent that is made of several has no inbox")
@@ -388,6 +393,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// Has the run end with an observed `cancelled`, as soon as a worker is at it. Tools that have
     /// started get 30 s to finish and be recorded.
     pub async fn cancel(&self, key: &str) -> Result<(), StoreError> {
+        self.check_sandbox()?;
         self.store.change(self.run_key(key), Change::Cancel).await
     }
 
@@ -400,6 +406,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     ///
     /// If the run has not failed, or a later run of its session has begun.
     pub async fn retry(&self, key: &str) -> Result<(), StoreError> {
+        self.check_sandbox()?;
         self.store.retry(self.run_key(key)).await
     }
 

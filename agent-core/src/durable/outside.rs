@@ -11,10 +11,11 @@ use crate::agent::Agent;
 use crate::agent::compose::Wrapper;
 use crate::run::Work;
 use crate::run::checkpoint::plain;
-use crate::run::config::AgentConfig;
+use crate::run::config::{AgentConfig, AgentKind};
 use crate::run::exit::Failure;
 use crate::run::future::Run;
 use crate::run::history::Conversation;
+use crate::run::sandbox::{Refused, check_durable};
 use crate::run::state::RunState;
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::error::{AgentError, BoxError, Cause, ErrorKind, StoredError};
@@ -105,6 +106,24 @@ impl OutsideFailure {
 }
 
 impl<In, Out> Durable<In, Out> {
+    /// The refusal passes none of the agent's listeners, since an outbox would store a page of it.
+    pub(super) async fn refuse_in_sandbox(&self) -> Result<(), AgentError> {
+        let Err(refused) = check_durable(&self.name) else {
+            return Ok(());
+        };
+        let config = AgentConfig::new(self.name.clone(), AgentKind::Single, Budget::new());
+        let refusing: Agent<(), ()> = Agent {
+            config: Arc::new(config),
+            work: Arc::new(refused),
+        };
+        refusing.run(()).rooted(new_id(), plain()).await
+    }
+
+    /// As `refuse_in_sandbox`, for a method that only writes to the store.
+    pub(super) fn check_sandbox(&self) -> Result<(), StoreError> {
+        check_durable(&self.name).map_err(|Refused(why)| StoreErrorKind::Unsupported.because(why))
+    }
+
     /// Has the errors of `run` carry the key and the labels, and its pages go through the store.
     pub(super) fn identify<T>(
         &self,
@@ -155,5 +174,16 @@ impl<Out> Work<(), Out> for Why {
             .into(),
             Self::Stored(error) => Failure::stored(*error),
         })
+    }
+}
+
+impl Work<(), ()> for Refused {
+    async fn perform(
+        &self,
+        _: Contained<()>,
+        _: &RunState,
+        _: &mut Conversation,
+    ) -> Result<(), Failure> {
+        Err(self.clone().into())
     }
 }

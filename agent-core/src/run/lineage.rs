@@ -1,8 +1,8 @@
 //! Who a run is, what it is nested in, and so whose slots reach it.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::config::{AgentConfig, AgentKind};
 use super::sandbox::Sandbox;
@@ -37,6 +37,8 @@ pub(crate) struct Lineage {
     ids: Arc<RunIds>,
     context: Context,
     turn: AtomicU32,
+    /// The first real tool whose approval a sandbox took as given.
+    unapproved: OnceLock<Name>,
 }
 
 /// A run is nested too deeply.
@@ -72,6 +74,7 @@ impl Lineage {
             }),
             context: context.into_iter().fold(inherited_context, Context::with),
             turn: AtomicU32::new(0),
+            unapproved: OnceLock::new(),
             agent,
             run_slots,
             started_by,
@@ -88,6 +91,7 @@ impl Lineage {
             ids: self.ids.clone(),
             context: Context::default(),
             turn: AtomicU32::new(self.turn()),
+            unapproved: self.unapproved.clone(),
         }
     }
 
@@ -151,10 +155,26 @@ impl Lineage {
         std::iter::successors(self.started_by.as_ref(), |(run, _)| run.started_by.as_ref())
     }
 
+    pub(super) fn calling_runs(&self) -> impl Iterator<Item = &Self> {
+        self.callers().map(|(run, _)| &**run)
+    }
+
+    pub(super) fn note_unapproved(&self, tool: &Name) {
+        self.unapproved.get_or_init(|| tool.clone());
+    }
+
+    pub(super) fn unapproved(&self) -> Option<&Name> {
+        self.unapproved.get()
+    }
+
+    pub(super) fn is_sandboxed(&self) -> bool {
+        self.sandboxes().next().is_some()
+    }
+
     /// The sandboxes of this run and of its callers, from the inside out. A run that a hook or a
     /// listener starts inherits no context, so each caller's own is read.
     pub(super) fn sandboxes(&self) -> impl Iterator<Item = &Sandbox> {
-        let runs = std::iter::once(self).chain(self.callers().map(|(run, _)| &**run));
+        let runs = std::iter::once(self).chain(self.calling_runs());
         runs.flat_map(|run| run.context.all::<Sandbox>())
     }
 

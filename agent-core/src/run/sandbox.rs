@@ -24,6 +24,11 @@ type RefusalListener = Arc<dyn Fn(&str) + Send + Sync>;
 /// allowed. Otherwise the run that comes to it fails with `permission_denied`. The sandbox also
 /// holds for nested agents, and for those that hooks and listeners run.
 ///
+/// A durable run would leave the sandbox, so a durable agent must be allowed by its name.
+///
+/// Nobody can be asked here, so an approval counts as given for a tool that is faked or
+/// `#[repeatable]`. Any other tool that needs one is refused, even if it is allowed.
+///
 /// It does not confine your code: a hook, a listener or an unmarked skill runs as it is written.
 #[derive(Clone, Default)]
 #[must_use]
@@ -59,7 +64,7 @@ impl Sandbox {
         self
     }
 
-    /// Lets the real tool or skill of this name run, unless it has a fake.
+    /// Lets the real tool, skill or durable agent of this name run, unless it has a fake.
     pub fn allow(mut self, name: impl Into<Name>) -> Self {
         self.allowed.insert(name.into());
         self
@@ -71,12 +76,22 @@ impl Sandbox {
         self
     }
 
-    fn refuse(&self, reason: String) -> Failure {
+    fn refuse(&self, reason: String) -> Refused {
         for listener in &self.listeners {
             // The run fails with this refusal whether or not a listener panics.
             let _ = catch(|| listener(&reason));
         }
-        Failure::from(ErrorKind::Denied {
+        Refused(reason)
+    }
+}
+
+/// The reason for a refusal, which the sandbox's listeners have heard.
+#[derive(Clone)]
+pub(crate) struct Refused(pub(crate) String);
+
+impl From<Refused> for Failure {
+    fn from(Refused(reason): Refused) -> Self {
+        Self::from(ErrorKind::Denied {
             at: HookKind::ToolCall,
             hook: "the sandbox".into(),
             reason,
@@ -106,7 +121,42 @@ pub(super) fn check_tool(run: &Lineage, spec: &ToolSpec) -> Result<(), Failure> 
     if spec.repetition == Repetition::Harmless || stand_in(run, spec.name()).is_some() {
         return Ok(());
     }
-    check_allowed(run, "tool", "fake_tools", spec.name())
+    Ok(check_allowed(run, "tool", "fake_tools", spec.name())?)
+}
+
+/// Takes the approval of this tool as given, if that can have no side effect.
+pub(super) fn assume_approval(run: &Lineage, spec: &ToolSpec) -> Result<(), Refused> {
+    let name = spec.name();
+    if stand_in(run, name).is_some() {
+        return Ok(());
+    }
+    if spec.repetition == Repetition::Harmless {
+        run.note_unapproved(&spec.name);
+        return Ok(());
+    }
+    refuse_in_all(
+        run,
+        format!(
+            "tool `{name}` needs an approval that nobody can give here, so it was not run; \
+             replace it with `fake_tools`"
+        ),
+    )
+}
+
+/// Any worker may take a durable run, and no sandbox around the calling code would reach it there.
+#[cfg(feature = "durable")]
+pub(crate) fn check_durable(name: &str) -> Result<(), Refused> {
+    let Some(caller) = super::guard::Caller::current() else {
+        return Ok(());
+    };
+    let run: &Lineage = caller.delivery.lineage();
+    if let Some(sandbox) = forbidding(run, name) {
+        return Err(sandbox.refuse(format!(
+            "durable agent `{name}` would run outside the sandbox, so it was not run; run the \
+             agent itself there, or let it run with all its real tools with `allow(\"{name}\")`"
+        )));
+    }
+    check_approved(run, std::iter::once(run).chain(run.calling_runs()), name)
 }
 
 /// The fake of this skill, or else the skill itself if it may run.
@@ -117,13 +167,14 @@ pub(super) fn skill_to_run<'a, In: 'static, Out: 'static>(
 ) -> Result<&'a RustSkill<In, Out>, Failure> {
     for sandbox in run.sandboxes() {
         if let Some(fake) = sandbox.skills.get(name) {
-            return fake.downcast_ref().ok_or_else(|| {
+            let fake = fake.downcast_ref().ok_or_else(|| {
                 sandbox.refuse(format!(
                     "the fake of skill `{name}` must take `{}` and give `{}`",
                     std::any::type_name::<In>(),
                     std::any::type_name::<Out>()
                 ))
             });
+            return Ok(fake?);
         }
     }
     if real.recorded.is_some() && !real.is_repeatable {
@@ -132,14 +183,43 @@ pub(super) fn skill_to_run<'a, In: 'static, Out: 'static>(
     Ok(real)
 }
 
-/// Every sandbox around the run must agree, so that an inner one cannot open an outer one.
-fn check_allowed(run: &Lineage, kind: &str, faker: &str, name: &str) -> Result<(), Failure> {
-    let mut sandboxes = run.sandboxes();
-    match sandboxes.find(|sandbox| !sandbox.allowed.contains(name)) {
-        None => Ok(()),
+fn check_allowed(run: &Lineage, kind: &str, faker: &str, name: &str) -> Result<(), Refused> {
+    match forbidding(run, name) {
+        None => check_approved(run, run.calling_runs(), name),
         Some(sandbox) => Err(sandbox.refuse(format!(
             "{kind} `{name}` is not `#[repeatable]`, so it was not run; replace it with \
              `{faker}`, or let it run with `allow(\"{name}\")`"
         ))),
     }
+}
+
+/// Every sandbox around the run must agree, so that an inner one cannot open an outer one.
+fn forbidding<'a>(run: &'a Lineage, name: &str) -> Option<&'a Sandbox> {
+    run.sandboxes()
+        .find(|sandbox| !sandbox.allowed.contains(name))
+}
+
+/// A repeatable tool may run an agent, whose side effects its approval was meant to hold back.
+fn check_approved<'a>(
+    run: &Lineage,
+    mut callers: impl Iterator<Item = &'a Lineage>,
+    name: &str,
+) -> Result<(), Refused> {
+    let Some(tool) = callers.find_map(Lineage::unapproved) else {
+        return Ok(());
+    };
+    refuse_in_all(
+        run,
+        format!(
+            "`{name}` may depend on the approval of tool `{tool}`, which nobody can give here, so \
+             it was not run; replace one of them with a fake"
+        ),
+    )
+}
+
+fn refuse_in_all(run: &Lineage, reason: String) -> Result<(), Refused> {
+    let refusals = run
+        .sandboxes()
+        .map(|sandbox| sandbox.refuse(reason.clone()));
+    refusals.reduce(|first, _| first).map_or(Ok(()), Err)
 }

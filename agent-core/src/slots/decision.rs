@@ -57,7 +57,8 @@ impl<P> Decision<P> {
 
 impl Decision<Value> {
     /// Holds the call until a person approves it. Later hooks still run and a block wins, so the
-    /// person sees the final arguments. In a run that is not durable, this is a broken hook.
+    /// person sees the final arguments. In a run that is neither durable nor in a
+    /// [`Sandbox`](crate::Sandbox), this is a broken hook.
     pub fn ask(reason: impl Into<String>) -> Self {
         Self(Choice::Ask(Ask::because(reason)))
     }

@@ -151,7 +151,7 @@ where
         self
     }
 
-    /// Lets the real tool or skill of this name run, with its side effects, in every trial.
+    /// Lets the real tool, skill or durable agent of this name run, with its side effects, in every trial.
     pub fn allow(mut self, name: impl Into<Name>) -> Self {
         self.sandbox = self.sandbox.allow(name);
         self

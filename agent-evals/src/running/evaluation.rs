@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::Eval;
 use super::error::{Cause, EvalError};
 use super::progress::{Progress, printer};
+use super::refusals::Refusals;
 use super::spending::Spending;
 use super::tally::Tally;
 use super::trial::{Runner, Start};
@@ -81,6 +82,7 @@ impl<In: Serialize, Out: Serialize + Send + 'static, Expected: Serialize>
         }
 
         let runner = &Runner::new(eval, &*self.start, &spending);
+        let refusals = Refusals::new();
         let (mut waiting, mut running) =
             (tally.missing_trials().into_iter(), FuturesUnordered::new());
         loop {
@@ -88,16 +90,21 @@ impl<In: Serialize, Out: Serialize + Send + 'static, Expected: Serialize>
                 && tally.may_go_on()
                 && let Some(place) = waiting.next()
             {
-                running.push(async move { (place, runner.trial(&eval.cases[place]).await) });
+                let (case, sandbox) = (&eval.cases[place], refusals.watch(&eval.sandbox, place));
+                running.push(async move { (place, runner.trial(case, &sandbox).await) });
             }
             let Some((place, trial)) = running.next().await else {
-                return tally.finish();
+                break;
             };
             tally.record(place, trial);
             (self.on_progress)(tally.progress());
             // Trials that never wait must not keep the thread from the program's other tasks.
             tokio::task::coop::consume_budget().await;
         }
+        for (place, reason) in refusals.settle().await {
+            tally.record_refusal(place, reason);
+        }
+        tally.finish()
     }
 }
 

@@ -5,6 +5,7 @@ mod error;
 mod eval;
 mod evaluation;
 mod progress;
+mod refusals;
 mod resume;
 mod spending;
 mod tally;

@@ -92,6 +92,15 @@ impl<'a> Tally<'a> {
         }
     }
 
+    /// A case with no error yet had this refusal after a trial was scored, so its trials are void.
+    pub(super) fn record_refusal(&mut self, place: usize, reason: String) {
+        let case = &mut self.results.cases[place];
+        if case.error.is_none() {
+            self.broken += std::mem::take(&mut case.trials).len().max(1);
+            case.error = Some(reason);
+        }
+    }
+
     pub(super) fn progress(&self) -> Progress {
         Progress {
             done: self.done,

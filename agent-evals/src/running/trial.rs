@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use agent_core::{
-    Agent, AgentError, CancellationToken, ErrorKind, Name, Payload, Report, Run, Usage, agent,
-    listeners,
+    Agent, AgentError, CancellationToken, ErrorKind, Name, Payload, Report, Run, Sandbox, Usage,
+    agent, listeners,
 };
 use serde::Serialize;
 use tokio::time::Instant;
@@ -60,14 +60,20 @@ where
         }
     }
 
-    pub(super) async fn trial(&self, case: &Arc<Case<In, Expected>>) -> Result<Trial, Unscored> {
+    pub(super) async fn trial(
+        &self,
+        case: &Arc<Case<In, Expected>>,
+        sandbox: &Sandbox,
+    ) -> Result<Trial, Unscored> {
         let mut run = (self.start)(case);
         if !case.history.is_empty() {
             run = run.history(case.history.clone());
         }
         let calls = Arc::default();
         let started = Instant::now();
-        let report = self.confined(noting_calls(run, Arc::clone(&calls))).await?;
+        let report = self
+            .confined(noting_calls(run, Arc::clone(&calls)), sandbox)
+            .await?;
         let millis = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
 
         let (usage, mut judge_usage) = (report.usage, Usage::default());
@@ -87,7 +93,9 @@ where
                     messages: report.new_messages,
                     usage,
                 };
-                let scores = self.scores(Arc::new(answered), &mut judge_usage).await?;
+                let scores = self
+                    .scores(Arc::new(answered), sandbox, &mut judge_usage)
+                    .await?;
                 Ending::Answered { answer, scores }
             }
         };
@@ -102,12 +110,13 @@ where
     async fn scores(
         &self,
         answered: Arc<Answered<In, Out, Expected>>,
+        sandbox: &Sandbox,
         usage: &mut Usage,
     ) -> Result<BTreeMap<Name, Score>, Unscored> {
         let mut scores = BTreeMap::new();
         for scorer in &self.eval.scorers {
             let report = self
-                .confined(self.scorer.run((scorer.start)(answered.clone())))
+                .confined(self.scorer.run((scorer.start)(answered.clone())), sandbox)
                 .await?;
             *usage += report.usage;
             let score = report.result.map_err(|error| {
@@ -124,9 +133,13 @@ where
 
     /// Runs it in the sandbox and under the cap. A run that either has touched gives no report,
     /// even if it went on to an answer, since it would have gone otherwise without them.
-    async fn confined<T: Send + 'static>(&self, run: Run<T>) -> Result<Report<T>, Unscored> {
+    async fn confined<T: Send + 'static>(
+        &self,
+        run: Run<T>,
+        sandbox: &Sandbox,
+    ) -> Result<Report<T>, Unscored> {
         let (refusal, refused) = (Arc::new(OnceLock::new()), CancellationToken::new());
-        let sandbox = self.eval.sandbox.clone().on_refusal({
+        let sandbox = sandbox.clone().on_refusal({
             let (refusal, refused) = (refusal.clone(), refused.clone());
             move |reason| {
                 refusal.get_or_init(|| reason.to_owned());

@@ -1,6 +1,9 @@
-use agent_core::Sandbox;
+use std::time::Duration;
+
 use agent_core::prelude::*;
+use agent_core::{Sandbox, Store, Submission};
 use agent_evals::{Case, Eval};
+use tokio::time::{Instant, sleep};
 
 use crate::support::{Counter, assert_has};
 
@@ -180,4 +183,107 @@ async fn outside_an_eval_a_refusal_is_a_denial_with_no_call_in_doubt() {
         .unwrap_err();
     assert_eq!((error.stage(), paid.get()), (Stage::PermissionDenied, 0));
     assert!(error.unknown_calls().is_empty());
+}
+
+#[tokio::test]
+async fn a_durable_agent_runs_only_if_it_is_allowed() {
+    let paid = Counter::default();
+    let durable = payer(&paid).durable(&Store::memory(), "desk");
+    durable.submit("old", String::new()).await.unwrap();
+    let calling = |method: &'static str| -> Desk {
+        agent! {
+            clone durable;
+            /// Calls the durable agent, and hides its failure.
+            skill call async |input| {
+                let is_ok = match method {
+                    "run" => durable.run("new", input).await.is_ok(),
+                    "submit" => durable.submit("new", input).await.is_ok(),
+                    "submit_with" => durable.submit_with("new", input, Submission::new()).await.is_ok(),
+                    "resume" => durable.resume("old").await.is_ok(),
+                    "send" => durable.send("old", "Pay more.").await.is_ok(),
+                    "cancel" => durable.cancel("old").await.is_ok(),
+                    _ => durable.retry("old").await.is_ok(),
+                };
+                is_ok.to_string()
+            };
+        }
+    };
+    for method in [
+        "run",
+        "submit",
+        "submit_with",
+        "resume",
+        "send",
+        "cancel",
+        "retry",
+    ] {
+        let error = eval()
+            .allow("pay")
+            .run(&calling(method))
+            .await
+            .expect_err(method);
+        assert_has(error, "durable agent `desk` would run outside the sandbox");
+        assert!(durable.status("new").await.is_err(), "{method}");
+    }
+    assert_eq!(paid.get(), 0);
+    eval()
+        .allow("desk")
+        .run(&calling("run"))
+        .await
+        .unwrap()
+        .assert_passed();
+    assert_eq!(paid.get(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_eval_waits_a_while_for_a_run_that_outlives_its_trial() {
+    let paid = Counter::default();
+    let paying_after = |seconds: u64| -> Desk {
+        let payer = payer(&paid);
+        agent! {
+            /// Leaves the payer behind.
+            skill detach |input| {
+                let run = payer.run(input);
+                tokio::spawn(async move {
+                    sleep(Duration::from_secs(seconds)).await;
+                    run.await
+                });
+                String::new()
+            };
+        }
+    };
+    let started = Instant::now();
+    eval().run(&plain()).await.unwrap().assert_passed();
+    eval().run(&payer(&paid)).await.unwrap_err();
+    assert_eq!(started.elapsed(), Duration::ZERO);
+
+    let error = eval().run(&paying_after(1)).await.unwrap_err();
+    assert_has(&error, "in case `refund`, tool `pay` is not");
+    assert!(!error.results().is_complete());
+
+    eval().run(&paying_after(60)).await.unwrap().assert_passed();
+    assert_eq!(started.elapsed().as_secs(), 1 + 5);
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!(paid.get(), 0);
+}
+
+#[tokio::test]
+async fn an_approval_counts_as_given_only_where_no_real_effect_follows() {
+    let (paid, faked) = (Counter::default(), Counter::default());
+    let asking = payer(&paid);
+    asking.attach(listeners! { hook tool_call |_| Decision::ask("it is money"); });
+    let outer: Desk = agent! {
+        model ScriptedModel::new().call("payer", json!({"input": "Pay."})).say("Done.").by_turn();
+        tools payer(&paid).as_tool("Pays.");
+        hook tool_call("payer") |_| Decision::ask("it may pay");
+    };
+    for (agent, refusal) in [
+        (asking, "tool `pay` needs an approval"),
+        (outer, "the approval of tool `payer`"),
+    ] {
+        let results = eval().fake_tools(fake(&faked)).run(&agent).await;
+        results.unwrap().assert_passed();
+        assert_has(eval().allow("pay").run(&agent).await.unwrap_err(), refusal);
+    }
+    assert_eq!((paid.get(), faked.get()), (0, 2));
 }

@@ -8,6 +8,7 @@ use crate::run::abort::Level;
 use crate::run::checkpoint::{Question, Verdict, Work};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
+use crate::run::sandbox;
 use crate::run::step::{Refusal, Step, StepKind, run_hooks};
 use crate::slots::hook_inputs::{Asks, PendingCall};
 use crate::vocabulary::approval::Ask;
@@ -91,7 +92,9 @@ impl<'a> Call<'a> {
     /// Asks the `tool_call` hooks, and takes on their patches and their reasons to ask a person.
     async fn run_gates(&mut self, spec: &ToolSpec) -> Result<(), Refusal> {
         let attempt = &mut self.attempt;
-        let can_wait = attempt.run.checkpoint.approvals().is_some();
+        // A sandbox answers in place of a person.
+        let can_wait =
+            attempt.run.checkpoint.approvals().is_some() || attempt.run.lineage.is_sandboxed();
         let mut pending = PendingCall {
             run: attempt.run.lineage.info(),
             tool: attempt.call.tool.clone(),
@@ -114,6 +117,11 @@ impl<'a> Call<'a> {
             let Some(Ask { reason, .. }) = self.asks.first() else {
                 return Ok(Event::Allowed);
             };
+            let lineage = &self.attempt.run.lineage;
+            if lineage.is_sandboxed() {
+                sandbox::assume_approval(lineage, spec)?;
+                return Ok(Event::Allowed);
+            }
             return Ok(self.refuse(&format!("{reason}, and nobody can be asked here")));
         };
         let verdict = approvals.verdict(&self.question());
