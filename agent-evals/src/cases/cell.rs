@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::file::folded;
 use super::json::without_place;
+use super::keys::check_distinct;
 use crate::text::excerpt;
 
 #[derive(Clone, Copy)]
@@ -41,7 +42,8 @@ impl Cell<'_> {
     }
 
     fn json(self) -> Result<Value, Error> {
-        serde_json::from_str(self.0)
+        check_distinct(self.0)
+            .and_then(|()| serde_json::from_str(self.0))
             .map_err(|error| self.is_not(&format!("JSON ({})", without_place(&error))))
     }
 }

@@ -10,6 +10,9 @@ use serde::de::DeserializeOwned;
 use super::{Case, json, table};
 use crate::text::one_line;
 
+/// The keys or columns that are read.
+pub(super) const KEYS: [&str; 4] = ["name", "input", "expected", "history"];
+
 /// Why a file cannot be read or written. It names the file, and the line if there is one.
 #[derive(Clone, thiserror::Error)]
 #[error("{}", one_line(.message))]
@@ -81,7 +84,9 @@ fn decode(bytes: &[u8]) -> Result<String, BadLine> {
     let text = text
         .replace("\r\r\n", "\n")
         .replace("\r\n", "\n")
-        .replace('\r', "\n");
+        .replace('\r', "\n")
+        // Files that were joined have a byte order mark each.
+        .replace("\n\u{feff}", "\n");
     match text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER)) {
         None => Ok(text),
         Some(at) => Err(BadLine {

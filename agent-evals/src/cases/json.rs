@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Case;
-use super::file::{BadLine, Rows, folded, left_out, line_feeds};
+use super::file::{BadLine, KEYS, Rows, folded, left_out, line_feeds};
+use super::keys::check_distinct;
 
 pub(super) fn read<In: DeserializeOwned, Expected: DeserializeOwned>(
     text: &str,
@@ -42,6 +43,11 @@ fn case<In: DeserializeOwned, Expected: DeserializeOwned>(
 ) -> Result<Case<In, Expected>, String> {
     let keys: BTreeMap<String, &RawValue> = serde_json::from_str(object.get())
         .map_err(|_| "a case must be an object with `name`, `input` and `expected`")?;
+    check_distinct(object.get()).map_err(|error| without_place(&error))?;
+    let spellings = |key: &str| keys.keys().filter(|written| folded(written) == key).count();
+    if let Some(key) = KEYS.into_iter().find(|key| spellings(key) > 1) {
+        return Err(format!("the key `{key}` stands twice"));
+    }
     let keys = BTreeMap::from_iter(keys.into_iter().map(|(key, value)| (folded(&key), value)));
     let name = match keys.get("name").map(|name| name.get()) {
         Some(number) if number.parse::<f64>().is_ok() => Some(number.to_owned()),

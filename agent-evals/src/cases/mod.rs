@@ -3,6 +3,8 @@
 mod cell;
 mod file;
 mod json;
+mod keys;
+mod row;
 mod table;
 
 use std::path::Path;

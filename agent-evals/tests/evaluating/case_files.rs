@@ -55,6 +55,9 @@ fn a_file_as_people_save_it_gives_the_same_cases() {
         CSV.replace("Billing", " billing ").replace("CustomerCare", "Customer care"),
         CSV.replace("\n007", "\n\n,,\n  \n007") + ",,\n\n",
         CSV.replace("\n007", "\nname,input,expected\n007"),
+        CSV.replace("\n007", "\n\u{feff}name,input,expected\n007"),
+        CSV.replace("expected\n", "expected\n---,:---:,---\n"),
+        CSV.replace("expected\n", "expected,\"notes\n(free)\"\n"),
         format!("Input\n\"Our cases, May,,\n\n{CSV}"),
         format!("sep=,\n{CSV}"),
         "expected,notes,input,name,\nBilling,a,\"Paid\n\"\"twice\"\"\",twice,\nCustomerCare,,Café?,007\n".to_owned(),
@@ -64,6 +67,7 @@ fn a_file_as_people_save_it_gives_the_same_cases() {
         .flat_map(|table| [",", ";", "\t", "|"].map(|by| ("a.csv", table.replace(',', by))));
     let lines = [
         JSON.to_owned(),
+        JSON.replacen("}\n", "}\n\u{feff}", 1),
         JSON.replace("}\n", "}\n\n").replace("\"input", "\"Input"),
         format!("[\n{}]", JSON.replacen("}\n", "},\n", 1)),
     ];
@@ -81,6 +85,46 @@ fn a_bad_file_is_refused_with_the_line_and_the_cause() {
     for ((name, text), line, cause) in [
         (row("a,b,Sales"), 7, "unknown variant `Sales`"),
         (row("a,b, c,Billing"), 7, "cell 4 has no column"),
+        (row("a,b,Billing,"), 7, "cell 4 has no column"),
+        (row("name,expected,input"), 7, "a second header"),
+        (row("name,input,expected,history"), 7, "a second header"),
+        (
+            ("a.csv", format!("input,expected\na,Billing\n{CSV}")),
+            3,
+            "a second header",
+        ),
+        (row("Total: 2,,"), 7, "a footer"),
+        (row("Checked in May,,"), 7, "a footer"),
+        (row("Total,2,"), 7, "a footer"),
+        (row("a,\"oops,Billing\nb,5\",Billing"), 7, "join whole rows"),
+        (
+            (
+                "a.tsv",
+                "input\texpected\n\"\tBilling\n\"\tBilling".to_owned(),
+            ),
+            2,
+            "join whole rows",
+        ),
+        (
+            ("a.csv", "input,expected,\"my\nnotes\"\na,Sales,".to_owned()),
+            3,
+            "unknown variant",
+        ),
+        (
+            line(r#"{"input": "a", "input": "b"}"#),
+            4,
+            "`input` stands twice",
+        ),
+        (
+            line(r#"{"input": "a", "Input": "b"}"#),
+            4,
+            "`input` stands twice",
+        ),
+        (
+            line(r#"{"input": [{"id": 1, "id": 2}]}"#),
+            4,
+            "`id` stands twice",
+        ),
         (row("Total: 2"), 7, "the row ends before its `input`"),
         (row("a,b,\"Billing"), 7, "is not closed"),
         (
@@ -177,4 +221,20 @@ fn a_number_is_read_only_if_it_can_mean_one_thing() {
         load::<f64, ()>("a.csv", "input\nNaN").unwrap_err(),
         "not a number",
     );
+}
+
+#[test]
+fn a_markdown_table_is_read_without_its_rule() {
+    let table = "| name | input | expected |\n|-|:--|--:|\n| a | hi | x |\n| b | - | - |\n";
+    let case = |name, input: &str, it: &str| Case::new(name, input.to_owned(), it.to_owned());
+    let cases = [case("a", "hi", "x"), case("b", "-", "-")];
+    assert_eq!(load("a.md", table).unwrap(), cases);
+}
+
+#[test]
+fn a_case_that_only_resembles_a_mistake_is_read() {
+    let table = "name,input,expected\nmail,\"Hi, Bo\nThanks, Al\",x\nempty,,x\ntotal,1+1,2\n";
+    let cases = load::<String, String>("a.csv", table).unwrap();
+    let inputs = Vec::from_iter(cases.iter().map(|case| &case.input));
+    assert_eq!(inputs, ["Hi, Bo\nThanks, Al", "", "1+1"]);
 }
