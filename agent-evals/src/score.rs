@@ -14,10 +14,11 @@ pub struct Score {
 }
 
 impl Score {
-    /// A score that passes if `value` is `mark` or more.
+    /// A score that passes if `value` is `mark` or more. If either is NaN, so is the score, and its
+    /// scorer is broken.
     pub fn at_least(value: f64, mark: f64) -> Self {
         Self {
-            value,
+            value: if mark.is_nan() { mark } else { value },
             passed: value >= mark,
             reason: None,
         }
@@ -67,9 +68,10 @@ pub trait IntoScore {
 
 impl IntoScore for Score {
     fn into_score(self) -> Result<Score, BoxError> {
-        match self.value.is_finite() {
-            true => Ok(self),
-            false => Err(format!("it gave {}, which cannot be averaged", self.value).into()),
+        match self.value {
+            value if value.is_finite() => Ok(self),
+            value if value.is_nan() => Err("it gave NaN as its value or its mark".into()),
+            value => Err(format!("it gave {value}, which cannot be averaged").into()),
         }
     }
 }

@@ -22,7 +22,8 @@ pub enum Conclusion {
     Improvement,
     /// Nothing changed, or chance explains what did.
     NoClearChange,
-    /// Fewer than five cases are paired, or some changed but fewer than five.
+    /// Fewer than five cases are paired, or some changed but fewer than five. It is also the
+    /// conclusion if most cases are not paired, and the others show no regression.
     TooFewToTell,
 }
 
@@ -120,6 +121,8 @@ impl<'a> Comparison<'a> {
             Conclusion::TooFewToTell
         } else if self.p_value() <= SIGNIFICANCE {
             Conclusion::Regression
+        } else if self.is_mostly_unpaired() {
+            Conclusion::TooFewToTell
         } else if self.chance_of_gain() <= SIGNIFICANCE {
             Conclusion::Improvement
         } else {
@@ -143,7 +146,7 @@ impl<'a> Comparison<'a> {
     /// # Panics
     ///
     /// With the comparison, on a regression. It also panics if none could have been seen: when a
-    /// result is incomplete, or fewer than five cases are paired.
+    /// result is incomplete, fewer than five cases are paired, or most of either result's are not.
     #[track_caller]
     pub fn assert_no_regression(&self) {
         let is_complete = self.before.is_complete() && self.after.is_complete();
@@ -153,6 +156,15 @@ impl<'a> Comparison<'a> {
             "too few cases are paired\n\n{self}"
         );
         assert!(!self.is_regression(), "the agent has got worse\n\n{self}");
+        assert!(
+            !self.is_mostly_unpaired(),
+            "most cases are not paired; run the earlier agent on the new cases\n\n{self}"
+        );
+    }
+
+    fn is_mostly_unpaired(&self) -> bool {
+        let cases = self.before.tried().count().max(self.after.tried().count());
+        self.pairs.len() * 2 < cases
     }
 
     fn chance_of_gain(&self) -> f64 {
@@ -258,6 +270,9 @@ impl Display for Comparison<'_> {
             Conclusion::Improvement => write!(f, "an improvement ({p})"),
             Conclusion::NoClearChange if worse + better == 0 => write!(f, "no case changed"),
             Conclusion::NoClearChange => write!(f, "chance could explain the change ({p})"),
+            Conclusion::TooFewToTell if self.is_mostly_unpaired() => {
+                write!(f, "too few to tell, since most cases are not paired")
+            }
             Conclusion::TooFewToTell => {
                 write!(
                     f,

@@ -118,6 +118,18 @@ async fn edited_cases_are_not_paired_and_cannot_pass_for_no_regression() {
 }
 
 #[tokio::test]
+#[should_panic = "most cases are not paired; run"]
+async fn a_few_paired_cases_cannot_vouch_for_the_rest() {
+    let (agent, mut edited) = (echo(parrot()), numbers(100));
+    edited[5..].iter_mut().for_each(|case| case.expected += 1);
+    let before = exact(numbers(100)).run(&agent).await.unwrap();
+    let after = exact(edited).run(&agent).await.unwrap();
+    let comparison = after.compare(&before);
+    assert_eq!(comparison.conclusion(), Conclusion::TooFewToTell);
+    comparison.assert_no_regression();
+}
+
+#[tokio::test]
 async fn long_answers_are_shown_where_they_differ() {
     let long = |end: &str| format!("{}{end}", "x".repeat(5_000));
     let eval = Eval::new([Case::new("long", 0, long("right"))])

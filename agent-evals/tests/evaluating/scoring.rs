@@ -176,3 +176,10 @@ async fn a_run_in_a_journal_becomes_a_case_with_its_history() {
         "not of this type",
     );
 }
+
+#[tokio::test]
+async fn a_mark_that_is_nan_is_a_broken_scorer() {
+    let eval = Eval::new(numbers(1)).score("s", |_: &usize, _| Score::at_least(1.0, f64::NAN));
+    let error = eval.run(&echo(parrot())).await.unwrap_err();
+    assert_has(error, "NaN as its value or its mark");
+}
