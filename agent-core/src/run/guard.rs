@@ -75,6 +75,7 @@ impl Caller {
         }
     }
 
+    #[cfg_attr(not(feature = "drill"), allow(clippy::let_and_return))]
     pub(super) async fn call_handler<S: Slot>(
         &self,
         handler: &Handler<S>,
@@ -82,13 +83,18 @@ impl Caller {
     ) -> Result<S::Output, Fault> {
         #[cfg(feature = "drill")]
         super::probe::note_handler(self.delivery.lineage(), handler, input);
-        match &*handler.call {
+        let returned = match &*handler.call {
             Call::Sync(call) => self.call_sync_handler(call, input),
             Call::Async(call) => self
                 .call(None, handler.timeout, || call.call(input))
                 .await?
                 .map_err(Fault::error),
+        };
+        #[cfg(feature = "drill")]
+        if super::probe::halts_after::<S>() {
+            std::future::pending::<()>().await;
         }
+        returned
     }
 
     pub(super) fn call_sync_handler<S: Slot>(

@@ -1,12 +1,14 @@
 //! Saying why a trial failed, and what to change.
 //!
 //! The drill cannot see an effect, only the code that ran. So it looks for code that ran more often
-//! than in the clean run, and suspects first what seldom did so in the trials that passed.
+//! than in the clean run, and suspects first what seldom did so in the trials that passed, and
+//! often in those that failed.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::recorder::{Noted, Record, describe};
-use super::trial::{Ending, Played, Problem};
+use super::recorder::{MAX_WRITES, Noted, Record, describe};
+use super::trial::{Ending, Endless, Played, Problem};
 use crate::run::probe::{Code, Visit};
 use crate::vocabulary::error::{AgentError, ErrorKind, Fault};
 use crate::vocabulary::model::ModelErrorKind;
@@ -22,6 +24,9 @@ const OUTLIVES_TRIAL: &str = "The clean run did not, so something outlives a tri
     changes inside the two closures of `Drill::new`.";
 const REAL_WAITS: &str = "If the agent waits for a socket, a file or another thread, add \
     `.real_time()`, since the drill's own clock jumps over such a wait.";
+
+const SEVERAL_SUSPECTS: &str = "The trials do not tell these suspects apart, so change only the \
+    one that has the effect.";
 
 /// What makes two visits the same work. A tool's call has that in its arguments, whatever its turn.
 #[derive(PartialEq, Eq, Hash)]
@@ -55,7 +60,11 @@ fn visits_by_work(record: &Record) -> HashMap<Work<'_>, Vec<&Noted>> {
 /// The visits to one piece of work that was done again. There are at least two.
 struct Repeat<'a>(Vec<&'a Noted>);
 
-impl Repeat<'_> {
+impl<'a> Repeat<'a> {
+    fn work(&self) -> Work<'a> {
+        Work::of(&self.0[0].visit)
+    }
+
     fn visit(&self) -> &Visit {
         &self.0[0].visit
     }
@@ -94,6 +103,16 @@ impl Repeat<'_> {
             Code::Hook(name) | Code::RecoveryHandler(name) => {
                 format!("`{name}` may run again for the same step, {INTO_A_TOOL}")
             }
+            Code::EventListener { name, .. } => {
+                format!("`{name}` hears an event each time that its step is tried, {INTO_A_TOOL}")
+            }
+            Code::Choice => format!(
+                "A run that goes on calls {} again, so it must change nothing and choose the same. \
+                 Read the clock or a random number only in a `#[recorded]` skill, and put an effect \
+                 there too. Give the agents that it chooses among different names, so that the log \
+                 can tell them apart.",
+                describe(self.visit())
+            ),
             Code::Listener(name) => format!(
                 "After a crash, `{name}` may hear the same thing again. Have it skip an id that it \
                  has seen, or move its effect into a tool."
@@ -117,6 +136,11 @@ impl Repeat<'_> {
                  the same input each time, or a `.key(id)`, and do not have a handler or the model \
                  ask again for a call that may have had its effect."
             ),
+            Repetition::Idempotent if self.0[0].is_cut_off => format!(
+                "`{name}` is `#[idempotent]`, but its process died at a wait, before it could note \
+                 what it had done. Hand `cx.idempotency_key()` to what it changes, so that the \
+                 effect and its note are one step, or take the attribute off."
+            ),
             Repetition::Idempotent => format!(
                 "`{name}` is `#[idempotent]`, which says that one key has one effect. Hand \
                  `cx.idempotency_key()` to what it changes, or take the attribute off."
@@ -137,8 +161,14 @@ impl Repeat<'_> {
 pub(super) struct Diagnosis<'a> {
     /// How often the clean run did each piece of work.
     usual: HashMap<Work<'a>, usize>,
-    /// In how many trials each piece of code ran again with no harm.
-    harmless: HashMap<&'a Code, usize>,
+    evidence: HashMap<Work<'a>, Evidence>,
+}
+
+/// In how many trials a piece of work was done again.
+#[derive(Clone, Copy, Default)]
+struct Evidence {
+    passed: usize,
+    failed: usize,
 }
 
 impl<'a> Diagnosis<'a> {
@@ -147,12 +177,16 @@ impl<'a> Diagnosis<'a> {
         let usual = clean.iter().flat_map(|clean| visits_by_work(&clean.record));
         let mut diagnosis = Self {
             usual: usual.map(|(work, visits)| (work, visits.len())).collect(),
-            harmless: HashMap::new(),
+            evidence: HashMap::new(),
         };
-        for passed in trials.iter().filter(|trial| trial.problems.is_empty()) {
-            let repeats = diagnosis.repeats(&passed.record);
-            for code in HashSet::<_>::from_iter(repeats.iter().map(|it| &it.0[0].visit.code)) {
-                *diagnosis.harmless.entry(code).or_default() += 1;
+        for trial in trials {
+            for repeat in diagnosis.repeats(&trial.record) {
+                let evidence = diagnosis.evidence.entry(repeat.work()).or_default();
+                match trial.problems[..] {
+                    [] => evidence.passed += 1,
+                    [Problem::Check(_), ..] => evidence.failed += 1,
+                    _ => {}
+                }
             }
         }
         diagnosis
@@ -188,12 +222,10 @@ impl<'a> Diagnosis<'a> {
                     format!("The run does not fit its own log: {}", one_line(why)),
                     Some(SAME_CHOICE.to_owned()),
                 ),
-                Problem::Endless(how) => (
-                    format!("The run never ends. {how}"),
-                    Some(format!(
-                        "Give its last step a time-out, or raise `time_limit`. {REAL_WAITS}"
-                    )),
-                ),
+                Problem::Endless(endless) => {
+                    let (what, advice) = explain_endless(endless);
+                    (one_line(&what), Some(advice))
+                }
                 Problem::Unprovoked(error) => (
                     format!(
                         "The run failed with no fault: {}",
@@ -216,21 +248,74 @@ impl<'a> Diagnosis<'a> {
 
     fn explain_checks(&self, trial: &'a Played) -> Vec<String> {
         let repeats = self.repeats(&trial.record);
-        let alibis = |repeat: &Repeat<'_>| self.harmless.get(&repeat.visit().code).copied();
-        let Some(fewest) = repeats.iter().map(alibis).min() else {
+        let innocence = |repeat: &Repeat<'a>| {
+            let evidence = self.evidence.get(&repeat.work());
+            let Evidence { passed, failed } = evidence.copied().unwrap_or_default();
+            (passed, Reverse(failed))
+        };
+        let Some(least) = repeats.iter().map(innocence).min() else {
             let advice = advice_with_no_repeat(trial);
             return vec![
                 "No tool, skill, hook or closure ran twice.".to_owned(),
                 format!("To change: {advice}"),
             ];
         };
-        let mut lines = Vec::from_iter(repeats.iter().map(Repeat::sentence));
-        let suspects = repeats.iter().filter(|repeat| alibis(repeat) == fewest);
-        lines.extend(suspects.map(|repeat| format!("To change: {}", repeat.advice())));
-        let mut seen = HashSet::new();
-        lines.retain(|line| seen.insert(line.clone()));
+        let is_suspect = |repeat: &&Repeat<'a>| innocence(repeat) == least;
+        // A listener hears many events again after any fault, so only a suspect is worth a line.
+        let shown = repeats
+            .iter()
+            .filter(|it| is_suspect(it) || !it.0[0].is_event());
+        let mut lines = distinct(shown.map(Repeat::sentence));
+        let changes = distinct(repeats.iter().filter(is_suspect).map(Repeat::advice));
+        if changes.len() > 1 {
+            lines.push(SEVERAL_SUSPECTS.to_owned());
+        }
+        lines.extend(changes.iter().map(|advice| format!("To change: {advice}")));
         lines
     }
+}
+
+fn distinct(lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    lines.filter(|line| seen.insert(line.clone())).collect()
+}
+
+/// Gives what happened, and what to change.
+fn explain_endless(endless: &Endless) -> (String, String) {
+    let waits = format!("Give its last step a time-out, or raise `time_limit`. {REAL_WAITS}");
+    let (how, advice) = match endless {
+        Endless::Waiting(limit) => (
+            format!("It is still going after {limit:?}."),
+            waits.as_str(),
+        ),
+        Endless::Stuck(limit) => (
+            format!("Its process is still at work after {limit:?} of real time."),
+            "Look for a loop that never sleeps, a call that blocks, or a `spawn_blocking` that does \
+             not return. Each holds the paused clock still, and keeps its process from ending. If \
+             the trial is only slow, raise `watchdog`.",
+        ),
+        Endless::Writing => (
+            format!("It is still going after {MAX_WRITES} writes."),
+            "Give the loop in its last steps an end, or the agent a budget.",
+        ),
+        Endless::Asking(tool) => (
+            format!("One call of `{tool}` asks for approval again after every answer."),
+            "An approval holds only for the reason that the person saw. Have the hook give the same \
+             reason each time, with no clock or random number in it.",
+        ),
+        Endless::Queued => (
+            "It waits for another run of its session, which the agent submitted.".to_owned(),
+            "Submit that run in a session of its own.",
+        ),
+        Endless::Checking(limit) => {
+            let what = format!("A check never ends. It still waits after {limit:?} of real time.");
+            return (
+                what,
+                "Have it wait for nothing that the trial may have left undone.".into(),
+            );
+        }
+    };
+    (format!("The run never ends. {how}"), advice.to_owned())
 }
 
 fn is_time_out(error: &AgentError) -> bool {
@@ -252,7 +337,7 @@ fn advice_with_no_repeat(trial: &Played) -> &'static str {
         (None, _) => "The check must hold for a run with no fault.",
         (_, Ending::Answered) => {
             "See whether a handler gave a result for a call that did not run, or did its work a \
-             second way. An effect in an `on_event` listener, in `prepare` or in the closure that \
+             second way. An effect in `prepare`, in a listener to updates or in the closure that \
              makes the agent can be repeated too."
         }
         _ => {

@@ -3,6 +3,7 @@
 //! A [`trial`] runs the agent under one [`fault`], while an [`operator`] stands in for people and a
 //! [`recorder`] notes the steps. Those of the clean run give the [`plan`]. The user's [`checks`] judge
 //! each trial, and for one that fails the [`diagnosis`] says what ran twice. The [`report`] prints it.
+//! The [`watchdog`] gives up on a trial that is stuck.
 
 mod checks;
 mod diagnosis;
@@ -12,6 +13,7 @@ mod plan;
 mod recorder;
 mod report;
 mod trial;
+mod watchdog;
 
 use std::fmt;
 use std::sync::Arc;
@@ -22,7 +24,7 @@ use fault::Fault;
 pub use operator::DrillAnswer;
 use plan::Plan;
 pub use report::{DrillReport, Trial};
-use trial::{Clock, Played, Problem, Script};
+use trial::{Clock, Endless, Played, Problem, Script};
 
 use super::agent::{Durable, Storable};
 use super::store::Store;
@@ -157,6 +159,20 @@ impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Drill<World, In,
         self
     }
 
+    /// How much real time a trial may take, whatever its code does. By default that is ten seconds,
+    /// to which [real time](Self::real_time) adds twice the [time limit](Self::time_limit).
+    pub fn watchdog(mut self, limit: Duration) -> Self {
+        self.script.watchdog = Some(limit);
+        self
+    }
+
+    /// How far the paused clock moves before a dead process is replaced, 13 hours by default. A
+    /// choice by the clock is found only if it differs after this long.
+    pub fn downtime(mut self, time: Duration) -> Self {
+        self.script.downtime = time;
+        self
+    }
+
     /// Drills one run with this input. If this is dropped, the trial in hand finishes by itself.
     ///
     /// # Panics
@@ -205,6 +221,10 @@ impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Drill<World, In,
         let mut trials = Vec::new();
         for fault in &plan.chosen {
             trials.push(self.play(Some(fault.clone())).await);
+            // Each further trial might take as long, beside a thread that was left behind.
+            if trials.last().is_some_and(Played::never_ends) {
+                break;
+            }
         }
         DrillReport::new(&clean, &trials, &plan)
     }
@@ -213,15 +233,21 @@ impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Drill<World, In,
     async fn play(&self, fault: Option<Fault>) -> Played {
         let world = Arc::new((self.world)());
         let (script, shared) = (self.script.clone(), world.clone());
-        // A process is a runtime, and a runtime cannot start on a thread that is driving another.
-        let playing = tokio::task::spawn_blocking(move || script.play(&shared, fault));
+        let playing = tokio::task::spawn_blocking(move || script.play(shared, fault));
         let (mut played, answer) = match playing.await {
             Ok(played) => played,
             Err(lost) => std::panic::resume_unwind(lost.into_panic()),
         };
-        let failures = self.checks.failures(&world, answer.as_ref()).await;
-        let problems = failures.into_iter().map(Problem::Check);
-        played.problems.extend(problems);
+        // Code that is still at work may hold a lock that a check would wait for.
+        if let [Problem::Endless(Endless::Stuck(_))] = played.problems[..] {
+            return played;
+        }
+        let limit = self.script.watchdog();
+        let checking = self.checks.failures(&world, answer.as_ref());
+        match watchdog::within(limit, checking).await {
+            Some(failures) => (played.problems).extend(failures.into_iter().map(Problem::Check)),
+            None => (played.problems).push(Problem::Endless(Endless::Checking(limit))),
+        }
         played
     }
 }

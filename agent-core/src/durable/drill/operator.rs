@@ -1,14 +1,16 @@
 //! What the user's service and its people do during a trial.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::time::sleep;
+use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep};
 
 use super::fault::Fault;
 use super::recorder::{Recorder, Target};
-use super::trial::{Clock, Ending, Problem, Script};
+use super::trial::{Clock, Ending, Endless, Problem, Script};
 use crate::durable::agent::{Durable, Progress, Storable};
 use crate::durable::store::processes::Process;
 use crate::durable::store::{Store, StoreError};
@@ -23,9 +25,8 @@ use crate::vocabulary::text::Name;
 /// Who answers the approvals.
 const PERSON: &str = "the drill";
 
-/// A choice by the hour, the minute, the second or the half of the day differs after this long. It
-/// is less than the day for which services commonly keep an idempotency key.
-const DOWNTIME: Duration = Duration::from_secs(13 * 3600 + 61);
+/// The person gives up on a call that has asked for approval this often.
+const MAX_ASKS: usize = 20;
 
 const OTHER_STORE: &str = "The agent keeps its runs in another store, where the drill cannot reach \
     them. Use the one that the closure is given, as in `|world, store| agent.durable(store, name)`.";
@@ -61,10 +62,24 @@ impl<World, In: Storable, Out: Storable> Operator<'_, World, In, Out> {
             }
         }
         if self.script.clock == Clock::Paused {
-            sleep(DOWNTIME).await;
+            sleep(self.script.downtime).await;
         }
         self.recorder.step("a new process starts");
         Ok(())
+    }
+
+    /// Keeps the process alive for the tasks that the agent has spawned, as a service would.
+    pub(super) async fn linger(&self) {
+        let end = Instant::now()
+            + match self.script.clock {
+                Clock::Paused => Duration::from_secs(60),
+                Clock::Real => Duration::from_millis(100),
+            };
+        let (tasks, mut pause) = (Handle::current().metrics(), Duration::from_millis(1));
+        while tasks.num_alive_tasks() > 0 && Instant::now() < end {
+            sleep(pause.min(end - Instant::now())).await;
+            pause *= 2;
+        }
     }
 
     pub(super) async fn operate(
@@ -106,6 +121,7 @@ impl<World, In: Storable, Out: Storable> Operator<'_, World, In, Out> {
     /// Takes one run as far as it can go with no settlement.
     async fn finish(&self, durable: &Durable<In, Out>, key: &str) -> Result<RunEnd<Out>, Problem> {
         let mut may_retry = self.recorder.fault.as_ref().is_some_and(Fault::is_error);
+        let mut asks = HashMap::<String, usize>::new();
         loop {
             let error = match durable.resume(key).await {
                 Ok(Progress::Done(answer)) => {
@@ -114,6 +130,12 @@ impl<World, In: Storable, Out: Storable> Operator<'_, World, In, Out> {
                 }
                 Ok(Progress::Waiting(approvals)) => {
                     for approval in approvals {
+                        let asked = asks.entry(approval.call.clone()).or_default();
+                        *asked += 1;
+                        if *asked > MAX_ASKS {
+                            let tool = approval.tool();
+                            return Err(Problem::Endless(Endless::Asking(tool.into())));
+                        }
                         if self.recorder.cancels_at_approval().await {
                             break;
                         }
@@ -122,8 +144,7 @@ impl<World, In: Storable, Out: Storable> Operator<'_, World, In, Out> {
                     continue;
                 }
                 Ok(Progress::Queued | Progress::Scheduled(_)) => {
-                    let why = "It waits for another run of its session, which the agent submitted.";
-                    return Err(Problem::Endless(why.to_owned()));
+                    return Err(Problem::Endless(Endless::Queued));
                 }
                 Err(error) => error,
             };
@@ -169,7 +190,10 @@ impl<World, In: Storable, Out: Storable> Operator<'_, World, In, Out> {
             .iter()
             .any(|agent| agent.slots.wants(AgentError::BIT));
         let failure_of = |name: &Name| error.suppressed().iter().find(|it| it.who == *name);
-        let why = match self.recorder.record().pages.get(error.id()) {
+        let shown = self.recorder.record().pages.get(error.id()).cloned();
+        // Only the run itself knows of the listeners that `prepare` has attached.
+        let has_pager = has_pager || shown.is_some();
+        let why = match shown.filter(|shown| !shown.is_empty()) {
             // Whoever cancels a run knows of it.
             None if !has_pager || stage == Stage::Cancelled => return Ok(()),
             None => "no `on_error` listener takes that stage".to_owned(),

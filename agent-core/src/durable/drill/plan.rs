@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::fault::{Fault, FaultKind};
-use super::recorder::Record;
+use super::fault::{Fault, FaultKind, Subject};
+use super::recorder::{Noted, Record};
 use crate::vocabulary::text::one_line;
 
 pub(super) struct Plan {
@@ -16,8 +16,14 @@ pub(super) struct Plan {
 impl Plan {
     /// Every fault that the clean run had a place for, in the order of those places.
     pub(super) fn of(clean: &Record) -> Self {
+        let mut chosen = clean.openings.clone();
+        // A crash in a hook differs from one at the next write only by the events between them. It
+        // is what tells an effect in the hook from one in a listener to those events.
+        if !clean.visits.iter().any(Noted::is_event) {
+            chosen.retain(|fault| fault.place.subject != Subject::Hook);
+        }
         Self {
-            chosen: clean.openings.clone(),
+            chosen,
             left_out: Vec::new(),
             is_narrowed: false,
         }

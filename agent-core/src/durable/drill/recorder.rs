@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 use tokio_util::sync::CancellationToken;
 
-use super::fault::{Fault, FaultKind, Place, Subject};
+use super::fault::{Fault, FaultKind, Loss, Place, Subject};
 use crate::durable::store::Store;
 use crate::durable::store::backend::RunKey;
 use crate::durable::store::faults::{Fate, WriteKind};
 use crate::durable::store::request::Change;
 use crate::run::probe::{Code, Interference, Probe, Visit, VisitId};
+use crate::vocabulary::error::Fault as Failure;
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 use crate::vocabulary::text::{Name, one_line, shortened};
 use crate::vocabulary::tool::OutcomeUnknown;
@@ -19,8 +21,11 @@ use crate::vocabulary::tool::OutcomeUnknown;
 /// A paused clock never times a busy loop out, so a run is also stopped after this many writes.
 pub(super) const MAX_WRITES: usize = 20_000;
 
+/// A process dies at this many of a body's first waits, and at as many of its last.
+const WAITS_AT_EACH_END: usize = 4;
+
 /// All that happened in one trial.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Record {
     pub(super) steps: Vec<String>,
     pub(super) visits: Vec<Noted>,
@@ -28,16 +33,32 @@ pub(super) struct Record {
     pub(super) openings: Vec<Fault>,
     /// Which of the steps is the fault, if it has happened.
     pub(super) struck_at: Option<usize>,
-    /// The `on_error` listeners that were shown each error, by its id.
+    /// The `on_error` listeners that were shown each error, by its id. An error is here if its run
+    /// had any such listener.
     pub(super) pages: HashMap<String, Vec<Name>>,
     counts: BTreeMap<Subject, usize>,
 }
 
+#[derive(Clone)]
 pub(super) struct Noted {
     pub(super) visit: Visit,
     /// The code returned an error of its own.
     pub(super) has_failed: bool,
+    /// The process died at one of its waits.
+    pub(super) is_cut_off: bool,
     place: Option<Place>,
+    waits: usize,
+}
+
+impl Noted {
+    pub(super) fn is_event(&self) -> bool {
+        matches!(self.visit.code, Code::EventListener { .. })
+    }
+
+    /// A tool that only runs an agent waits for nothing but that agent, whose steps have faults.
+    fn has_own_body(&self) -> bool {
+        matches!(self.visit.code, Code::Tool { .. } | Code::Skill { .. })
+    }
 }
 
 impl Record {
@@ -49,11 +70,16 @@ impl Record {
     }
 
     fn add(&mut self, visit: Visit, place: Option<Place>) -> VisitId {
-        self.steps.push(format!("{} runs", describe(&visit)));
+        // Events would drown the other steps.
+        if !matches!(visit.code, Code::EventListener { .. }) {
+            self.steps.push(format!("{} runs", describe(&visit)));
+        }
         self.visits.push(Noted {
             visit,
             has_failed: false,
+            is_cut_off: false,
             place,
+            waits: 0,
         });
         VisitId(self.visits.len() - 1)
     }
@@ -72,6 +98,8 @@ pub(super) fn describe(visit: &Visit) -> String {
         Code::Tool { name, .. } | Code::AgentTool(name) => format!("`{name}` {arguments}"),
         Code::Skill { name, .. } => format!("the skill `{name}` of `{agent}`"),
         Code::Closure(closure) => format!("{closure} in `{agent}`"),
+        Code::Choice => format!("the closure that chooses in `{agent}`"),
+        Code::EventListener { name, kind } => format!("`{name}`, for `{kind}` in turn {turn},"),
         Code::Hook(name) | Code::RecoveryHandler(name) | Code::Listener(name) => {
             format!("`{name}`")
         }
@@ -91,6 +119,7 @@ pub(super) struct Recorder {
     pub(super) fault: Option<Fault>,
     record: Mutex<Record>,
     target: Mutex<Option<Target>>,
+    is_abandoned: AtomicBool,
 }
 
 impl Recorder {
@@ -99,6 +128,7 @@ impl Recorder {
             fault,
             record: Mutex::default(),
             target: Mutex::default(),
+            is_abandoned: AtomicBool::new(false),
         }
     }
 
@@ -119,6 +149,23 @@ impl Recorder {
         (self.target()).is_some_and(|target| target.crash.is_cancelled())
     }
 
+    fn crash(&self) -> Interference {
+        if let Some(target) = self.target() {
+            target.crash.cancel();
+        }
+        Interference::Halt
+    }
+
+    /// Kills the process as soon as its code lets go of the thread, and allows no other.
+    pub(super) fn abandon(&self) {
+        self.is_abandoned.store(true, Ordering::SeqCst);
+        self.crash();
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Ordering::SeqCst)
+    }
+
     pub(super) fn step(&self, step: impl Display) {
         self.record().steps.push(one_line(&step.to_string()));
     }
@@ -131,11 +178,25 @@ impl Recorder {
             record.openings.push(opening);
             return false;
         };
-        if *fault == opening {
+        let strikes = *fault == opening && record.struck_at.is_none();
+        if strikes {
             record.struck_at = Some(record.steps.len());
             record.steps.push(format!("FAULT: {fault}"));
         }
-        *fault == opening
+        strikes
+    }
+
+    /// Deals with the waits that can be told only once a body has ended, after `waits` of them.
+    fn strikes_at_last_waits(&self, place: &Place, waits: usize) -> bool {
+        let Some(fault) = &self.fault else {
+            let earlier = WAITS_AT_EACH_END.max(waits.saturating_sub(WAITS_AT_EACH_END));
+            for wait in earlier + 1..=waits {
+                self.strikes(FaultKind::CrashAtWait(wait), place);
+            }
+            return false;
+        };
+        // In real time a body may wait less often than it did in the clean run.
+        matches!(fault.kind, FaultKind::CrashAtWait(_)) && self.strikes(fault.kind, place)
     }
 
     pub(super) fn fate_of(&self, kind: WriteKind) -> Fate {
@@ -143,7 +204,8 @@ impl Recorder {
             return Fate::Made;
         }
         let place = self.record().next_place(Subject::Write);
-        if self.record().is_endless() || self.strikes(FaultKind::CrashBefore, &place) {
+        let is_over = self.is_abandoned() || self.record().is_endless();
+        if is_over || self.strikes(FaultKind::CrashBefore, &place) {
             Fate::CrashBefore
         } else if self.strikes(FaultKind::CrashAfter, &place) {
             Fate::CrashAfter
@@ -177,6 +239,12 @@ impl Probe for Recorder {
         }
     }
 
+    fn note_pagers(&self, error: &str) {
+        if !self.is_dead() {
+            self.record().pages.entry(error.to_owned()).or_default();
+        }
+    }
+
     fn note_page(&self, listener: &Name, error: &str) {
         if !self.is_dead() {
             let pages = &mut self.record().pages;
@@ -198,37 +266,75 @@ impl Probe for Recorder {
             };
             let place = self.record().next_place(subject);
             if can_fail && self.strikes(FaultKind::Fail, &place) {
-                return Err(Interference::Fail("the drill made it fail".into()));
+                return Err(Interference::Fail(Failure::error("the drill made it fail")));
             }
             self.cancels_at(&place).await;
             Ok(self.record().add(visit, Some(place)))
         })
     }
 
+    fn at_wait(&self, VisitId(index): VisitId) -> Result<(), Interference> {
+        let (place, wait) = {
+            let noted = &mut self.record().visits[index];
+            noted.waits += usize::from(noted.has_own_body());
+            (noted.place.clone(), noted.waits)
+        };
+        let is_open = self.fault.is_some() || (1..=WAITS_AT_EACH_END).contains(&wait);
+        match place.filter(|_| is_open) {
+            Some(place) if self.strikes(FaultKind::CrashAtWait(wait), &place) => {
+                self.record().visits[index].is_cut_off = true;
+                Err(self.crash())
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn after(&self, VisitId(index): VisitId, error: Option<String>) -> Result<(), Interference> {
-        let (code, place, name) = {
+        let Noted {
+            visit,
+            place,
+            waits,
+            ..
+        } = {
             let noted = &mut self.record().visits[index];
             noted.has_failed = error.is_some();
-            let name = describe(&noted.visit);
-            (noted.visit.code.clone(), noted.place.clone(), name)
+            noted.clone()
         };
         if let Some(error) = error {
-            self.step(format_args!("{name} fails: {error}"));
+            self.step(format_args!("{} fails: {error}", describe(&visit)));
         }
-        let Some(place) = place.filter(|_| code != Code::Model) else {
+        let Some(place) = place.filter(|_| visit.code != Code::Model) else {
             return Ok(());
         };
-        if self.strikes(FaultKind::CrashAfter, &place) {
-            if let Some(target) = self.target() {
-                target.crash.cancel();
-            }
+        if self.strikes_at_last_waits(&place, waits) || self.strikes(FaultKind::CrashAfter, &place)
+        {
+            return Err(self.crash());
+        }
+        if !matches!(visit.code, Code::Tool { .. }) {
+            return Ok(());
+        }
+        let loses = |loss| self.strikes(FaultKind::LoseAnswer(loss), &place);
+        let failure = if loses(Loss::Interruption) {
+            Failure::error(OutcomeUnknown::new("the drill lost its answer"))
+        } else if let Some(timeout) = visit.timeout.filter(|_| loses(Loss::TimeOut)) {
+            Failure::Timeout(timeout)
+        } else if loses(Loss::Panic) {
+            Failure::Panic("the drill made it panic".to_owned())
+        } else {
+            return Ok(());
+        };
+        Err(Interference::Fail(failure))
+    }
+
+    fn after_hook(&self) -> Result<(), Interference> {
+        if self.is_dead() {
             return Err(Interference::Halt);
         }
-        if matches!(code, Code::Tool { .. }) && self.strikes(FaultKind::LoseAnswer, &place) {
-            let lost = OutcomeUnknown::new("the drill lost its answer");
-            return Err(Interference::Fail(lost.into()));
+        let place = self.record().next_place(Subject::Hook);
+        match self.strikes(FaultKind::CrashAfter, &place) {
+            true => Err(self.crash()),
+            false => Ok(()),
         }
-        Ok(())
     }
 
     fn has_struck(&self) -> bool {

@@ -105,6 +105,8 @@ pub struct DrillReport {
     skipped: Vec<String>,
     /// The trials whose run never came to the place of their fault.
     unreached: Vec<String>,
+    /// The trials that were to follow one that never ends.
+    cut_short: Vec<String>,
     is_narrowed: bool,
     lacks_pager: bool,
 }
@@ -136,6 +138,10 @@ impl DrillReport {
             trials,
             skipped: plan.left_out.iter().map(Fault::name).collect(),
             unreached: unreached.into_iter().map(|trial| trial.name).collect(),
+            cut_short: plan.chosen[played.len()..]
+                .iter()
+                .map(Fault::name)
+                .collect(),
             is_narrowed: plan.is_narrowed,
             lacks_pager: !plan.is_narrowed && played.iter().all(|it| it.record.pages.is_empty()),
         }
@@ -170,7 +176,12 @@ impl DrillReport {
 
     /// The names of the trials that were not run, or that never came to their fault.
     pub fn left_out(&self) -> impl Iterator<Item = &str> {
-        (self.skipped.iter().chain(&self.unreached)).map(String::as_str)
+        (self
+            .skipped
+            .iter()
+            .chain(&self.unreached)
+            .chain(&self.cut_short))
+        .map(String::as_str)
     }
 
     /// Gives a sentence for each reason that trials were left out.
@@ -180,7 +191,7 @@ impl DrillReport {
         if self.is_narrowed {
             gaps.push(format!("`only` left out the other {skipped} trials."));
         } else if skipped > 0 {
-            let all = skipped + unreached + self.trials.len();
+            let all = skipped + unreached + self.cut_short.len() + self.trials.len();
             gaps.push(format!(
                 "{skipped} of {all} trials were left out, and `max_trials({all})` runs them: {}",
                 listed(&self.skipped)
@@ -191,6 +202,13 @@ impl DrillReport {
                 "{unreached} trials were left out because their run took other steps than the \
                  clean one, and never came to its fault: {}",
                 listed(&self.unreached)
+            ));
+        }
+        if !self.cut_short.is_empty() {
+            gaps.push(format!(
+                "The drill stopped at the trial that never ends, and left out {} more: {}",
+                self.cut_short.len(),
+                listed(&self.cut_short)
             ));
         }
         gaps

@@ -8,7 +8,8 @@ use tokio::time::timeout;
 
 use super::fault::Fault;
 use super::operator::{DrillAnswer, Operator};
-use super::recorder::{MAX_WRITES, Record, Recorder};
+use super::recorder::{Record, Recorder};
+use super::watchdog;
 use crate::durable::agent::{Durable, Storable};
 use crate::durable::store::processes::{NextWrite, Processes};
 use crate::durable::store::{Store, StoreError};
@@ -20,6 +21,13 @@ use crate::vocabulary::text::Name;
 
 /// In real time, each restart has to wait for the dead process's lease.
 const REAL_LEASE: Duration = Duration::from_millis(60);
+
+/// A choice by the hour, the minute, the second or the half of the day differs after this long. It
+/// is less than the day for which services commonly keep an idempotency key.
+const DEFAULT_DOWNTIME: Duration = Duration::from_secs(13 * 3600 + 61);
+
+/// How much real time a trial may take, besides its waits for the real clock.
+const DEFAULT_WATCHDOG: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Clock {
@@ -44,11 +52,25 @@ pub(super) enum Problem {
     Check(String),
     Unpaged(String),
     Mismatch(String),
-    Endless(String),
+    Endless(Endless),
     /// The run failed although no fault had happened.
     Unprovoked(AgentError),
     /// The drill cannot be carried out as it is written.
     Unusable(String),
+}
+
+/// How a trial shows that it would never end.
+pub(super) enum Endless {
+    /// It has passed this limit on the clock of its process.
+    Waiting(Duration),
+    /// It has passed this limit in real time, and its thread was left behind.
+    Stuck(Duration),
+    /// Its checks have passed this limit in real time.
+    Checking(Duration),
+    Writing,
+    /// One call of this tool asks for approval again and again.
+    Asking(Name),
+    Queued,
 }
 
 impl From<StoreError> for Problem {
@@ -64,6 +86,12 @@ pub(super) struct Played {
     pub(super) problems: Vec<Problem>,
 }
 
+impl Played {
+    pub(super) fn never_ends(&self) -> bool {
+        (self.problems.iter()).any(|problem| matches!(problem, Problem::Endless(_)))
+    }
+}
+
 type MakeAgent<World, In, Out> = dyn Fn(&World, &Store) -> Durable<In, Out> + Send + Sync;
 
 /// What all the trials of a drill share.
@@ -75,6 +103,8 @@ pub(super) struct Script<World, In, Out> {
     pub(super) inputs: Vec<String>,
     pub(super) clock: Clock,
     pub(super) time_limit: Option<Duration>,
+    pub(super) watchdog: Option<Duration>,
+    pub(super) downtime: Duration,
 }
 
 impl<World, In, Out> Clone for Script<World, In, Out> {
@@ -89,7 +119,7 @@ impl<World, In, Out> Clone for Script<World, In, Out> {
     }
 }
 
-impl<World, In: Storable, Out: Storable> Script<World, In, Out> {
+impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Script<World, In, Out> {
     pub(super) fn new(agent: Arc<MakeAgent<World, In, Out>>) -> Self {
         Self {
             agent,
@@ -98,20 +128,47 @@ impl<World, In: Storable, Out: Storable> Script<World, In, Out> {
             inputs: Vec::new(),
             clock: Clock::Paused,
             time_limit: None,
+            watchdog: None,
+            downtime: DEFAULT_DOWNTIME,
         }
     }
 
+    fn time_limit(&self) -> Duration {
+        self.time_limit.unwrap_or(match self.clock {
+            Clock::Paused => Duration::from_secs(3600),
+            Clock::Real => Duration::from_secs(60),
+        })
+    }
+
+    pub(super) fn watchdog(&self) -> Duration {
+        // A trial has at most two processes, and each may use up its time limit.
+        let waits = match self.clock {
+            Clock::Paused => Duration::ZERO,
+            Clock::Real => self.time_limit().saturating_mul(2),
+        };
+        (self.watchdog).unwrap_or(waits.saturating_add(DEFAULT_WATCHDOG))
+    }
+
     /// Blocks until the trial is over. It also gives the last answer, if every run gave one.
-    pub(super) fn play(&self, world: &World, fault: Option<Fault>) -> (Played, Option<Out>) {
+    pub(super) fn play(self, world: Arc<World>, fault: Option<Fault>) -> (Played, Option<Out>) {
         let recorder = Arc::new(Recorder::new(fault.clone()));
-        let ended = probe::watch(recorder.clone(), || self.run_processes(world, &recorder));
+        let (limit, probe) = (self.watchdog(), recorder.clone());
+        let play = move || probe::watch(probe.clone(), || self.run_processes(&world, &probe));
+        let ended = match watchdog::on_own_thread(limit, play) {
+            Ok(Some(ended)) => ended,
+            Ok(None) => Err(Problem::Endless(Endless::Stuck(limit))),
+            Err(error) => Err(Problem::Unusable(format!("No thread could start: {error}"))),
+        };
+        // A thread that was left behind may still write to the record.
+        let record = recorder.record().clone();
+        recorder.abandon();
         let (ending, answer, problems) = match ended {
             Ok((ending, answer)) => (ending, answer, Vec::new()),
             Err(problem) => (Ending::Unfinished, None, vec![problem]),
         };
         let played = Played {
             fault,
-            record: std::mem::take(&mut *recorder.record()),
+            record,
             ending,
             problems,
         };
@@ -133,11 +190,11 @@ impl<World, In: Storable, Out: Storable> Script<World, In, Out> {
         let mut runtime = self.runtime()?;
         // The store reads the clock as it is made, and that must not be the clock of the test.
         let store = runtime.block_on(async { Store::memory() });
-        let (store, default_limit) = match self.clock {
-            Clock::Paused => (store, Duration::from_secs(3600)),
-            Clock::Real => (store.lease(REAL_LEASE), Duration::from_secs(60)),
+        let store = match self.clock {
+            Clock::Paused => store,
+            Clock::Real => store.lease(REAL_LEASE),
         };
-        let limit = self.time_limit.unwrap_or(default_limit);
+        let limit = self.time_limit();
         let mut processes = Processes::at(&store);
         let operator = Operator {
             script: self,
@@ -152,12 +209,15 @@ impl<World, In: Storable, Out: Storable> Script<World, In, Out> {
                     operator.pass_downtime().await?;
                 }
                 let ended = timeout(limit, operator.operate(world, &process)).await;
-                ended
-                    .map_err(|_| Problem::Endless(format!("It is still going after {limit:?}.")))?
+                let ended = ended.map_err(|_| Problem::Endless(Endless::Waiting(limit)))??;
+                operator.linger().await;
+                Ok(ended)
             });
+            if recorder.is_abandoned() {
+                return Err(Problem::Endless(Endless::Stuck(self.watchdog())));
+            }
             if recorder.record().is_endless() {
-                let why = format!("It is still going after {MAX_WRITES} writes.");
-                return Err(Problem::Endless(why));
+                return Err(Problem::Endless(Endless::Writing));
             }
             if let Some(ended) = exit {
                 return ended;

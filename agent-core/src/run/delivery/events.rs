@@ -128,6 +128,8 @@ impl Delivery {
                 workers.extend(self.enqueue(listener, event, entry, audience));
                 continue;
             };
+            #[cfg(feature = "drill")]
+            crate::run::probe::note_handler(&self.lineage, listener, event);
             if let Err(fault) = self.as_caller_of(listener).call_sync_handler(call, event) {
                 failures.push((place, listener, fault));
             }

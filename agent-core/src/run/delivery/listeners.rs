@@ -59,6 +59,8 @@ impl Delivery {
         if !self.lineage.may_have::<AgentError>() {
             return Task::FINISHED;
         }
+        #[cfg(feature = "drill")]
+        crate::run::probe::note_pagers(error);
         let (delivery, error) = (self.clone(), error.clone());
         let mut listeners = self.lineage.listeners(error.stage().as_str()).into_iter();
         self.start(self.track(Phase::Ending, async move {

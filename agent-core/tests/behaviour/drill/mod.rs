@@ -1,6 +1,8 @@
 //! Drills of small agents: those with a mistake fail helpfully, and sound ones pass.
 
 mod agents;
+mod endless;
+mod hidden;
 mod mistakes;
 mod reports;
 

@@ -40,6 +40,8 @@ async fn there_is_one_trial_for_every_fault_at_every_place() {
             "cancel-at-tool-refund-1",
             "crash-in-tool-refund-1",
             "lose-answer-of-tool-refund-1",
+            "time-out-tool-refund-1",
+            "panic-in-tool-refund-1",
             "fail-model-2",
             "cancel-at-model-2"
         ]
