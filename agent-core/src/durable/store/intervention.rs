@@ -30,7 +30,8 @@ name_table! {
         /// The failed run needs nobody any more.
         Dismiss = "dismiss",
         /// The model is to read a message.
-        Send = "send",
+        // A public variant named `Send` would make rustc spell out `std::marker::Send` in users' errors.
+        SendMessage = "send",
     }
 }
 
@@ -65,7 +66,7 @@ impl Intervention {
             Action::Cancel => InterventionKind::Cancel,
             Action::Retry { .. } => InterventionKind::Retry,
             Action::Dismiss { .. } => InterventionKind::Dismiss,
-            Action::Send { .. } => InterventionKind::Send,
+            Action::Send { .. } => InterventionKind::SendMessage,
         }
     }
 

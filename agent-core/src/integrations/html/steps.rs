@@ -281,6 +281,6 @@ fn intervened(action: InterventionKind) -> &'static str {
         InterventionKind::Cancel => "cancelled the run",
         InterventionKind::Retry => "retried the run",
         InterventionKind::Dismiss => "dismissed the failure",
-        InterventionKind::Send => "sent a message",
+        InterventionKind::SendMessage => "sent a message",
     }
 }
