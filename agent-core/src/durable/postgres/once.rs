@@ -38,10 +38,10 @@ const SETTINGS: &str = "SELECT set_config(name, new, true) FROM (VALUES \
 ///     clone pool;
 ///     /// Credit the account.
 ///     #[idempotent]
-///     tool credit(cents: i64, #[context] cx: &ToolContext) -> Result<i64, BoxError> {
+///     tool credit(account: i64, cents: i64, #[context] cx: &ToolContext) -> Result<i64, BoxError> {
 ///         postgres::once(&pool, cx, "credit", async |tx| {
-///             let sql = "UPDATE accounts SET cents = cents + $1 RETURNING cents";
-///             Ok(sqlx::query_scalar(sql).bind(cents).fetch_one(tx).await?)
+///             let sql = "UPDATE accounts SET cents = cents + $1 WHERE id = $2 RETURNING cents";
+///             Ok(sqlx::query_scalar(sql).bind(cents).bind(account).fetch_one(tx).await?)
 ///         })
 ///         .await
 ///     }
