@@ -125,7 +125,7 @@ async fn a_broken_gate_lets_nothing_through_and_is_no_refusal() {
         ),
         (
             Handler::hook_tool_call(|_| Decision::patch(json!({}))).last(),
-            "can only proceed or block",
+            "cannot patch or replace",
         ),
     ];
     for (gate, words) in gates {

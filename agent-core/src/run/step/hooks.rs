@@ -101,7 +101,7 @@ pub(crate) async fn run_hooks<S: Pending + Stored>(
                 asks.0.push(ask);
                 Ok(())
             }
-            Ok(_) if hook.last => Err(bad_patch("a `last` hook can only proceed or block".into())),
+            Ok(_) if hook.last => Err(bad_patch("a `last` hook cannot patch or replace".into())),
             Ok(Decision(Choice::Patch(patch))) => pending.apply(patch).map_err(bad_patch),
             Ok(Decision(Choice::Replace(whole))) => pending.replace(whole).map_err(bad_patch),
             Ok(Decision(Choice::PatchResult { patch, is_error })) => {
