@@ -4,7 +4,7 @@
 //! |---|---|
 //! | are new here | the [tutorial], which builds a support agent in 20 minutes |
 //! | have a job to do | the [recipes], which are whole programs |
-//! | know rig, pydantic-ai or LangGraph | [their names and ours](coming_from) |
+//! | know rig, pydantic-ai, LangGraph or DBOS | [their names and ours](coming_from) |
 //! | have an alert about a durable run | the page for the person [on call](on_call) |
 //! | want the rules of a feature | its page below |
 //! | want to know what always holds | the [promises] |

@@ -99,6 +99,7 @@ compiled! {
     readme: "README.md",
     #[cfg(feature = "desk")]
     chat: "docs/chat.md",
+    coming_from: "docs/coming-from.md",
     composition: "docs/composition.md",
     #[cfg(feature = "desk")]
     console: "docs/console.md",
