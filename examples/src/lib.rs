@@ -127,5 +127,6 @@ compiled! {
     sessions: "docs/sessions.md",
     shaping: "docs/shaping.md",
     testing: "docs/testing.md",
+    #[cfg(feature = "service")]
     tracing: "docs/tracing.md",
 }
