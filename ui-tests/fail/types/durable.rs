@@ -25,4 +25,8 @@ fn recorded_output_cannot_be_stored() -> Agent<String, Ticket> {
     }
 }
 
+fn an_outbox_sends_with_an_async_closure(store: Store) {
+    let _ = store.outbox("pager", |page| println!("{}", page.id()));
+}
+
 fn main() {}

@@ -54,20 +54,28 @@ impl Page {
     }
 }
 
+/// What an outbox's closure returns.
+#[diagnostic::on_unimplemented(
+    message = "an outbox's closure must be async, but this one returns `{Self}`",
+    label = "expected a future of `Result<(), BoxError>`",
+    note = "write `|page| async move {{ …; Ok(()) }}`"
+)]
+pub trait Delivery: Future<Output = Result<(), BoxError>> + Send + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<F: Future<Output = Result<(), BoxError>> + Send + 'static> Delivery for F {}
+
 impl Store {
     /// An `on_error` listener for any agent, durable or not. Each error is stored, and then given
     /// to `send` until that returns `Ok`, for up to a day. Each try gets 30 s.
     ///
     /// While the listener lives, it also sends what other processes left in the outbox of this
     /// name. So make it inside the runtime.
-    pub fn outbox<Fut>(
+    pub fn outbox<Fut: Delivery>(
         &self,
         name: impl Into<Name>,
         send: impl Fn(Page) -> Fut + Send + Sync + 'static,
-    ) -> Listeners
-    where
-        Fut: Future<Output = Result<(), BoxError>> + Send + 'static,
-    {
+    ) -> Listeners {
         let name = name.into();
         let sender = Arc::new(Sender {
             label: format!("outbox `{name}`"),
