@@ -178,7 +178,12 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     }
 
     /// [`submit`](Self::submit), and then [`resume`](Self::resume). So it is safe to call again.
-    pub async fn run(&self, key: &str, input: In) -> Result<Progress<Out>, AgentError> {
+    pub async fn run(
+        &self,
+        key: impl fmt::Display,
+        input: In,
+    ) -> Result<Progress<Out>, AgentError> {
+        let key = &key.to_string();
         self.refuse_in_sandbox().await?;
         self.refuse_under_gate(key).await?;
         match self.submit(key, input).await {
@@ -187,13 +192,14 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         }
     }
 
-    /// Stores a new run, for any worker to take.
+    /// Stores a new run, for any worker to take. The key is the text that `key` prints, so a ticket's
+    /// number or a UUID will do.
     ///
     /// # Errors
     ///
     /// The same key with the same input again is no error. With another input it is a
     /// [`Conflict`](StoreErrorKind::Conflict).
-    pub async fn submit(&self, key: &str, input: In) -> Result<(), StoreError> {
+    pub async fn submit(&self, key: impl fmt::Display, input: In) -> Result<(), StoreError> {
         self.submit_with(key, input, Submission::new()).await
     }
 
@@ -205,10 +211,11 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// [`Conflict`](StoreErrorKind::Conflict).
     pub async fn submit_with(
         &self,
-        key: &str,
+        key: impl fmt::Display,
         input: In,
         submission: Submission,
     ) -> Result<(), StoreError> {
+        let key = &key.to_string();
         let (head, json) = self.new_run(key, input, submission)?;
         Seat::give_up_current();
         let submitting = self.store.backend.submit(head, json);
@@ -246,7 +253,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// It is refused inside a tool or skill of an agent that has a `tool_call` hook, since that hook
     /// could not reach this run. So it is in a [`Sandbox`](crate::Sandbox) that does not allow this
     /// agent by its name.
-    pub async fn resume(&self, key: &str) -> Result<Progress<Out>, AgentError> {
+    pub async fn resume(&self, key: impl fmt::Display) -> Result<Progress<Out>, AgentError> {
+        let key = &key.to_string();
         self.refuse_in_sandbox().await?;
         self.refuse_under_gate(key).await?;
         self.outboxes.watch();
@@ -263,7 +271,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
             match first.state {
                 _ if head.has_ended() => return self.stored_result(head).await.map(Progress::Done),
                 _ if is_due => {
-                    let is_own = first.key == key;
+                    let is_own = first.key == key.as_str();
                     match self.work_on(first).await? {
                         Some(result) if is_own => return result.map(Progress::Done),
                         _ => {}
@@ -312,7 +320,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     }
 
     /// Waits for the run to end, through approvals too. It does no work, so some worker must.
-    pub async fn result(&self, key: &str) -> Result<Out, AgentError> {
+    pub async fn result(&self, key: impl fmt::Display) -> Result<Out, AgentError> {
+        let key = &key.to_string();
         loop {
             let changed = self.store.next_change();
             let Found { head, stamp, .. } = self.find(key).await?;
@@ -346,7 +355,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// }
     /// # Ok(()) }
     /// ```
-    pub fn follow(&self, key: &str) -> Updates {
+    pub fn follow(&self, key: impl fmt::Display) -> Updates {
+        let key = &key.to_string();
         Seat::give_up_current();
         Updates::new(&self.store, self.run_key(key))
     }
@@ -369,7 +379,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     }
 
     /// Where the run stands now.
-    pub async fn status(&self, key: &str) -> Result<Status, StoreError> {
+    pub async fn status(&self, key: impl fmt::Display) -> Result<Status, StoreError> {
+        let key = &key.to_string();
         self.store.status(&self.name, key).await
     }
 
@@ -379,7 +390,12 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// # Errors
     ///
     /// If the run has ended, or the agent is made of several.
-    pub async fn send(&self, key: &str, content: impl Into<Content>) -> Result<(), StoreError> {
+    pub async fn send(
+        &self,
+        key: impl fmt::Display,
+        content: impl Into<Content>,
+    ) -> Result<(), StoreError> {
+        let key = &key.to_string();
         self.check_sandbox()?;
         if self.agent.config.innermost().kind == AgentKind::Pipeline {
             return Err(
@@ -392,7 +408,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
 
     /// Has the run end with an observed `cancelled`, as soon as a worker is at it. Tools that have
     /// started get 30 s to finish and be recorded.
-    pub async fn cancel(&self, key: &str) -> Result<(), StoreError> {
+    pub async fn cancel(&self, key: impl fmt::Display) -> Result<(), StoreError> {
+        let key = &key.to_string();
         self.check_sandbox()?;
         self.store.change(self.run_key(key), Change::Cancel).await
     }
@@ -405,7 +422,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// # Errors
     ///
     /// If the run has not failed, or a later run of its session has begun.
-    pub async fn retry(&self, key: &str) -> Result<(), StoreError> {
+    pub async fn retry(&self, key: impl fmt::Display) -> Result<(), StoreError> {
+        let key = &key.to_string();
         self.check_sandbox()?;
         self.store.retry(self.run_key(key)).await
     }

@@ -9,14 +9,17 @@ use tracing::Span;
 
 use super::store::head::Head;
 use crate::run::future::Run;
+use crate::run::spans::WithContent;
+use crate::run::tools::StandIns;
 use crate::slots::listeners::Listeners;
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::error::BoxError;
 use crate::vocabulary::run_info::ContextValue;
 use crate::vocabulary::text::Name;
+use crate::vocabulary::tool::Tools;
 
-/// The context, listeners, budget and span that [`Durable::prepare`](crate::Durable::prepare) gives a
-/// run, each time that a worker takes it. The first three are as for a [`Run`].
+/// What [`Durable::prepare`](crate::Durable::prepare) gives a run, each time that a worker takes it.
+/// A method with the name of one on [`Run`] does the same.
 #[derive(Clone)]
 #[must_use]
 pub struct Setup {
@@ -83,6 +86,18 @@ impl Setup {
     /// carries, and all the stretches of a run are one trace, whichever workers take them.
     pub fn span(self, span: Span) -> Self {
         Self { span, ..self }
+    }
+
+    /// Puts messages, arguments, results and the error's text into the run's `tracing` spans. By
+    /// default spans hold none of these.
+    pub fn trace_content(self) -> Self {
+        self.context(WithContent)
+    }
+
+    /// Runs these in place of the tools of the same names, in nested agents too. The store does not
+    /// record that, so a worker whose `prepare` lacks this call runs the real tools.
+    pub fn replace_tools(self, tools: impl Into<Tools>) -> Self {
+        self.context(StandIns(tools.into()))
     }
 
     pub(super) fn parent_span(&self) -> Span {

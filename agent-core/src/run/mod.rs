@@ -38,7 +38,7 @@ pub(crate) mod prompt;
 pub(crate) mod rust_skill;
 pub(crate) mod sandbox;
 pub(crate) mod skills;
-mod spans;
+pub(crate) mod spans;
 pub(crate) mod standalone;
 pub(crate) mod state;
 pub(crate) mod step;

@@ -361,6 +361,23 @@ async fn content_is_off_unless_asked_for() {
     }
 }
 
+#[cfg(feature = "durable")]
+#[tokio::test]
+async fn a_durable_run_traces_content_when_prepare_asks_for_it() {
+    let (closed, _guard) = Closed::capture();
+    let agent = agent! { "desk": String -> String; model script().say("Noted.").repeat() };
+    let desk = agent.durable(&agent_core::Store::memory(), "desk");
+    let desk = desk.prepare(|setup, _| match setup.key() {
+        "traced" => setup.trace_content(),
+        _ => setup,
+    });
+    for (key, is_traced) in [("plain", false), ("traced", true)] {
+        desk.run(key, "a private matter".into()).await.unwrap();
+        let spans = format!("{:?}", closed.take());
+        assert_eq!(spans.contains("a private matter"), is_traced, "{spans}");
+    }
+}
+
 #[tokio::test]
 async fn content_is_what_the_hooks_let_through() {
     let (closed, _guard) = Closed::capture();

@@ -182,7 +182,7 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Thread<'
     }
 
     pub(super) fn follow(&self, message: &str) -> Updates {
-        self.agent.follow(&self.key(message))
+        self.agent.follow(self.key(message))
     }
 
     fn key(&self, message: &str) -> String {

@@ -62,12 +62,10 @@ async fn runs_a_second() {
         sleep(2).await;
         let (began, before) = (Instant::now(), processor_time(&server));
         for key in 0..RUNS {
-            desk.submit(&key.to_string(), "go".to_owned())
-                .await
-                .unwrap();
+            desk.submit(key, "go".to_owned()).await.unwrap();
         }
         for key in 0..RUNS {
-            assert_eq!(desk.result(&key.to_string()).await.unwrap(), "done");
+            assert_eq!(desk.result(key).await.unwrap(), "done");
         }
         let (time, on_server) = (began.elapsed(), processor_time(&server) - before);
         println!(

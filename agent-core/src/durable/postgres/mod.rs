@@ -5,6 +5,8 @@
 
 mod once;
 
+use std::fmt;
+
 pub use once::{once, prune_receipts};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{PgConnection, PgPool};
@@ -82,14 +84,14 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     pub async fn submit_in(
         &self,
         tx: &mut PgConnection,
-        key: &str,
+        key: impl fmt::Display,
         input: In,
         submission: Submission,
     ) -> Result<(), StoreError> {
         let identity = (self.store.backend.extras()).and_then(|extras| extras.identity());
         let identity =
             identity.ok_or_else(|| Unsupported.because("`submit_in` needs a store on Postgres"))?;
-        let (head, input) = self.new_run(key, input, submission)?;
+        let (head, input) = self.new_run(&key.to_string(), input, submission)?;
         submit_in(tx, identity, head, input).await
     }
 }

@@ -9,6 +9,8 @@ use super::*;
 on_every_store! {
     labels_reach_prepare_and_approvals_and_never_the_model,
     the_same_key_with_another_session_or_other_labels_is_a_conflict,
+    a_key_is_the_text_that_it_prints,
+    prepare_can_replace_a_tool,
     a_scheduled_run_holds_up_no_other_and_starts_at_its_time,
     a_scheduled_run_can_be_cancelled_at_once_and_a_retry_keeps_its_time,
     a_run_that_is_cancelled_in_the_queue_ends_at_once_and_passes_no_turn,
@@ -45,6 +47,29 @@ async fn labels_reach_prepare_and_approvals_and_never_the_model(store: Store) {
     assert_eq!(seen.lines(), [r#"["acme",null,"chat-4"]"#]);
     store.approve(approval.id(), "ada").await.unwrap();
     assert_eq!(done(desk.resume("key").await), "go|paid");
+}
+
+async fn a_key_is_the_text_that_it_prints(store: Store) {
+    let ledger = Log::default();
+    let desk = payer(&ledger).durable(&store, "desk");
+    let first = done(desk.run(88, "go".to_owned()).await);
+    let paid = ledger.lines();
+    assert_eq!(paid.len(), 1);
+    assert_eq!(done(desk.run("88", "go".to_owned()).await), first);
+    assert_eq!(desk.result(String::from("88")).await.unwrap(), first);
+    assert_eq!(ledger.lines(), paid);
+}
+
+async fn prepare_can_replace_a_tool(store: Store) {
+    let ledger = Log::default();
+    let desk = payer(&ledger).durable(&store, "desk").prepare(|setup, _| {
+        setup.replace_tools(tools! {
+            /// Pay nothing.
+            tool pay(cents: u64) -> String { format!("would pay {cents}") }
+        })
+    });
+    assert_has(done(start(&desk).await), "would pay");
+    assert!(ledger.lines().is_empty());
 }
 
 async fn the_same_key_with_another_session_or_other_labels_is_a_conflict(store: Store) {

@@ -21,7 +21,7 @@ pub struct Browser {
 /// Follows the run to its end. Now and then it falls behind, or connects anew.
 pub async fn follow(world: World, desk: Durable<Order, Order>, job: u64, mut dice: Dice) {
     'connection: loop {
-        let mut updates = desk.follow(&format!("job{job}"));
+        let mut updates = desk.follow(format!("job{job}"));
         if let Some(cursor) = world.ledger().browser(job).cursor.clone() {
             updates = updates.after(cursor);
         }
