@@ -71,21 +71,25 @@ async fn a_submit_that_is_dropped_at_any_point_leaves_the_transaction_and_the_ru
     let (store, pool) = (database.store().await, database.pool(1).await);
     let desk = noter(&store);
     execute(&database.url, "CREATE TABLE orders (n bigint)").await;
-    let (mut rounds, mut has_finished) = (0, false);
-    while !has_finished {
-        rounds += 1;
+    let (mut rounds, mut polls, mut has_finished, mut was_cut_off) = (0, 0, false, false);
+    while !(has_finished && was_cut_off) {
+        // On a busy machine every answer may be there at the first poll, and then the drops begin again.
+        polls = if has_finished { 1 } else { polls + 1 };
+        (rounds, has_finished) = (rounds + 1, false);
+        assert!(rounds < 100, "no submit was cut off, or none finished");
         let (mut tx, key) = (pool.begin().await.unwrap(), rounds.to_string());
         let order = || sqlx::query("INSERT INTO orders VALUES (1)");
         order().execute(&mut *tx).await.unwrap();
         let submission = chat().label("tenant", "acme");
         let mut submitting = Box::pin(desk.submit_in(&mut tx, &key, key.clone(), submission));
-        for _ in 0..rounds {
+        for _ in 0..polls {
             has_finished = has_finished || submitting.as_mut().now_or_never().is_some();
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         drop(submitting);
         order().execute(&mut *tx).await.unwrap();
         tx.commit().await.unwrap();
+        was_cut_off |= desk.status(key).await.is_err();
     }
     let orders = sqlx::query_scalar::<_, i64>("SELECT count(*) FROM orders");
     assert_eq!(orders.fetch_one(&pool).await.unwrap(), 2 * rounds);
