@@ -20,6 +20,8 @@ mod login;
 #[cfg(feature = "mcp")]
 mod mcp;
 #[cfg(any(feature = "chat", feature = "mcp"))]
+mod store_results;
+#[cfg(any(feature = "chat", feature = "mcp"))]
 mod visitor;
 
 #[cfg(feature = "chat")]

@@ -1,8 +1,9 @@
 //! Giving a visitor's answers to the store.
 
-use agent_core::{Store, StoreError, StoreErrorKind};
+use agent_core::{Store, StoreError};
 
 use super::request::Answer;
+use crate::store_results::unless_conflict;
 use crate::visitor::Visitor;
 
 /// If somebody else was first, an answer is no error, and the stream shows theirs.
@@ -43,12 +44,5 @@ impl Answering {
 
     async fn deny(&self, id: &str, reason: &str) -> Result<(), StoreError> {
         unless_conflict(self.store.deny(id, &self.by, reason).await)
-    }
-}
-
-pub(super) fn unless_conflict(result: Result<(), StoreError>) -> Result<(), StoreError> {
-    match result {
-        Err(error) if error.kind() == StoreErrorKind::Conflict => Ok(()),
-        other => other,
     }
 }

@@ -13,9 +13,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::answering::{Answering, unless_conflict};
+use super::answering::Answering;
 use super::input::ChatInput;
 use super::refusal::Refusal;
+use crate::store_results::{found, unless_conflict};
 use crate::visitor::Visitor;
 
 /// Older runs count against no limit, so that approvals which nobody answers shut no visitor out.
@@ -228,12 +229,5 @@ fn conflict(error: StoreError, why: &str) -> Refusal {
     match error.kind() {
         StoreErrorKind::Conflict => Refusal::conflict(why),
         _ => error.into(),
-    }
-}
-
-fn found<T>(result: Result<T, StoreError>) -> Result<Option<T>, StoreError> {
-    match result {
-        Err(error) if error.kind() == StoreErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
     }
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use agent_core::{Durable, RunState, Stage, Status, StoreError, StoreErrorKind, UpdateKind};
+use agent_core::{Durable, RunState, Stage, Status, UpdateKind};
 use futures_util::future::BoxFuture;
 use rmcp::model::{CallToolResponse, CreateTaskResult, DetailedTask, JsonObject, Tool};
 use schemars::JsonSchema;
@@ -16,6 +16,7 @@ use super::schema::{Signature, take_key};
 use super::stored;
 use super::task::{Standing, TaskId};
 use crate::Visitor;
+use crate::store_results::{found, unless_conflict};
 
 /// How long a request waits for one answer of the store.
 const STORE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -163,11 +164,8 @@ where
 
     /// Gives `None` if the store has no such run.
     async fn status(&self, run_key: &str) -> Result<Option<Status>, Refusal> {
-        match in_time(self.agent.status(run_key)).await? {
-            Ok(status) => Ok(Some(status)),
-            Err(error) if error.kind() == StoreErrorKind::NotFound => Ok(None),
-            Err(error) => Err(Refusal::of_store(&error)),
-        }
+        let status = in_time(self.agent.status(run_key)).await?;
+        found(status).map_err(|error| Refusal::of_store(&error))
     }
 
     async fn submitted_status(&self, run_key: &str) -> Result<Status, Refusal> {
@@ -233,11 +231,8 @@ where
     ) -> BoxFuture<'a, Result<(), Refusal>> {
         Box::pin(async move {
             let (run_key, _) = self.find(caller, id).await?;
-            let has_ended = |error: &StoreError| error.kind() == StoreErrorKind::Conflict;
-            match in_time(self.agent.cancel(&run_key)).await? {
-                Err(error) if !has_ended(&error) => Err(Refusal::of_store(&error)),
-                _ => Ok(()),
-            }
+            let cancelled = in_time(self.agent.cancel(&run_key)).await?;
+            unless_conflict(cancelled).map_err(|error| Refusal::of_store(&error))
         })
     }
 }
