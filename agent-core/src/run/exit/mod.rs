@@ -68,6 +68,7 @@ pub(super) async fn run<In, Out>(
         transcript,
         suppressed,
         spent: exit.spent,
+        ledger: run.ledger.clone(),
     }
 }
 

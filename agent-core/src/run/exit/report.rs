@@ -1,9 +1,13 @@
 //! What a run leaves.
 
+use std::sync::Arc;
+
 use crate::run::history::Transcript;
+use crate::run::ledger::Ledger;
 use crate::run::meter::Spent;
 use crate::vocabulary::error::{AgentError, Suppressed};
 use crate::vocabulary::message::Message;
+use crate::vocabulary::tool::UnknownCall;
 use crate::vocabulary::usage::Usage;
 
 /// A run's result, with what it spent and said.
@@ -24,6 +28,9 @@ pub struct Report<Out> {
     /// The failures that did not end the run, such as a broken listener's. On an error they are
     /// its `suppressed()`.
     pub suppressed: Vec<Suppressed>,
+    /// The calls that may or may not have had their effect, nested agents included. A run can
+    /// succeed with such a call if a handler has told the model of it.
+    pub unknown_calls: Vec<UnknownCall>,
 }
 
 pub(crate) struct Ended<Out> {
@@ -32,6 +39,7 @@ pub(crate) struct Ended<Out> {
     /// Empty on an error, which has them itself.
     pub(super) suppressed: Vec<Suppressed>,
     pub(super) spent: Spent,
+    pub(super) ledger: Arc<Ledger>,
 }
 
 impl<Out> Ended<Out> {
@@ -45,11 +53,13 @@ impl<Out> Ended<Out> {
 
     pub(crate) fn into_report(self) -> Report<Out> {
         let (messages, new_messages) = self.transcript.into_messages();
+        let (suppressed, unknown_calls) = match &self.result {
+            Ok(_) => (self.suppressed, self.ledger.unknown_calls()),
+            Err(error) => (error.suppressed().to_vec(), error.unknown_calls().to_vec()),
+        };
         Report {
-            suppressed: match &self.result {
-                Ok(_) => self.suppressed,
-                Err(error) => error.suppressed().to_vec(),
-            },
+            suppressed,
+            unknown_calls,
             messages,
             new_messages,
             result: self.result,

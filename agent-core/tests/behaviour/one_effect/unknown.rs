@@ -126,6 +126,21 @@ async fn p17_a_model_that_asks_again_for_an_unknown_call_gets_that_call() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_report_of_a_run_that_succeeded_names_the_calls_that_are_still_unknown() {
+    for (recovery, unknown) in [
+        (Recovery::tell_model("no"), 1),
+        (Recovery::value("sent"), 0),
+    ] {
+        let ledger = Log::default();
+        let inner = calling(1, transfer(&ledger, &["hang"]), recovery);
+        let report = fan_out([inner]).run("go").report().await;
+        report.result.unwrap();
+        let keys = report.unknown_calls.iter().map(|it| it.idempotency_key());
+        assert_eq!(Vec::from_iter(keys), ledger.lines()[..unknown]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn other_arguments_after_an_unknown_call_are_a_new_call() {
     let ledger = Log::default();
     let model = script().call("transfer", json!({"to": 1}));
