@@ -125,6 +125,38 @@ async fn p3_a_small_fallbacks_overflow_does_not_cost_the_primary_its_retries() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_history_that_was_compacted_for_a_small_fallback_stays_whole() {
+    let primary = script().say("one").say("two").say("three");
+    let primary = (0..20).fold(primary, |it, _| it.fail(model_error(ModelErrorKind::Auth)));
+    let overflow = || model_error(ModelErrorKind::ContextOverflow);
+    let small = script()
+        .keep_requests()
+        .fail(overflow())
+        .call("look", json!({}));
+    let small = small.fail(overflow()).say("four");
+    let agent: Chat = agent! {
+        model primary.or(small.clone());
+        /// Look it up.
+        tool look() -> &'static str { "found" }
+    };
+    let mut session = agent.session();
+    for input in ["1", "2", "3"] {
+        session.run(input).await.unwrap();
+    }
+    let report = session.run("4").report().await;
+    let texts = |all: &[Message]| Vec::from_iter(all.iter().map(|it| it.content().to_string()));
+
+    let asked = small.requests();
+    assert!(!texts(&asked[3].messages).contains(&"1".to_owned()));
+    let whole = [
+        "1", "one", "2", "two", "3", "three", "4", "", "found", "four",
+    ];
+    assert_eq!(texts(&session.messages()), whole);
+    assert_eq!(texts(&report.messages), whole);
+    assert_eq!(texts(&report.new_messages), whole[6..]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn inside_a_users_own_model_each_member_still_has_its_own_time_out() {
     struct Wrapper<M>(M, Duration);
     impl<M: Model> Model for Wrapper<M> {

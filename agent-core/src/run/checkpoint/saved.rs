@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::run::history::Counted;
+use crate::run::history::{Counted, Lasting};
 use crate::run::tools::CallState;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
@@ -225,6 +225,8 @@ pub struct Tally {
 pub(crate) struct Compacted {
     parts: Vec<Part>,
     pub(crate) input_at: usize,
+    #[serde(default, skip_serializing_if = "Lasting::is_for_good")]
+    pub(crate) lasting: Lasting,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -235,7 +237,12 @@ enum Part {
 }
 
 impl Compacted {
-    pub(crate) fn between(before: &[Message], after: &[Message], input_at: usize) -> Self {
+    pub(crate) fn between(
+        before: &[Message],
+        after: &[Message],
+        input_at: usize,
+        lasting: Lasting,
+    ) -> Self {
         let mut searched = 0;
         let mut part =
             |message: &Message| match before[searched..].iter().position(|old| old == message) {
@@ -248,6 +255,7 @@ impl Compacted {
         Self {
             parts: after.iter().map(&mut part).collect(),
             input_at,
+            lasting,
         }
     }
 

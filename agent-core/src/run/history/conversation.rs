@@ -3,6 +3,8 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::inbox::Mailbox;
 use super::session::{Counted, SessionHistory, SessionLock, WorkingCopy};
 use crate::run::meter::{Meter, Stop};
@@ -59,6 +61,29 @@ impl Transcript {
     }
 }
 
+/// The history as it was before a compaction that only this run needs.
+struct SetAside {
+    whole: Vec<Message>,
+    /// The length of the smaller history. The messages after it are newer than `whole`.
+    compacted: usize,
+}
+
+/// For how long a compaction holds.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Lasting {
+    #[default]
+    ForGood,
+    /// The history only had to fit a fallback model, so the run leaves it whole.
+    ForThisRun,
+}
+
+impl Lasting {
+    pub(crate) fn is_for_good(&self) -> bool {
+        *self == Self::ForGood
+    }
+}
+
 pub(crate) struct Conversation {
     origin: Origin,
     lock: Option<SessionLock>,
@@ -68,6 +93,7 @@ pub(crate) struct Conversation {
     /// Where this run's input stands.
     input_at: usize,
     added: Added,
+    set_aside: Option<SetAside>,
     /// What the caller gave or edited, until a `turn_start` has told of it.
     unannounced: Option<Arc<Vec<Message>>>,
 }
@@ -84,6 +110,7 @@ impl Conversation {
             working: WorkingCopy::default(),
             input_at: 0,
             added: Added::default(),
+            set_aside: None,
             unannounced: None,
         }
     }
@@ -241,7 +268,27 @@ impl Conversation {
         results_in(&self.messages()[reply_at..])
     }
 
-    pub(crate) fn replace_with_compacted(&mut self, messages: Arc<Vec<Message>>, input_at: usize) {
+    /// Once one compaction has been for this run only, so are the later ones, which build on it.
+    pub(crate) fn compaction_lasts(&self) -> Lasting {
+        match self.set_aside {
+            Some(_) => Lasting::ForThisRun,
+            None => Lasting::ForGood,
+        }
+    }
+
+    pub(crate) fn replace_with_compacted(
+        &mut self,
+        messages: Arc<Vec<Message>>,
+        input_at: usize,
+        lasting: Lasting,
+    ) {
+        if lasting == Lasting::ForThisRun || self.set_aside.is_some() {
+            let (mut whole, known) = (self.set_aside.take())
+                .map_or_else(Default::default, |it| (it.whole, it.compacted));
+            whole.extend_from_slice(&self.messages()[known..]);
+            let compacted = messages.len();
+            self.set_aside = Some(SetAside { whole, compacted });
+        }
         let from = self.added.from.replace(messages.len());
         if let Some(whole) = self.working.messages.replace(messages) {
             self.working.call_ids.remember(&whole);
@@ -278,8 +325,17 @@ impl Conversation {
         }
     }
 
+    fn put_back_set_aside(&mut self) {
+        if let Some(SetAside { whole, compacted }) = self.set_aside.take() {
+            self.added.from = Some(whole.len());
+            self.messages_mut().splice(..compacted, whole);
+            self.working.counted = None;
+        }
+    }
+
     /// Closes the inbox, saves to the session and lets its next run in.
     pub(crate) fn finish(&mut self) -> Transcript {
+        self.put_back_set_aside();
         let replied = self.working.replied;
         if let Some(mailbox) = self.origin.mailbox.take() {
             mailbox.close(replied);

@@ -5,7 +5,7 @@ mod conversation;
 mod inbox;
 mod session;
 
-pub(crate) use conversation::{Conversation, Origin, Transcript};
+pub(crate) use conversation::{Conversation, Lasting, Origin, Transcript};
 pub use inbox::Inbox;
 #[cfg(feature = "durable")]
 pub(crate) use inbox::Mailbox;

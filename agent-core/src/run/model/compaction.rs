@@ -12,7 +12,7 @@ use super::trim::{Loss, next_loss};
 use super::{ModelSettings, RequestTemplate};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
-use crate::run::history::Conversation;
+use crate::run::history::{Conversation, Lasting};
 use crate::run::step::{Key, Path, Step, StepKind};
 use crate::vocabulary::compaction::{Compaction, Overflow, Shrink, Strategy};
 use crate::vocabulary::content::Content;
@@ -34,6 +34,7 @@ struct Draft {
     messages: Arc<Vec<Message>>,
     input_at: usize,
     rounds: u32,
+    lasting: Lasting,
 }
 
 impl Draft {
@@ -42,12 +43,13 @@ impl Draft {
             messages: conversation.messages().clone(),
             input_at: conversation.input_at(),
             rounds: 0,
+            lasting: Lasting::ForGood,
         }
     }
 
     fn commit(self, conversation: &mut Conversation) {
         if !Arc::ptr_eq(&self.messages, conversation.messages()) {
-            conversation.replace_with_compacted(self.messages, self.input_at);
+            conversation.replace_with_compacted(self.messages, self.input_at, self.lasting);
         }
     }
 }
@@ -167,6 +169,10 @@ impl ModelCall<'_> {
         unanswered: &Unanswered,
     ) -> Result<bool, Failure> {
         if let Some(overflow) = unanswered.overflow() {
+            // The first model of a failover may hold the whole history once it is back.
+            if unanswered.error.kind() != ModelErrorKind::ContextOverflow {
+                draft.lasting = Lasting::ForThisRun;
+            }
             return self.shrink_once(draft, overflow, false).await;
         }
         let error = &unanswered.error;
@@ -217,6 +223,7 @@ impl ModelCall<'_> {
             messages: Arc::new(history.messages),
             input_at: history.input_at,
             rounds: draft.rounds + 1,
+            lasting: draft.lasting,
         };
         Ok(true)
     }

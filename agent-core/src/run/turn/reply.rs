@@ -56,12 +56,13 @@ impl Turn<'_> {
         let charged = charged.and_then(|()| run.meter.charge_tool_calls(message.calls.len()));
         run.meter.close_turn();
         let (input_at, counted) = (self.conversation.input_at(), self.conversation.counted());
+        let lasting = self.conversation.compaction_lasts();
         let after = self.conversation.messages().clone();
         run.save(key, || Replied {
             message: message.clone(),
             withheld: self.withheld(&message),
             compacted: (before.as_ref())
-                .map(|before| Compacted::between(before, &after[..reply_at], input_at)),
+                .map(|before| Compacted::between(before, &after[..reply_at], input_at, lasting)),
             counted,
             is_held: !message.content.text().is_empty() && self.call.holds_back(is_answer),
         });
@@ -112,8 +113,11 @@ impl Turn<'_> {
                 let why = "its history is not the one that was compacted".to_owned();
                 return Err(self.call.run.mismatch(why).await.into());
             };
-            self.conversation
-                .replace_with_compacted(Arc::new(messages), compacted.input_at);
+            self.conversation.replace_with_compacted(
+                Arc::new(messages),
+                compacted.input_at,
+                compacted.lasting,
+            );
         }
         if let Some(counted) = replied.counted
             && counted.messages == self.conversation.messages().len() + 1

@@ -63,3 +63,29 @@ async fn a_sent_message_is_unread_or_in_the_history_after_the_first_model_call_f
         "{kept:?}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_history_that_was_compacted_for_a_small_fallback_is_whole_after_a_resume() {
+    let store = Store::memory();
+    let earlier = in_session(agent! { model script().say("one").repeat() }, &store);
+    for input in ["1", "2"] {
+        done(earlier.run(input, input.to_owned()).await);
+    }
+    let down = script().fail(model_error(ModelErrorKind::Auth)).repeat();
+    let small = script().fail(model_error(ModelErrorKind::ContextOverflow));
+    let small = small.call("pay", json!({})).say("sent");
+    let agent = agent! {
+        model down.or(small.clone());
+        /// Pay.
+        tool pay() -> &'static str { "paid" }
+        hook tool_call |_| Decision::ask("it is money");
+    };
+    let desk = in_session(agent, &store);
+    let approval = asked(start(&desk).await);
+    store.approve(approval.id(), "ada").await.unwrap();
+    assert_eq!(done(desk.resume("key").await), "sent");
+    assert!(!small.requests()[2].messages.contains(&Message::user("1")));
+
+    let whole = ["1", "one", "2", "one", "go", "", "paid", "sent", "more"];
+    assert_eq!(next_history(&store).await, whole);
+}
