@@ -2,8 +2,8 @@
 //! can leave memory.
 //!
 //! Each run, and each step in which runs may start, is a node. A node that has others inside it
-//! only waits for those, so only the leaves count. Every node keeps the sums of its leaves, and a
-//! change costs no more than the depth.
+//! only waits for those, so only the leaves are counted. Every node keeps the sums of its leaves,
+//! so a change updates only the nodes between it and the root.
 
 use std::time::Duration;
 
@@ -14,10 +14,10 @@ pub(super) struct NodeId(usize);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Phase {
-    /// It may yet come to records that do not fit the code.
+    /// The node is replaying, and may still reach records that do not fit the code.
     Replaying,
     Active,
-    /// It waits until the replay is over, or until the run leaves memory.
+    /// The log holds the node back until the replay is over, or until the run leaves memory.
     Parked,
     WaitingForPerson,
     Over,
@@ -26,7 +26,7 @@ pub(super) enum Phase {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
     pub(super) replaying: usize,
-    /// Those of them that are the user's code.
+    /// The replaying leaves that are running the user's code.
     pub(super) replaying_code: usize,
     /// The leaves that do anything but wait for a person.
     pub(super) busy: usize,

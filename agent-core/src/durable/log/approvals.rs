@@ -24,14 +24,14 @@ const KEEPS_CHANGING: &str = "the arguments have changed again since they were a
 /// All of a run's approvals.
 #[derive(Default)]
 pub(super) struct Asked {
-    /// They are in the order asked.
+    /// The approvals, in the order in which they were asked for.
     all: Vec<Approval>,
     /// The places in `all` of each call's approvals.
     of_call: HashMap<String, Vec<usize>>,
     by_id: HashMap<Name, usize>,
-    /// How many the store knows of.
+    /// How many of the approvals in `all` the store has.
     pub(super) written: usize,
-    /// The approvals that calls are waiting for, each with what would end its wait.
+    /// The approvals that calls are waiting for, each with the `Abort` of the waiting run.
     pub(super) waiting: BTreeMap<Id, (Name, Arc<Abort>)>,
 }
 
@@ -58,7 +58,7 @@ impl Asked {
         &self.all[self.written..]
     }
 
-    /// Gives whether any of them is new.
+    /// Records the answers, and gives whether any of them closed an approval that was still open.
     pub(super) fn take_answers(&mut self, answered: Vec<(Name, Answer)>) -> bool {
         let mut is_any_new = false;
         for (id, answer) in answered {
@@ -70,10 +70,10 @@ impl Asked {
         is_any_new
     }
 
-    /// The open approvals of the runs that the user's code has not come to in this stretch. It may
-    /// come to them in the next, so they stay open if they have been announced. The others must not
-    /// be waited for (P15), and only their own run can tell its listeners. So the store withdraws
-    /// them, and that run asks anew.
+    /// Gives the open, announced approvals of the runs that the user's code has not reached in this
+    /// stretch. They stay open, since the code may reach those runs in the next. An approval that
+    /// was not announced is left out: it must not be waited for (P15), and only its own run can
+    /// announce it. The store withdraws it, and that run asks again.
     pub(super) fn unreached(
         &self,
         announced: &HashSet<Name>,
@@ -147,7 +147,8 @@ impl Approvals for Branch {
 
     fn ask<'a>(&'a self, run: &'a RunState, question: Question<'a>) -> Wait<'a> {
         Box::pin(async move {
-            // The run may be on its way to records that do not fit, and then nobody is asked.
+            // Asking waits for the end of the replay, so that nobody is asked if the log turns out
+            // not to fit the code.
             self.begin(Key::End).await;
             if run.meter.check().is_err() {
                 return;
@@ -183,7 +184,8 @@ impl Approvals for Branch {
 impl Branch {
     async fn wait_for_answer(&self, id: &Name) {
         loop {
-            // This is read first, so that an answer which comes after the look is not missed.
+            // The count of answers is read before the approval is checked, so that an answer which
+            // arrives in between still ends the wait.
             let seen = self.log.flow();
             if seen.is_cancelled || seen.is_closed || !self.log.state().asked.is_open(id) {
                 return;
@@ -259,7 +261,8 @@ fn covers(approval: &Approval, question: &Question<'_>) -> bool {
     *arguments == **question.arguments && reasons.all(|it| approval.reasons.contains(it))
 }
 
-/// A hook that patches in the time, say, would have a person asked for ever.
+/// Whether the arguments have changed after each of the last two approvals. Without this check, a
+/// hook that patches in the current time would have a person asked for ever.
 fn keeps_changing(earlier: &[&Approval], question: &Question<'_>) -> bool {
     let was_approved = |approval: &Approval| {
         approval.attempt == question.path.attempt

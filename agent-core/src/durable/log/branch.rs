@@ -24,7 +24,7 @@ pub(super) struct Branch {
     pub(super) site: Option<(Key, Nesting, Mutex<Site>)>,
 }
 
-/// Which run a branch is of.
+/// The run that a branch belongs to, and what follows from where that run is nested.
 #[derive(Clone)]
 pub(super) struct RunPlace {
     pub(super) scope: Scope,
@@ -37,7 +37,7 @@ pub(super) struct RunPlace {
     pub(super) can_wait: bool,
     /// The replay is not over until this run has come to the end of its records.
     pub(super) holds_replay: bool,
-    /// Its replies are for the user, and not for the code of a tool.
+    /// The run's replies are for the user, and not for the code of a tool.
     pub(super) speaks: bool,
 }
 
@@ -60,13 +60,13 @@ impl Visit {
 }
 
 impl Branch {
-    /// Gives `None` if another run has taken this one's place.
+    /// Gives this run's progress through its records, or `None` if a later run has taken its scope.
     pub(super) fn visit<'s>(&self, state: &'s mut State) -> Option<&'s mut Visit> {
         let visit = state.visits.get_mut(&self.run.scope);
         visit.filter(|visit| visit.number == self.run.visit)
     }
 
-    /// Names a reply or a skill's record that the run has passed over.
+    /// Describes the mismatch if the log has a reply or a skill's record that the run has not read.
     fn passed_over(&self, state: &mut State) -> Option<String> {
         let visit = self.visit(state)?;
         let (last_turn, has_read_skill) = (visit.last_turn, visit.has_read_skill);
@@ -337,7 +337,8 @@ impl RunPlace {
     }
 }
 
-/// A run that was spawned sees a suspension as an error, and what it makes of that is no outcome.
+/// Whether a value may still be saved once the run is suspended. A spawned run sees the suspension
+/// as an error, and what it does about that error must not be recorded as an outcome.
 fn is_true_when_suspended(value: &Saved) -> bool {
     match value {
         Saved::Spent(_) | Saved::Heard(_) => true,

@@ -61,13 +61,14 @@ impl Drafting {
             }
             (DraftKind::Text(_) | DraftKind::Reasoning(_), _) => {}
             (DraftKind::Reset, _) => drop(self.end_reply(&draft.run_id)),
-            // Only the latest word of a tool matters.
+            // A tool's latest progress replaces its earlier progress.
             (DraftKind::Progress { .. }, _) => self.drop_step(&draft.run_id, draft.call_id()),
         }
         self.next.new.push(draft);
     }
 
-    /// What the next write is to do. Drafts may be lost, so they count as written from now on.
+    /// Takes the changes to the drafts for the next write. The drafts count as written even if that
+    /// write fails, since followers are allowed to miss them.
     pub(super) fn take(&mut self) -> Drafts {
         for draft in &self.next.new {
             let step = (draft.run_id.clone(), draft.call_id().cloned());
@@ -123,7 +124,8 @@ impl Log {
         self.has_drafts.notify_one();
     }
 
-    /// Waits until drafts are due to be written by themselves.
+    /// Waits until there are new drafts and they have gathered long enough for a write of their
+    /// own.
     pub(in crate::durable) async fn wait_for_drafts(&self) {
         while self.state().drafting.next.new.is_empty() {
             self.has_drafts.notified().await;

@@ -82,7 +82,8 @@ impl Mailbox for StoredInbox {
         told.map(|(.., content)| content.clone()).collect()
     }
 
-    /// The store reopens the run if it has a message when the answer is written.
+    /// Always reports the inbox as closed, since only the store knows whether it is empty. The
+    /// store reopens the run if a message is unread when the answer is written.
     fn close_if_empty(&self) -> bool {
         self.log.state().ended_on_answer = true;
         true

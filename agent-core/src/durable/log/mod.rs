@@ -1,8 +1,8 @@
-//! The log of a durable run, while one worker is at it.
+//! The log of a durable run, as one worker keeps it in memory during a stretch.
 //!
-//! The run sees the log as its checkpoint, which is a [`branch`] for each of its runs and steps.
-//! What they save is a [`record`], and the records add up to a [`tree`]. The log knows no store:
-//! the driver takes what is [`unwritten`], commits it, and says so.
+//! The run sees the log as its checkpoint, with one [`branch`] for each of its runs and steps. What
+//! they save is a [`record`], and the records add up to a [`tree`]. The log knows no store: the
+//! driver takes what is [`unwritten`], commits it, and then confirms the commit to the log.
 //!
 //! Replay comes first. No new effect begins, and nothing is written, until every part of the run
 //! has come to the end of its records, as the [`activity`] tells. So a log that does not fit the
@@ -69,7 +69,7 @@ pub(super) struct Log {
     has_drafts: Notify,
     /// Wakes the driver to `review` the run.
     changed: Notify,
-    /// The run's own token.
+    /// The token that cancels the root run.
     pub(super) cancelled: CancellationToken,
 }
 
@@ -80,22 +80,25 @@ struct State {
     activity: Activity,
     asked: Asked,
     drafting: Drafting,
-    /// The calls that were left unknown, and whose outcome the model can only learn from a notice.
+    /// The calls that were left unknown by the session's earlier runs, and this run's settled calls
+    /// that it will not reach again. The model can learn their outcomes only from a notice.
     earlier_calls: Vec<CallRow>,
     /// How far each run has come through its records in this stretch.
     visits: HashMap<Scope, Visit>,
-    /// What the root has spent.
+    /// What the root run has spent, with the runs nested in it.
     tally: Tally,
     /// The messages that the store still has as unread, by number.
     inbox: BTreeMap<u64, Content>,
-    /// The inbox was found empty after an answer, so a later message must be answered too.
+    /// The run has given an answer and tried to close its inbox. If the store has an unread message
+    /// when that answer is written, the run goes on to answer the message too.
     ended_on_answer: bool,
     /// Why the records do not fit the code.
     mismatch: Option<String>,
     /// A run that the user's code has started waits for the replay to end. That code may hold a
     /// lock, so the replay must not wait for other code of the user's.
     has_parked_code: bool,
-    /// Until when the user's code that is running may hold its thread.
+    /// The latest time-out of the user's code that is running. Until then, the lease is renewed
+    /// even if that code blocks the runtime.
     patience: Patience,
 }
 
@@ -107,7 +110,7 @@ enum Patience {
     Endless,
 }
 
-/// What decides whether the run's steps may begin.
+/// The flags that decide whether the run's steps may begin.
 #[derive(Clone, Copy, Default)]
 struct Flow {
     is_replayed: bool,
@@ -133,7 +136,7 @@ pub(super) enum Review {
     EndReplay,
     Cancel,
     Mismatch(String),
-    /// Nothing can go on but by an answer to one of these approvals.
+    /// The run can go on only when one of these approvals is answered.
     Wait(Vec<Name>),
     HandBack,
 }
@@ -185,7 +188,8 @@ impl Log {
         Ok(Arc::new(log))
     }
 
-    /// The time by the store's clock, which gave the head its time at the claim.
+    /// Gives the time by the store's clock: the time of the claim, plus the time that has passed
+    /// here.
     fn now(&self) -> Millis {
         self.head.since + millis(self.taken_at.elapsed())
     }
@@ -215,7 +219,8 @@ impl Log {
                 self.changed.notified().await;
                 continue;
             };
-            // A part of the run may have been woken and not yet polled.
+            // A part of the run may have been woken and not yet polled, so the driver acts only if
+            // the review is the same after a yield.
             tokio::task::yield_now().await;
             if self.review_now().as_ref() == Some(&review) {
                 return review;
@@ -259,8 +264,8 @@ impl Log {
         (!is_failing).then(|| Review::Wait(awaited.chain(unreached).collect()))
     }
 
-    /// A cancellation that was asked for before this stretch has waited for this, so that the
-    /// history of the run's session has all that the run did.
+    /// Lets new steps begin, or cancels the run if that was asked for before this stretch. Such a
+    /// cancellation waits for the replay, so that the session's history has all that the run did.
     pub(super) fn end_replay(&self) {
         if self.head.is_to_cancel {
             return self.cancel();
@@ -279,12 +284,13 @@ impl Log {
         self.flow().is_replayed
     }
 
-    /// Lets nothing more begin.
+    /// Keeps new steps from beginning, so that the run can be handed back.
     pub(super) fn leave(&self) {
         self.set_flow(|flow| flow.is_leaving = true);
     }
 
-    /// Call this before the run is dropped, so that it knows that it will go on.
+    /// Marks the run as suspended. Call this before the run is dropped, so that its destructors
+    /// know that it will go on later.
     pub(super) fn suspend(&self) {
         self.set_flow(|flow| flow.is_suspended = true);
     }
@@ -365,7 +371,7 @@ fn read_tree(head: &Head, commits: &[String]) -> Result<Tree, String> {
     Ok(tree)
 }
 
-/// The calls that a failed run has left unknown, unless its commits cannot be read.
+/// Gives the calls that a failed run has left unknown, or `None` if its commits cannot be read.
 pub fn left_unsettled(
     head: &Head,
     commits: &[String],

@@ -1,4 +1,4 @@
-//! Opening a run that starts inside a step, on the records that it has or on new ones.
+//! Opening a run that starts inside a step, either on its earlier records or in a new scope.
 
 use std::sync::{Arc, Mutex};
 
@@ -99,7 +99,7 @@ impl Branch {
         (Arc::new(branch), Some(opened))
     }
 
-    /// Moves `run` to the scope of the run that starts. Gives whether that has records.
+    /// Points `run` at the scope of the run that starts, and gives whether that scope has records.
     fn open_at(
         &self,
         run: &mut RunPlace,
@@ -108,7 +108,9 @@ impl Branch {
     ) -> bool {
         let (state, site) = (&mut *self.log.state(), &mut *unpoisoned(site.lock()));
         let outer = state.tree.run(&run.scope);
-        // The runs of the user's code go ahead, since that code may wait for anything.
+        // The replay does not wait for a run that the user's code starts, since that code may wait
+        // for anything. The exception is code that is known to return, because its run has
+        // succeeded.
         run.holds_replay &=
             nesting == Nesting::ByPlace || outer.is_some_and(|outer| outer.has_succeeded());
         run.speaks &= matches!(key, Key::Member(_));
@@ -146,7 +148,8 @@ impl Branch {
         self.visit_anew(state, run, opened, starting.new.agent)
     }
 
-    /// Makes `run` the one that goes through these records. Gives whether there are any.
+    /// Makes `run` the only run that may read and write this scope, and gives whether the scope
+    /// already has records.
     fn visit_anew(
         &self,
         state: &mut State,

@@ -24,7 +24,7 @@ use crate::vocabulary::tool::CallOutcome;
 pub struct PlannedCall {
     /// The name of the tool, or of the recorded skill.
     pub tool: Name,
-    /// What it got or would get. They are `null` where the log does not have them.
+    /// The arguments that the call got or would get. They are `null` if the log does not have them.
     pub arguments: Value,
     /// What a retry would do with it.
     pub on_retry: OnRetry,
@@ -35,13 +35,14 @@ name_table! {
     OnRetry, "what a retry does with a call" {
         /// It is a recorded skill that was cut off. It runs again, although it may have had its effect.
         RepeatsUnknown = "repeats_unknown",
-        /// It runs again unless a handler prevents that, since it failed, does no harm or was settled so.
+        /// The call runs again unless a handler prevents that. It failed, is repeatable, or was
+        /// settled with `repeat`.
         RunsAgain = "runs_again",
         /// It has not started, and runs for the first time.
         Runs = "runs",
         /// Its outcome is unknown, so it runs again only if it is `#[idempotent]` or a handler says so.
         Unknown = "unknown",
-        /// It does not run again, and how it ended stands.
+        /// The call does not run again, and keeps its outcome.
         Kept = "kept",
     }
 }
@@ -64,7 +65,9 @@ pub(in crate::durable) fn planned_calls(
     for record in settle(&tree, head, rows) {
         tree.apply(record);
     }
-    // Nothing tells whether a handler or a validator will start such a run again, and it does no harm.
+    // The plan leaves out a run that a callback, such as a handler or a validator, started and that
+    // has no effects. The log cannot tell whether it will start again, and it is harmless if it
+    // does.
     let is_incidental = |run: &&RunRecords| {
         let site = run.opened.site.as_ref().map(|(_, key)| key);
         let is_in_call = matches!(
@@ -99,7 +102,7 @@ pub(in crate::durable) fn planned_calls(
     Ok(calls.collect())
 }
 
-/// The run's own calls, as they would fare if it went on.
+/// Gives the run's own calls, with what a retry does with each if it reopens this run.
 fn calls_of(tree: &Tree, run: &RunRecords) -> Vec<PlannedCall> {
     let mut calls = Vec::new();
     let mut add = |tool: &Name, arguments, on_retry| {

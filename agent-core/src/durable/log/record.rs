@@ -1,4 +1,4 @@
-//! What a durable run writes down. With what its steps save, this is a stored format.
+//! The records of a durable run's log. They are a stored format, as are the values that steps save.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,8 +21,9 @@ const VERSION: u32 = 2;
 /// Names one run's part of the log. The root's is empty.
 pub(super) type Scope = Name;
 
-/// Which `within` or `named` around a run, counted from the outside. It is `None` for the agent
-/// itself. A wrapper shares the scope of what it wraps, so that a deploy may add one.
+/// Tells apart the `within` and `named` wrappers around a run, counted from the outside. It is
+/// `None` for the agent itself. A wrapper shares the scope of what it wraps, so that a deploy may
+/// add one.
 pub(super) type Layer = Option<usize>;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,11 +44,12 @@ pub(super) enum Record {
         scope: Scope,
         site: Key,
         call: MadeCall,
-        /// They are given with the call's start.
+        /// The call's arguments, which only a record of the call's start has.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         arguments: Option<Arc<Value>>,
     },
-    /// The body did not run after the call's last recorded start, so the one before is its latest.
+    /// The call's body did not run after its last recorded start. `latest` is the start before that
+    /// one, and counts as the latest again.
     NotStarted {
         call: CallKey,
         latest: Start,
@@ -105,7 +107,7 @@ pub(super) struct Identity {
     /// A digest of each of the input's fields, to tell a person which has changed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) fields: BTreeMap<String, Name>,
-    /// The run comes from a log of version 1, which kept only a label of another kind.
+    /// The run comes from a log of version 1, which kept only a label and computed it differently.
     #[serde(skip)]
     pub(super) is_v1: bool,
 }

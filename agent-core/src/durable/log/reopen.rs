@@ -1,9 +1,9 @@
 //! Which failures a retry takes back, so that their steps run again.
 //!
-//! It takes back every failure that the run had not recovered from. Nothing tells how the user's
-//! code dealt with a nested run's error. But if that code went on to start another run, which made
-//! a call, then it may have been a fallback, and running the first as well would do the work twice.
-//! Such a failure stays, and replays as it happened.
+//! A retry takes back every failure that the run had not recovered from. The log does not say how
+//! the user's code dealt with a nested run's error. But if that code went on to start another run
+//! which made a call, that run may have been a fallback, and running the first as well would do the
+//! work twice. Such a failure stays, and replays as it happened.
 
 use std::collections::HashSet;
 
@@ -35,7 +35,8 @@ pub(super) fn site(tree: &Tree, scope: &str, key: Key, blamed: Option<&str>) -> 
     records
 }
 
-/// The records that let a run go on which was dropped, and whose work no other run took over.
+/// The records that let a dropped run go on. There are none if the code around it went on without
+/// it.
 pub(super) fn dropped(tree: &Tree, run: &RunRecords) -> Vec<Record> {
     let is_dropped = |(_, end): &(Layer, &End)| matches!(end, End::Dropped);
     let layers = Vec::from_iter(run.ends().filter(is_dropped).map(|(layer, _)| layer));
@@ -45,7 +46,8 @@ pub(super) fn dropped(tree: &Tree, run: &RunRecords) -> Vec<Record> {
     let mut later = tree
         .runs_at(outer, *key)
         .filter(|other| other.opened_at > run.ended_at);
-    // What came after a run that has succeeded has relied on all that it left undone.
+    // The run stays dropped if the outer run has succeeded or a later run has had effects, since
+    // either may rely on its work being left undone.
     if tree.run(outer).is_some_and(RunRecords::has_succeeded)
         || later.any(|other| tree.has_effects(&other.opened.scope))
     {
@@ -97,8 +99,9 @@ fn reopen<'t>(tree: &'t Tree, mut open: Runs<'t>, mut recovered: Runs<'t>) -> Re
     Reopened { records, scopes }
 }
 
-/// A step that failed while its runs all succeeded may have rejected an answer of theirs, which
-/// would only be replayed. So they start afresh, but for those that an effect may have built on.
+/// The records that discard the runs whose answers a failed step may have rejected. If all its runs
+/// succeeded, a replay would only give it the same answers. So the runs after the last one with
+/// effects start afresh. The earlier ones stay, since those effects may depend on them.
 fn rejected(tree: &Tree, scope: &str, key: Key) -> Vec<Record> {
     let runs = Vec::from_iter(tree.runs_at(scope, key).filter(|run| !run.is_discarded));
     if !runs.iter().all(|run| run.has_succeeded()) {
@@ -128,8 +131,8 @@ fn stage_of(run: &RunRecords) -> Option<Stage> {
     })
 }
 
-/// A handler that has made calls may have been paying another way, so it must come to its end
-/// before the tool runs again.
+/// Whether a recovery handler of this call has made calls and has not finished. It may have been
+/// doing the tool's work another way, so it must finish before the tool runs again.
 fn has_unfinished_handler(tree: &Tree, run: &RunRecords, key: Key) -> bool {
     let (Key::Call(turn, place), Some(call)) = (key, run.call(key)) else {
         return false;
@@ -138,8 +141,8 @@ fn has_unfinished_handler(tree: &Tree, run: &RunRecords, key: Key) -> bool {
     call.ending.is_none() && !tree.calls_made_at(&run.opened.scope, handlers).is_empty()
 }
 
-/// A failure that stays may still end the run. That is a new page, and an outbox knows pages by
-/// their ids.
+/// The records that give new ids to the errors of a run that stays failed. Such an error may end
+/// the whole run again, and an outbox would drop its page as a duplicate under the old id.
 fn renamed_errors(run: &RunRecords) -> impl Iterator<Item = Record> {
     run.ends().filter_map(|(layer, end)| {
         let End::Failed(mut error) = end.clone() else {
@@ -155,7 +158,7 @@ fn renamed_errors(run: &RunRecords) -> impl Iterator<Item = Record> {
     })
 }
 
-/// What a step becomes, if it has failed.
+/// Gives what a failed step has saved once it is reopened, or `None` if a retry leaves it as it is.
 fn reopened(saved: &Saved) -> Option<Saved> {
     match saved {
         Saved::Call(call) if !has_result(call) => {
@@ -167,13 +170,14 @@ fn reopened(saved: &Saved) -> Option<Saved> {
                 ending: None,
                 forgiven: call.attempt.saturating_sub(1),
                 retries: 0,
-                // The handlers have had their say on this failure.
+                // The handlers have already seen this failure, so it is cleared, unless it was a
+                // mistake of the model's.
                 failure: call.failure.filter(|kind| kind.is_model_slip()),
                 ..(**call).clone()
             };
             is_changed.then(|| call.into_saved())
         }
-        // A skill has no handlers, so a retry is the word that lets it run again.
+        // A skill has no recovery handlers, so only a retry lets one that was cut off run again.
         Saved::Skill(skill) => {
             let mut skill = skill.clone();
             skill
@@ -187,7 +191,7 @@ fn reopened(saved: &Saved) -> Option<Saved> {
     }
 }
 
-/// Parts the runs inside a step into those to reopen, and those whose failure the step's code has
+/// Splits the runs inside a step into those to reopen, and those whose failure the step's code has
 /// recovered from.
 fn sort_out<'t>(
     tree: &'t Tree,

@@ -1,4 +1,4 @@
-//! Which of a step's recorded runs is the one that starts.
+//! Matching a nested run that starts to one of the runs that its step has recorded.
 //!
 //! A member, and an agent as a tool, is found by its place. A run that the user's code starts is
 //! found by its agent and its input or key, since that code may start its runs in any order.
@@ -31,7 +31,8 @@ pub(super) struct Site {
     pub(super) started: HashMap<Name, Scope>,
     /// The agents of the recorded runs.
     agents: HashSet<Name>,
-    /// The latest run that had no records, of each agent.
+    /// For each agent, the latest run that had no records. A mismatch uses it to say how the input
+    /// differs.
     new: HashMap<Name, Identity>,
 }
 
@@ -72,7 +73,7 @@ impl Site {
         })
     }
 
-    /// Notes a run that has no records, and gives how many of its label there were before it.
+    /// Counts a run that has no records, and gives how many runs had its label before it.
     pub(super) fn count_new(&mut self, identity: &Identity) -> usize {
         self.new.insert(identity.agent.clone(), identity.clone());
         let count = self.counts.entry(identity.label.clone()).or_default();
@@ -96,7 +97,8 @@ pub(super) struct Starting<'a> {
     pub(super) identity: Identity,
 }
 
-/// Fails if the run in this place is another.
+/// Gives the scope of the run that is recorded at this step, if any. Fails if that run had another
+/// agent or another input.
 pub(super) fn find_by_place(
     tree: &Tree,
     site: &mut Site,
@@ -135,7 +137,8 @@ pub(super) fn find_by_place(
     }
 }
 
-/// Fails if the run cannot be told from another.
+/// Gives the scope of the recorded run with the same agent and the same input or key, if any. Fails
+/// if the starting run could be mixed up with another.
 pub(super) fn find_by_input(
     tree: &Tree,
     site: &mut Site,
@@ -185,7 +188,8 @@ pub(super) fn find_by_input(
     Ok(None)
 }
 
-/// An earlier run that ended with no call can be mixed up with this one at no cost.
+/// Whether only its context tells the new run from an earlier one of this attempt. An earlier run
+/// that has made no call and can make none does not count, since mixing the two up repeats nothing.
 fn differs_only_by_context(tree: &Tree, site: &Site, new: &NewRun<'_>, own: &Identity) -> bool {
     let has_tools = new.agent.tool_names().is_none_or(|tools| !tools.is_empty());
     let may_act = |scope: &Scope| {

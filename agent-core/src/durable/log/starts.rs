@@ -1,5 +1,5 @@
-//! When each call's body last started, and with what. A step's own record cannot tell, since it may
-//! have moved on to arguments that never ran.
+//! When each call's body last started, and with which arguments. The step's own record cannot tell,
+//! since a later record may have replaced them with arguments that never ran.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,13 +13,15 @@ use crate::run::step::Key;
 use crate::vocabulary::approval::Millis;
 use crate::vocabulary::tool::CallKey;
 
-/// It is part of a stored format.
+/// One start of a call's body. This type is part of a stored format.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Start {
     pub(super) at: Millis,
-    /// It is `None` for a call of a plain run, whose steps are not kept.
+    /// The step that made the call. It is `None` for a call of a plain run, whose steps are not
+    /// stored.
     pub(super) step: Option<Key>,
-    /// A step has them only if they were not the model's.
+    /// The arguments that the body got. A start that has a `step` leaves them out if they were the
+    /// model's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) arguments: Option<Arc<Value>>,
 }
@@ -29,7 +31,8 @@ pub(super) struct Starts {
     /// Each call's latest start, and how many it has had. A start that was taken back still counts,
     /// so that no two attempts have one number.
     latest: HashMap<CallKey, (u32, Start)>,
-    /// The start before the latest, of each call whose last record is a start.
+    /// For each call whose last record is a start, the start before it. That one is restored if the
+    /// body does not run after all.
     replaced: HashMap<CallKey, Start>,
 }
 
@@ -38,7 +41,8 @@ impl Starts {
         self.latest.get(call)
     }
 
-    /// Takes in a record of the call, with the start that it stands for if it does.
+    /// Notes a record of the call. `start` is `Some` if the record says that the call's body
+    /// starts.
     pub(super) fn note(&mut self, call: &CallKey, start: Option<Start>) {
         self.replaced.remove(call);
         match (start, self.latest.get_mut(call)) {

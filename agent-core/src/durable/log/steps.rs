@@ -31,7 +31,8 @@ pub(in crate::durable) struct Steps {
     /// The calls that have no result yet, by the names that approvals have for them.
     calls: HashMap<String, Call>,
     messages: HashSet<u64>,
-    /// Commits of version 1 can only be read all together.
+    /// The commits of version 1 so far, which are held back because they can only be read all
+    /// together.
     old: Vec<String>,
     next: StepPlace,
     now: Millis,
@@ -40,7 +41,7 @@ pub(in crate::durable) struct Steps {
 
 struct Run {
     source: Source,
-    /// Its replies are for the user, and not for the code of a tool.
+    /// The run's replies are for the user, and not for the code of a tool.
     speaks: bool,
     turns: HashSet<u32>,
     /// The latest turn whose answer a validator has refused.
@@ -52,14 +53,16 @@ struct Run {
 struct Call {
     source: Source,
     asked: ToolCall,
-    /// The arguments that the latest update gave. It is `None` until the call has had its own.
+    /// The arguments that the latest update gave. It is `None` until the `Call` update has been
+    /// given.
     shown: Option<Value>,
     /// The arguments of the latest attempt, if they are not the model's.
     changed: Option<Arc<Value>>,
 }
 
 impl Call {
-    /// Gives the arguments as a follower may see them, unless an update has given just those.
+    /// Gives the arguments as a follower may see them, or `None` if the last update gave the same
+    /// ones.
     fn take_new_arguments(&mut self) -> Option<Value> {
         let text = self.asked.arguments();
         let asked = json::parse(text).unwrap_or_else(|_| text.into());
@@ -220,7 +223,8 @@ impl Steps {
         }
     }
 
-    /// Gives the call's own update, unless it has had that. Gives back its run and its id.
+    /// Adds the `Call` update for this call, unless it has had one. Returns the call's run and its
+    /// id.
     fn show_call(&mut self, name: &str, progress: Option<&CallProgress>) -> Option<(Source, Name)> {
         let call = self.calls.get_mut(name)?;
         let (source, call_id) = (call.source.clone(), call.asked.id.clone());
@@ -238,7 +242,8 @@ impl Steps {
         Some((source, call_id))
     }
 
-    /// A failure that ends the run is no result, since a retry may yet bring one.
+    /// Adds the updates for a record of a call. A failure that ends the run gives no `CallResult`,
+    /// since a retry may still bring a result.
     fn call(&mut self, name: &str, progress: &CallProgress) {
         self.show_call(name, Some(progress));
         let (content, is_error, is_answer) = match &progress.ending {
@@ -320,7 +325,8 @@ impl Steps {
         Ok(())
     }
 
-    /// Goes through a run whose records have lost their order, turn by turn.
+    /// Adds the updates of a run from a log of version 1. The tree does not keep the order of the
+    /// records, so this goes turn by turn.
     fn walk(&mut self, head: &Head, tree: &Tree, run: &RunRecords) {
         let scope = &run.opened.scope;
         self.open(head, &run.opened);

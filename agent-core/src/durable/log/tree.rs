@@ -17,7 +17,8 @@ use crate::vocabulary::tool::{CallOutcome, MadeCall};
 #[derive(Default)]
 pub(super) struct Tree {
     runs: HashMap<Scope, RunRecords>,
-    /// By number, each with its turn and its content.
+    /// The inbox messages that the run has taken, by number. Each has its turn, and its content
+    /// unless a hook blocked it.
     pub(super) messages: BTreeMap<u64, (u32, Option<Content>)>,
     pub(super) announced: HashSet<Name>,
     pub(super) retries: u32,
@@ -50,8 +51,8 @@ pub(super) struct Site {
 }
 
 impl Tree {
-    /// A record of a run that was never opened is passed over. So each run comes after the one
-    /// that it is nested in, and no damage can make a circle of them.
+    /// Adds a record to the tree. A record of a run that was never opened is skipped, so each run
+    /// comes after the one that it is nested in, and a damaged log cannot make a cycle of runs.
     pub(super) fn apply(&mut self, record: Record) {
         self.applied += 1;
         match record {
@@ -203,7 +204,8 @@ impl Tree {
     }
 }
 
-/// The latest word on each call whose body has started.
+/// Gives each call once, with its latest outcome, and leaves out the calls whose bodies did not
+/// run.
 pub(super) fn latest<'a>(calls: impl Iterator<Item = &'a MadeCall>) -> Vec<MadeCall> {
     let (mut latest, mut places) = (Vec::<MadeCall>::new(), HashMap::new());
     for call in calls {

@@ -21,7 +21,7 @@ use crate::vocabulary::message::ToolCall;
 use crate::vocabulary::text::shortened;
 use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall};
 
-/// How many characters of a call's arguments remind the model of it.
+/// How many characters of a call's arguments a notice quotes, to remind the model of the call.
 const REMINDER: usize = 200;
 
 /// One step that stands for a call. There are several if the model has asked for the call again.
@@ -44,13 +44,14 @@ fn steps_by_call(tree: &Tree) -> HashMap<&CallKey, Vec<Step<'_>>> {
     steps
 }
 
-/// What the tool got in its latest attempt.
+/// Gives the arguments that the tool got in its latest attempt.
 pub(super) fn arguments_of(call: &CallProgress, asked: Option<&ToolCall>) -> Arc<Value> {
     let asked = || Some(Arc::new(json::parse(asked?.arguments()).ok()?));
     call.changed.clone().or_else(asked).unwrap_or_default()
 }
 
-/// The step with the arguments that its tool last got, if it made its call's latest attempt.
+/// Gives the call's progress with the arguments that its body last started with, or `None` if
+/// another step made that start.
 fn as_started(tree: &Tree, key: Key, call: &CallProgress) -> Option<CallProgress> {
     let (_, start) = tree.starts.latest(&call.made.as_ref()?.key)?;
     (start.step == Some(key)).then(|| CallProgress {
@@ -149,7 +150,8 @@ pub(super) fn settle(tree: &Tree, head: &Head, rows: &[CallRow]) -> Vec<Record> 
 
 fn with_finding(mut call: CallProgress, found: &Found, made: MadeCall) -> CallProgress {
     call.made = Some(made);
-    // A failure that stays for now may be reopened later, and the finding must then be its result.
+    // The finding is kept even if the call's failure stays for now, since a later retry may reopen
+    // the call and must then use the finding as its result.
     if !has_result(&call) {
         call.finding = match found {
             Found::Done(result) => Some(Finding::Done(result.clone())),
@@ -178,8 +180,9 @@ impl Log {
 }
 
 impl State {
-    /// A call is in doubt until it is settled. If it had its effect, it stays so until the model has
-    /// been told, since a reply from before then may ask for it again.
+    /// Gives a reason to ask a person for each earlier call of this tool that a new call might
+    /// repeat. That is every unsettled call. A call that had its effect also counts until the model
+    /// has been told, since a reply from before then may ask for it again.
     pub(super) fn doubts_about(&self, tool: &str) -> Vec<String> {
         let is_in_doubt = |row: &&CallRow| match row.found() {
             _ if row.call.tool != tool => false,
@@ -198,7 +201,7 @@ impl State {
         Vec::from_iter(self.earlier_calls.iter().filter(is_in_doubt).map(reason))
     }
 
-    /// The records that tell the model of the calls that have been settled without it.
+    /// The records that tell the model of the settled calls in `earlier_calls`, once for each call.
     pub(super) fn new_notices(&self, turn: u32, is_hooked: &dyn Fn(&str) -> bool) -> Vec<Record> {
         let notice = |row: &CallRow| {
             let call = &row.call;
@@ -224,7 +227,8 @@ impl State {
         self.earlier_calls.iter().filter_map(notice).collect()
     }
 
-    /// A call only ever goes from unsettled to settled, in whatever order the news comes.
+    /// Applies the settlements among `calls`. Unsettled rows are ignored, so that news which
+    /// arrives out of order cannot undo a settlement.
     pub(super) fn take_settlements(&mut self, calls: Vec<CallRow>) {
         for new in calls.into_iter().filter(|call| call.settled.is_some()) {
             let is_same = |old: &&mut CallRow| old.call.idempotency_key == new.call.idempotency_key;

@@ -13,17 +13,18 @@ pub(super) struct Unwritten {
     records: Vec<Record>,
     /// What nested runs have spent. Only the latest sum of each is written.
     pub(super) tallies: HashMap<(Scope, Layer), Tally>,
-    /// Counts the changes that must be in the store before anything more begins. The others are
-    /// written with the next of those.
+    /// Counts the urgent changes, which must be in the store before any new step begins. Other
+    /// changes are written with the next urgent one.
     version: u64,
     /// One of the records finishes a step.
     is_progress: bool,
-    /// The run has failed, and had first rebuilt the whole of its history.
+    /// The run has failed after replaying all its turns, so its history is complete and can be
+    /// stored.
     pub(super) is_history_final: bool,
 }
 
-/// What is being written. It stays unwritten until `confirm`, so a commit that is given up loses
-/// nothing.
+/// The part of `Unwritten` that one commit covers. That part is kept until `confirm`, so a commit
+/// that is abandoned loses nothing.
 pub(in crate::durable) struct Batch {
     pub(in crate::durable) is_history_final: bool,
     records: usize,
@@ -50,7 +51,7 @@ impl Log {
         self.has_urgent.notify_one();
     }
 
-    /// Waits until what is urgent now is in the store, or the log is closed.
+    /// Waits until the urgent changes so far are in the store, or the log is closed.
     pub(super) async fn flush(&self) {
         let version = self.state().unwritten.version;
         let mut committed = self.committed.subscribe();
@@ -124,8 +125,9 @@ pub(super) fn tally_record(scope: &Scope, layer: Layer, tally: Tally) -> Record 
     }
 }
 
-/// Gives whether the record must be written before anything more begins, and whether it finishes a
-/// step. Another attempt at a call that kills its worker is still the same step (P15).
+/// Gives whether the record is urgent, and whether it finishes a step. A finished step resets the
+/// count of dead workers, so the start of a call must not count as one: a call that kills its
+/// worker would be tried for ever (P15).
 fn weigh(record: &Record) -> (bool, bool) {
     match record {
         Record::Step {

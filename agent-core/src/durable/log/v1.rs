@@ -28,7 +28,7 @@ use crate::vocabulary::json::stored;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall, ToolFailureKind};
 
-/// Each `retries` is how often the run had been retried by then.
+/// A record of version 1. Each `retries` field is how often the run had been retried by then.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Old {
@@ -74,7 +74,8 @@ pub(super) fn is_one(commit: &str) -> bool {
     commit.starts_with('[')
 }
 
-/// The labels that a nested run may have had. Only some kinds of agent had their input in theirs.
+/// The labels that a nested run may have had in version 1. There is one with the input and one
+/// without, since only some kinds of agent included it.
 pub(super) fn labels(agent: &str, input: Option<&Comparable>) -> Vec<Name> {
     let of_input = input.map(|Comparable { content, .. }| {
         let media = content.media().iter();
@@ -96,7 +97,7 @@ pub(super) fn read(head: &Head, commits: &[String]) -> Result<Tree, String> {
         tree: Tree::default(),
         attempts: HashMap::new(),
     };
-    // That version kept no times, and this is the latest that is known.
+    // Version 1 stored no times, so its records get the time of the head's latest change of state.
     reader.tree.now = head.since;
     for hop in records.iter().flat_map(|(path, _)| Path::of(path).hops) {
         let latest = reader
@@ -118,7 +119,7 @@ struct Path<'a> {
     step: &'a str,
 }
 
-/// From a run to one that is nested in it.
+/// The part of a path that leads from a run to one that is nested in it.
 struct Hop<'a> {
     outer: &'a str,
     key: Key,
@@ -174,7 +175,8 @@ fn key_of(step: &str) -> Option<(Key, u32)> {
 struct Reader<'a> {
     head: &'a Head,
     tree: Tree,
-    /// Each attempt at a call had nested runs of its own. These are the latest that have any.
+    /// For each step, the latest attempt that has nested runs. In version 1 each attempt had runs
+    /// of its own, and only those of this attempt are read.
     attempts: HashMap<(Scope, Key), u32>,
 }
 
@@ -256,7 +258,8 @@ impl Reader<'_> {
         }
     }
 
-    /// Opens the runs on the path. One that goes on after its failure has been retried.
+    /// Opens the runs on the path. A run that has new steps after its failure was retried, so that
+    /// failure is removed.
     fn open(&mut self, path: &Path<'_>, record: &Old) {
         let hops = [None].into_iter().chain(path.hops.iter().map(Some));
         for hop in hops {
@@ -294,7 +297,8 @@ impl Reader<'_> {
         }
     }
 
-    /// A reply that comes before the route is the router's. Gives its turn.
+    /// Removes the router's reply, which is the reply that comes before the route, and gives its
+    /// turn.
     fn remove_routers_reply(&mut self, path: &Path<'_>) -> Option<u32> {
         let turn = self.tree.run(path.scope)?.last_turn();
         self.set(path.scope, None, Key::Turn(turn), None);
@@ -315,7 +319,7 @@ impl Reader<'_> {
         SkillProgress { made, output }.into_saved()
     }
 
-    /// What a call has come to with this record.
+    /// Gives the call's progress after this record.
     fn call(&mut self, path: &Path<'_>, key: Key, record: Old) -> CallProgress {
         let run = self.tree.run(path.scope);
         let mut call = run
@@ -384,7 +388,8 @@ impl Reader<'_> {
         call
     }
 
-    /// The log does not say which tools were repeatable, but for those that have runs inside.
+    /// Gives the `MadeCall` for a call that starts, unless its tool was repeatable. Version 1 did
+    /// not store that, so a tool counts as repeatable only if it has nested runs.
     fn started(&self, path: &Path<'_>, key: Key) -> Option<MadeCall> {
         let call = self.tree.run(path.scope)?.asked(key)?;
         let has_runs = self.attempts.contains_key(&(path.scope.into(), key));
@@ -408,7 +413,7 @@ impl Reader<'_> {
                 }
             }
         }
-        // Only the head told which calls had been asked about.
+        // In version 1, only the head recorded which calls a person had been asked about.
         for approval in &self.head.approvals {
             let path = Path::of(&approval.call);
             let (Some(run), Some((key, _))) = (self.tree.run(path.scope), key_of(path.step)) else {

@@ -1,7 +1,8 @@
 //! The checkpoint of the plain runs inside a tool or skill that is not repeatable.
 //!
-//! Such runs cannot be resumed, so their steps are not kept. But their calls are, so that nothing
-//! starts the code around them again, and so that an error can name those that were cut off.
+//! Such runs cannot be resumed, so their steps are not stored. Their calls are stored, so that the
+//! tool or skill is not started again after them, and so that an error can name those that were cut
+//! off.
 
 use std::sync::{Arc, Mutex};
 
