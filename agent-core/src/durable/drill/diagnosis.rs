@@ -1,8 +1,8 @@
 //! Saying why a trial failed, and what to change.
 //!
 //! The drill cannot see an effect, only the code that ran. So it looks for code that ran more often
-//! than in the clean run, and suspects first what seldom did so in the trials that passed, and
-//! often in those that failed.
+//! than in the clean run. The first suspect is the code that was repeated in the fewest trials that
+//! passed, and then in the most trials that failed.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -28,7 +28,8 @@ const REAL_WAITS: &str = "If the agent waits for a socket, a file or another thr
 const SEVERAL_SUSPECTS: &str = "The trials do not tell these suspects apart, so change only the \
     one that has the effect.";
 
-/// What makes two visits the same work. A tool's call has that in its arguments, whatever its turn.
+/// The fields by which two visits count as the same work. A tool call is identified by its
+/// arguments, whatever its turn, and other code by its turn.
 #[derive(PartialEq, Eq, Hash)]
 struct Work<'a> {
     code: &'a Code,
@@ -172,7 +173,8 @@ struct Evidence {
 }
 
 impl<'a> Diagnosis<'a> {
-    /// With no clean run that passed, whatever ran twice is suspect.
+    /// Counts the repeats in each trial. If `clean` is `None`, all code that ran twice counts as
+    /// repeated.
     pub(super) fn new(clean: Option<&'a Played>, trials: &'a [Played]) -> Self {
         let usual = clean.iter().flat_map(|clean| visits_by_work(&clean.record));
         let mut diagnosis = Self {
@@ -192,7 +194,8 @@ impl<'a> Diagnosis<'a> {
         diagnosis
     }
 
-    /// They are in the order in which they first ran.
+    /// Gives the work that ran more often than in the clean run, in the order in which it first
+    /// ran.
     fn repeats(&self, record: &'a Record) -> Vec<Repeat<'a>> {
         let mut visits = visits_by_work(record);
         let works = record.visits.iter().map(|noted| Work::of(&noted.visit));

@@ -34,11 +34,12 @@ pub(super) enum Subject {
     Approval,
 }
 
-/// One of a subject's occurrences. Ids differ between trials, and the order does not.
+/// One occurrence of a subject. It is identified by its number, since ids differ between trials and
+/// the order does not.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Place {
     pub(super) subject: Subject,
-    /// It counts from 1.
+    /// The number of the occurrence, counted from 1.
     pub(super) number: usize,
 }
 

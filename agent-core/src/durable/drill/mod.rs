@@ -1,9 +1,9 @@
 //! A test of a durable agent against every fault at every place.
 //!
 //! A [`trial`] runs the agent under one [`fault`], while an [`operator`] stands in for people and a
-//! [`recorder`] notes the steps. Those of the clean run give the [`plan`]. The user's [`checks`] judge
-//! each trial, and for one that fails the [`diagnosis`] says what ran twice. The [`report`] prints it.
-//! The [`watchdog`] gives up on a trial that is stuck.
+//! [`recorder`] notes the steps. The steps of the clean run, which has no fault, give the [`plan`].
+//! The user's [`checks`] judge each trial, the [`diagnosis`] says what ran twice in a failed one,
+//! and the [`report`] prints the results. The [`watchdog`] gives up on a trial that is stuck.
 
 mod checks;
 mod diagnosis;
@@ -117,7 +117,7 @@ impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Drill<World, In,
         self
     }
 
-    /// Says how the person answers each approval. By default all are given.
+    /// Says how the person answers each approval. By default every call is approved.
     pub fn approvals(
         mut self,
         answer: impl Fn(&Approval) -> DrillAnswer + Send + Sync + 'static,
@@ -166,8 +166,8 @@ impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Drill<World, In,
         self
     }
 
-    /// How far the paused clock moves before a dead process is replaced, 13 hours by default. A
-    /// choice by the clock is found only if it differs after this long.
+    /// How far the paused clock moves before a dead process is replaced, 13 hours by default. The
+    /// drill finds code that chooses by the clock only if its choice differs after this long.
     pub fn downtime(mut self, time: Duration) -> Self {
         self.script.downtime = time;
         self
@@ -177,7 +177,7 @@ impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Drill<World, In,
     ///
     /// # Panics
     ///
-    /// If one of the closures given to [`new`](Self::new) or [`approvals`](Self::approvals) does.
+    /// If a closure given to [`new`](Self::new) or [`approvals`](Self::approvals) panics.
     pub async fn run(self, input: In) -> DrillReport {
         self.run_all([input]).await
     }
@@ -221,7 +221,8 @@ impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Drill<World, In,
         let mut trials = Vec::new();
         for fault in &plan.chosen {
             trials.push(self.play(Some(fault.clone())).await);
-            // Each further trial might take as long, beside a thread that was left behind.
+            // The drill stops at a trial that never ends, since each further one might take as long
+            // and this one may have left a thread running.
             if trials.last().is_some_and(Played::never_ends) {
                 break;
             }

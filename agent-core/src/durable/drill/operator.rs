@@ -48,14 +48,15 @@ pub enum DrillAnswer {
 /// The service that submits the runs, and the people who approve calls and retry failures.
 pub(super) struct Operator<'a, World, In, Out> {
     pub(super) script: &'a Script<World, In, Out>,
-    /// People reach the store with no fault.
+    /// The store as people reach it, which no fault disturbs.
     pub(super) store: &'a Store,
     pub(super) recorder: &'a Recorder,
 }
 
 impl<World, In: Storable, Out: Storable> Operator<'_, World, In, Out> {
     pub(super) async fn pass_downtime(&self) -> Result<(), Problem> {
-        // An approval that expired meanwhile would be a second fault.
+        // An approval that can expire is answered first, since its expiry during the downtime would
+        // be a second fault.
         for approval in self.store.approvals().await? {
             if approval.expires_at().is_some() {
                 self.answer(&approval).await?;
@@ -174,10 +175,11 @@ impl<World, In: Storable, Out: Storable> Operator<'_, World, In, Out> {
         answered
     }
 
-    /// A run may fail after a fault, but only in a way that people hear of and can mend.
+    /// Checks how a run has failed. It may fail after a fault, but only in a way that people hear
+    /// of and can mend.
     fn judge(&self, durable: &Durable<In, Out>, error: &AgentError) -> Result<(), Problem> {
         let stage = error.stage();
-        // The error's own words have ids in them, which differ each time.
+        // The step names only the stage, since the error's message has ids that differ each time.
         self.recorder.step(format_args!("the run fails: {stage}"));
         if !self.recorder.has_struck() {
             return Err(Problem::Unprovoked(error.clone()));
@@ -194,7 +196,7 @@ impl<World, In: Storable, Out: Storable> Operator<'_, World, In, Out> {
         // Only the run itself knows of the listeners that `prepare` has attached.
         let has_pager = has_pager || shown.is_some();
         let why = match shown.filter(|shown| !shown.is_empty()) {
-            // Whoever cancels a run knows of it.
+            // A cancellation needs no page, since whoever cancelled the run knows of it.
             None if !has_pager || stage == Stage::Cancelled => return Ok(()),
             None => "no `on_error` listener takes that stage".to_owned(),
             Some(shown) => match shown.iter().map(failure_of).collect::<Option<Vec<_>>>() {

@@ -18,7 +18,8 @@ impl Plan {
     pub(super) fn of(clean: &Record) -> Self {
         let mut chosen = clean.openings.clone();
         // A crash in a hook differs from one at the next write only by the events between them. It
-        // is what tells an effect in the hook from one in a listener to those events.
+        // tells an effect in the hook from one in an event listener, so it is not tried if no such
+        // listener ran.
         if !clean.visits.iter().any(Noted::is_event) {
             chosen.retain(|fault| fault.place.subject != Subject::Hook);
         }
@@ -44,8 +45,9 @@ impl Plan {
         })
     }
 
-    /// Each kind of fault at each tool gets an equal share, so that the one payment among a
-    /// thousand lookups is still drilled. A share is spread evenly over the run.
+    /// Chooses at most `trials` faults. Each kind of fault at each tool gets an equal share, so
+    /// that the one payment among a thousand lookups is still drilled. A share is spread evenly
+    /// over the run.
     pub(super) fn at_most(self, trials: usize) -> Self {
         let mut groups = BTreeMap::<(FaultKind, _), Vec<usize>>::new();
         for (index, Fault { kind, place }) in self.chosen.iter().enumerate() {

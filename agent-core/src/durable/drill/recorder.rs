@@ -1,4 +1,5 @@
-//! Noting the steps of one trial, and striking when the place of its fault comes.
+//! Recording the steps of one trial, and injecting its fault when the run reaches that fault's
+//! place.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
@@ -21,7 +22,8 @@ use crate::vocabulary::tool::OutcomeUnknown;
 /// A paused clock never times a busy loop out, so a run is also stopped after this many writes.
 pub(super) const MAX_WRITES: usize = 20_000;
 
-/// A process dies at this many of a body's first waits, and at as many of its last.
+/// A drill tries a crash at this many of the first waits of a tool or skill, and at as many of its
+/// last.
 const WAITS_AT_EACH_END: usize = 4;
 
 /// All that happened in one trial.
@@ -29,7 +31,7 @@ const WAITS_AT_EACH_END: usize = 4;
 pub(super) struct Record {
     pub(super) steps: Vec<String>,
     pub(super) visits: Vec<Noted>,
-    /// The faults that there was a place for.
+    /// The faults that the run had a place for. Only the clean run collects them.
     pub(super) openings: Vec<Fault>,
     /// Which of the steps is the fault, if it has happened.
     pub(super) struck_at: Option<usize>,
@@ -55,7 +57,8 @@ impl Noted {
         matches!(self.visit.code, Code::EventListener { .. })
     }
 
-    /// A tool that only runs an agent waits for nothing but that agent, whose steps have faults.
+    /// Whether the code has waits of its own to crash at. A tool that only runs an agent has none,
+    /// since that agent's steps get their own faults.
     fn has_own_body(&self) -> bool {
         matches!(self.visit.code, Code::Tool { .. } | Code::Skill { .. })
     }
@@ -70,7 +73,7 @@ impl Record {
     }
 
     fn add(&mut self, visit: Visit, place: Option<Place>) -> VisitId {
-        // Events would drown the other steps.
+        // Event listeners are left out of the steps, since their many calls would hide the rest.
         if !matches!(visit.code, Code::EventListener { .. }) {
             self.steps.push(format!("{} runs", describe(&visit)));
         }
@@ -144,7 +147,8 @@ impl Recorder {
         unpoisoned(self.target.lock()).clone()
     }
 
-    /// A dead process's other tasks may be polled once more before its runtime is dropped.
+    /// Whether the process has crashed. Its other tasks may be polled once more before its runtime
+    /// is dropped, and must record nothing then.
     fn is_dead(&self) -> bool {
         (self.target()).is_some_and(|target| target.crash.is_cancelled())
     }
@@ -156,7 +160,8 @@ impl Recorder {
         Interference::Halt
     }
 
-    /// Kills the process as soon as its code lets go of the thread, and allows no other.
+    /// Kills the process as soon as its code lets go of the thread, and keeps a new one from
+    /// starting.
     pub(super) fn abandon(&self) {
         self.is_abandoned.store(true, Ordering::SeqCst);
         self.crash();
@@ -170,7 +175,8 @@ impl Recorder {
         self.record().steps.push(one_line(&step.to_string()));
     }
 
-    /// Notes that this fault could happen now, and gives whether it is the trial's.
+    /// Gives whether the trial's fault is this one and is to happen now. In the clean run, it
+    /// records the fault as a possible trial instead.
     fn strikes(&self, kind: FaultKind, place: &Place) -> bool {
         let place = place.clone();
         let (opening, record) = (Fault { kind, place }, &mut *self.record());
@@ -186,7 +192,8 @@ impl Recorder {
         strikes
     }
 
-    /// Deals with the waits that can be told only once a body has ended, after `waits` of them.
+    /// Does what `strikes` does for a body's last waits, which are known only once the body has
+    /// ended. `waits` is how often it waited in all.
     fn strikes_at_last_waits(&self, place: &Place, waits: usize) -> bool {
         let Some(fault) = &self.fault else {
             let earlier = WAITS_AT_EACH_END.max(waits.saturating_sub(WAITS_AT_EACH_END));
@@ -195,7 +202,8 @@ impl Recorder {
             }
             return false;
         };
-        // In real time a body may wait less often than it did in the clean run.
+        // In real time a body may wait less often than it did in the clean run. The process then
+        // dies at the body's end instead.
         matches!(fault.kind, FaultKind::CrashAtWait(_)) && self.strikes(fault.kind, place)
     }
 

@@ -22,7 +22,7 @@ pub struct Trial {
     name: String,
     fault: String,
     ending: Ending,
-    /// It is empty if the trial passed.
+    /// The lines that say what went wrong. There are none if the trial passed.
     explanation: Vec<String>,
     steps: Vec<String>,
     struck_at: Option<usize>,
@@ -152,12 +152,12 @@ impl DrillReport {
         self.refusal.is_none() && self.trials.iter().all(Trial::passed)
     }
 
-    /// If trials were left out, this says so on standard error, also where a test's output is
-    /// captured.
+    /// Asserts that the drill has passed. If trials were left out, it says so on standard error,
+    /// even if the test's output is captured.
     ///
     /// # Panics
     ///
-    /// With the report, unless it has [`passed`](Self::passed).
+    /// If the drill has not [`passed`](Self::passed). The panic's message is the report.
     #[track_caller]
     pub fn assert_passed(&self) {
         assert!(self.passed(), "\n{self}\n");

@@ -22,8 +22,9 @@ use crate::vocabulary::text::Name;
 /// In real time, each restart has to wait for the dead process's lease.
 const REAL_LEASE: Duration = Duration::from_millis(60);
 
-/// A choice by the hour, the minute, the second or the half of the day differs after this long. It
-/// is less than the day for which services commonly keep an idempotency key.
+/// After this long, the hour, the minute, the second and the half of the day have all changed,
+/// which exposes code that chooses by the clock. It is less than a day, after which services
+/// commonly forget an idempotency key.
 const DEFAULT_DOWNTIME: Duration = Duration::from_secs(13 * 3600 + 61);
 
 /// How much real time a trial may take, besides its waits for the real clock.
@@ -99,7 +100,7 @@ pub(super) struct Script<World, In, Out> {
     pub(super) agent: Arc<MakeAgent<World, In, Out>>,
     pub(super) answer: Arc<dyn Fn(&Approval) -> DrillAnswer + Send + Sync>,
     pub(super) submission: Submission,
-    /// They are kept as JSON, so that an input need not be `Clone`.
+    /// The inputs of the runs. They are kept as JSON, so that an input need not be `Clone`.
     pub(super) inputs: Vec<String>,
     pub(super) clock: Clock,
     pub(super) time_limit: Option<Duration>,

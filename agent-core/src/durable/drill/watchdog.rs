@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-/// Gives `None` if `work` outlasts the limit. Nothing can end a thread, so it is then left behind.
+/// Runs `work` on a new thread, and gives `None` if it outlasts the limit. The thread is then left
+/// running, since nothing can end it.
 pub(super) fn on_own_thread<T: Send + 'static>(
     limit: Duration,
     work: impl FnOnce() -> T + Send + 'static,
