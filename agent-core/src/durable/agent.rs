@@ -177,7 +177,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         &self.name
     }
 
-    /// [`submit`](Self::submit), and then [`resume`](Self::resume). So it is safe to call again.
+    /// Calls [`submit`](Self::submit) and then [`resume`](Self::resume), so it is safe to call
+    /// again.
     pub async fn run(
         &self,
         key: impl fmt::Display,
@@ -250,9 +251,9 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     ///
     /// # Errors
     ///
-    /// It is refused inside a tool or skill of an agent that has a `tool_call` hook, since that hook
-    /// could not reach this run. So it is in a [`Sandbox`](crate::Sandbox) that does not allow this
-    /// agent by its name.
+    /// This is refused inside a tool or skill of an agent that has a `tool_call` hook, since that
+    /// hook could not reach this run. It is also refused in a [`Sandbox`](crate::Sandbox) that does
+    /// not allow this agent by its name.
     pub async fn resume(&self, key: impl fmt::Display) -> Result<Progress<Out>, AgentError> {
         let key = &key.to_string();
         self.refuse_in_sandbox().await?;
@@ -290,7 +291,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         }
     }
 
-    /// Any worker may take a durable run, and the outer run's gates would not reach it there (P7).
+    /// Fails if the calling code is inside a run that has a `tool_call` hook. Any worker may take a
+    /// durable run, and the outer run's hooks would not reach it there (P7).
     async fn refuse_under_gate(&self, key: &str) -> Result<(), AgentError> {
         let Some((outer, true)) = current_run() else {
             return Ok(());
@@ -303,7 +305,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         Err(self.show(key, why.into()).await)
     }
 
-    /// Gives the run's result, if it ended here.
+    /// Works on the run for one stretch, and gives its result if it ended in that stretch.
     async fn work_on(&self, head: Head) -> Result<Option<Result<Out, AgentError>>, AgentError> {
         let owner = ShutdownOnDrop::new(CancellationToken::new(), &self.agent.config.drain);
         let (durable, shutdown, key) = (self.clone(), owner.shutdown.clone(), head.key.clone());
@@ -385,7 +387,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     }
 
     /// Stores a message that joins the run's history before its next request, as
-    /// [`Inbox::send`](crate::Inbox::send) does. [`Status::unread`] has those that did not.
+    /// [`Inbox::send`](crate::Inbox::send) does. [`Status::unread`] lists the messages that have
+    /// not joined it.
     ///
     /// # Errors
     ///
@@ -406,8 +409,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         self.store.change(self.run_key(key), change).await
     }
 
-    /// Has the run end with an observed `cancelled`, as soon as a worker is at it. Tools that have
-    /// started get 30 s to finish and be recorded.
+    /// Has a worker end the run with the error `cancelled`, which the agent's listeners are shown.
+    /// Tools that have started get 30 s to finish and be recorded.
     pub async fn cancel(&self, key: impl fmt::Display) -> Result<(), StoreError> {
         let key = &key.to_string();
         self.check_sandbox()?;

@@ -2,7 +2,8 @@
 
 use crate::vocabulary::text::Name;
 
-/// FNV-1a. The ids of wrappers and the labels of runs are made of it, so it must never change.
+/// Hashes the parts with 128-bit FNV-1a. Stored ids and labels are made from the result, so it must
+/// never change.
 pub(in crate::durable) fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u128 {
     let bytes = parts
         .into_iter()

@@ -31,13 +31,15 @@ pub(super) struct Driver<'a> {
     pub(super) lease: &'a Lease,
     pub(super) log: &'a Arc<Log>,
     pub(super) renewal: &'a mut Renewal,
-    /// When it fires, the run's tools get `grace` to finish, and the run is handed back.
+    /// When this token is cancelled, the run's tools get `grace` to finish, and the run is handed
+    /// back.
     pub(super) shutdown: &'a CancellationToken,
     pub(super) grace: Option<Duration>,
 }
 
 impl Driver<'_> {
-    /// The run is polled before its commits, so all that it saves in one poll shares a commit.
+    /// Polls the run until it ends or has to stop. The run is polled before the commit loop, so all
+    /// that it saves in one poll shares a commit.
     pub(super) async fn drive<Out>(
         &mut self,
         run: Run<Out>,
@@ -51,7 +53,8 @@ impl Driver<'_> {
             ..
         } = *self;
         let run = pin!(run);
-        // This is dropped before the run, even if the runtime ends.
+        // The guard is declared after the run so that it is dropped first, even if the runtime
+        // ends. The run's destructors then see the log as suspended.
         let suspend = Suspend(log);
         let halt = tokio::select! {
             biased;
@@ -80,7 +83,8 @@ async fn out_of_grace(log: &Log, shutdown: &CancellationToken, grace: Option<Dur
     }
 }
 
-/// The run is cancelled sooner if its tools finish, so that a cancellation leaves nothing unknown.
+/// Cancels the run `GRACE` after that was asked for. The delay lets running tools finish, so that
+/// their outcomes are known. If they finish sooner, `review` cancels the run then.
 async fn cancel_after_grace<Out>(log: &Log) -> Halt<Out> {
     log.cancelling().await;
     sleep(GRACE).await;

@@ -1,4 +1,5 @@
-//! Failures that arise outside the loop. They leave through the one exit all the same.
+//! Failures that arise outside the loop. Each is raised in a run that only fails, so it passes
+//! through `run::exit` and reaches the listeners as any other error does.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +27,7 @@ use crate::vocabulary::text::Name;
 
 pub(super) struct OutsideFailure {
     pub(super) why: Why,
-    /// As far as they are known.
+    /// The ids and the labels are those of the failure's run, and are empty if that is not known.
     pub(super) run_id: Option<Name>,
     pub(super) session_id: Option<Name>,
     labels: BTreeMap<Name, Name>,
@@ -37,10 +38,10 @@ pub(super) struct OutsideFailure {
 pub(super) enum Why {
     /// The code and the store do not fit, and will not until one of them changes.
     Mismatch(Cause),
-    /// `prepare` failed, which may pass.
+    /// `prepare` failed, and may succeed in a later stretch.
     Unprepared(Cause),
     Store(StoreError),
-    /// It has its id already.
+    /// The error was made earlier, and keeps its id.
     Stored(Box<StoredError>),
 }
 
@@ -82,7 +83,8 @@ impl OutsideFailure {
         })
     }
 
-    /// Shows it to the agent's listeners, and gives the error. With no `key` it is about no one run.
+    /// Shows the failure to the agent's listeners, and gives the error. `key` is `None` if the
+    /// failure is not about one run.
     pub(super) async fn show<In, Out>(
         self,
         durable: &Durable<In, Out>,
@@ -106,7 +108,8 @@ impl OutsideFailure {
 }
 
 impl<In, Out> Durable<In, Out> {
-    /// The refusal passes none of the agent's listeners, since an outbox would store a page of it.
+    /// Fails if a sandbox around the calling code does not allow this agent. The agent's listeners
+    /// are not shown the error, since an outbox would write a page of it to the real store.
     pub(super) async fn refuse_in_sandbox(&self) -> Result<(), AgentError> {
         let Err(refused) = check_durable(&self.name) else {
             return Ok(());
@@ -142,7 +145,7 @@ impl<In, Out> Durable<In, Out> {
 
 /// An agent with the same slots, and those of any that it wraps, whose every run fails.
 fn failing(config: &AgentConfig, why: &Why) -> Agent<(), std::convert::Infallible> {
-    // No budget may end it first.
+    // The copy has no budget, so that `budget_exceeded` cannot take the place of the failure.
     let unlimited = Arc::new(AgentConfig {
         budget: Budget::new(),
         ..config.clone()

@@ -10,7 +10,8 @@ use crate::run::delivery::Drain;
 #[derive(Clone)]
 pub(super) struct Shutdown {
     pub(super) token: CancellationToken,
-    /// Makes `drain` wait, from when the owner has gone until the last stretch has.
+    /// Is filled when the caller or worker is dropped, and then makes `drain` wait until the last
+    /// clone is dropped too.
     hold: Arc<OnceLock<Box<dyn Send + Sync>>>,
 }
 

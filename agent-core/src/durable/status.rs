@@ -45,7 +45,7 @@ pub struct Status {
     pub labels: BTreeMap<Name, Name>,
     /// The approvals that wait for an answer.
     pub approvals: Vec<Approval>,
-    /// Those that somebody has answered.
+    /// The approvals that somebody has answered.
     pub answered: Vec<Approval>,
     /// What it has spent, nested agents included.
     pub usage: Usage,
@@ -55,7 +55,7 @@ pub struct Status {
     pub unread: Vec<Content>,
     /// How many messages have been sent to it.
     pub sent: u64,
-    /// It has been told to end, and no worker has ended it yet.
+    /// The run has been cancelled, and no worker has ended it yet.
     pub is_cancelling: bool,
     /// Why it failed, if it has.
     pub error: Option<ErrorRecord>,

@@ -10,7 +10,7 @@ use crate::vocabulary::approval::{Millis, millis_at};
 use crate::vocabulary::ids::new_id;
 use crate::vocabulary::text::Name;
 
-/// The labels are in the run's row, which every step writes.
+/// Labels are limited because they are in the run's row, which every step writes.
 const MAX_LABELS: usize = 16;
 const MAX_LABEL_BYTES: usize = 256;
 
@@ -31,16 +31,16 @@ impl Submission {
         Self::default()
     }
 
-    /// The runs of one session share a stored history, and take turns in the order submitted. This
-    /// comes before [`session_of`](crate::Durable::session_of).
+    /// Puts the run in a session. The runs of one session share a stored history, and take turns in
+    /// the order submitted. This overrides [`session_of`](crate::Durable::session_of).
     pub fn session(mut self, id: impl Into<Name>) -> Self {
         self.session = Some(id.into());
         self
     }
 
-    /// A fact that [`prepare`](crate::Durable::prepare) can read, that pages and approvals carry, and
-    /// that a [`Filter`](crate::Filter) finds. A run has at most 16, each of at most 256 bytes with
-    /// its name.
+    /// Adds a label, which [`prepare`](crate::Durable::prepare) can read, pages and approvals
+    /// carry, and a [`Filter`](crate::Filter) can find. A run has at most 16 labels, and a label's
+    /// name and value have at most 256 bytes together.
     pub fn label(mut self, name: impl Into<Name>, value: impl Into<Name>) -> Self {
         self.labels.insert(name.into(), value.into());
         self
@@ -61,14 +61,15 @@ impl Submission {
         self
     }
 
-    /// `otherwise` gives the session, if this names none.
+    /// Makes the head of the new run. `otherwise` gives its session if the submission names none.
     pub(super) fn into_head(
         self,
         run: RunKey,
         otherwise: impl FnOnce() -> Stored<Option<Name>>,
     ) -> Stored<Head> {
         let session = match self.session {
-            // All the callers whose id is missing would share one history.
+            // An empty id is refused, since all the callers that lack an id would share one
+            // history.
             Some(id) if id.is_empty() => return Err(Invalid.because("a session's id is empty")),
             Some(id) => Some(id),
             None => otherwise()?,

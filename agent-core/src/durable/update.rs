@@ -29,14 +29,15 @@ pub struct Update {
     pub(super) at: Millis,
 }
 
-/// The run that an update is of.
+/// The run that an update comes from.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(super) struct Source {
     pub(super) agent: Name,
     pub(super) run_id: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) parent_run_id: Option<Name>,
-    /// The ids of a run and of its call.
+    /// The innermost tool call that the run is nested in, as the id of the calling run and that of
+    /// the call.
     #[serde(skip)]
     pub(super) outer_call: Option<(Name, Name)>,
 }
@@ -67,12 +68,13 @@ impl Update {
         &self.kind
     }
 
-    /// Where [`after`](crate::Updates::after) goes on from, in any process.
+    /// The cursor to give to [`after`](crate::Updates::after), in any process, to go on after this
+    /// update.
     pub fn cursor(&self) -> &Cursor {
         &self.cursor
     }
 
-    /// The name of the nested agent that it is of, or else the durable agent's.
+    /// The name of the nested agent that the update comes from, or else that of the durable agent.
     pub fn agent(&self) -> &str {
         &self.source.agent
     }
@@ -87,7 +89,8 @@ impl Update {
         self.source.parent_run_id.as_deref()
     }
 
-    /// The innermost call whose tool has started its run, as the id of that call's run and the call's own.
+    /// The innermost tool call that the update's run is nested in, as the id of the calling run and
+    /// that of the call.
     pub fn outer_call(&self) -> Option<(&str, &str)> {
         let (run_id, call_id) = self.source.outer_call.as_ref()?;
         Some((run_id, call_id))
@@ -146,14 +149,15 @@ pub enum UpdateKind {
         /// The message, as the `input` hooks left it.
         content: Content,
     },
-    /// The model has called a tool, and the gates have had their say.
+    /// The model has called a tool, and the `tool_call` hooks have checked the call.
     #[non_exhaustive]
     Call {
         /// The call's id within its run.
         call_id: Name,
         /// The tool's name.
         tool: Name,
-        /// The arguments as the gates left them, without the values that those added.
+        /// The arguments as the `tool_call` hooks left them, without the values that the hooks
+        /// added.
         arguments: Value,
     },
     /// A running tool has told of its progress.
@@ -163,7 +167,8 @@ pub enum UpdateKind {
         call_id: Name,
         /// The tool's name.
         tool: Name,
-        /// The latest that it said. It is left out if a `tool_result` hook covers the tool.
+        /// The tool's latest progress message. It is left out if a `tool_result` hook covers the
+        /// tool.
         #[serde(skip_serializing_if = "Option::is_none")]
         text: Option<String>,
     },
@@ -257,7 +262,7 @@ pub enum UpdateKind {
     /// The run has failed. Nothing follows, unless somebody reopens it.
     #[non_exhaustive]
     Failed {
-        /// The error, whose words are for the operator.
+        /// The error. Its message is meant for operators, and not for end users.
         error: Box<ErrorRecord>,
     },
 }

@@ -25,11 +25,11 @@ pub struct Worker<In, Out> {
     concurrency: usize,
 }
 
-/// Why a run is passed over.
+/// Why the worker skips a run that is due.
 #[derive(Clone, Copy)]
 enum Passed {
     InHand,
-    /// It could not go on, and that has been paged. It is looked at again at this time.
+    /// The run could not go on, and that has been paged. The worker looks at it again at this time.
     Until(Instant, Obstacle),
 }
 
@@ -37,7 +37,7 @@ enum Passed {
 enum Obstacle {
     /// The run does not fit this code, so this worker can only cancel it.
     Mismatch,
-    /// `prepare` failed, which may pass.
+    /// `prepare` failed, and may succeed in a later stretch.
     Unprepared,
 }
 
@@ -49,7 +49,7 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
         }
     }
 
-    /// Runs at once. 16 by default, and at least 1.
+    /// Sets how many runs the worker works on at once. The default is 16, and 0 counts as 1.
     pub fn concurrency(self, runs: usize) -> Self {
         Self {
             concurrency: runs.max(1),
@@ -126,17 +126,18 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
     }
 }
 
-/// It is `Ok(Some(_))` if the run still has an obstacle that has been paged.
+/// How a stretch ended. It is `Ok(Some(_))` if the run still has an obstacle that has been paged.
 type Stretched = Result<Option<Obstacle>, Box<OutsideFailure>>;
 
-/// Ends when another look may find more.
+/// A wait that ends when asking the store again may find more due runs.
 type Rest = BoxFuture<'static, ()>;
 
-/// It is kept while stretches finish, since a store may wait for a run and hand it over only once.
+/// A request to the store for due runs. It is not dropped when a stretch finishes, since a store
+/// may wait for a run and hand it over only once.
 type Look = BoxFuture<'static, (Stored<Vec<Name>>, Rest)>;
 
-/// A worker that is dropped lets its runs be handed back, where a bare set would cut their tools
-/// off.
+/// A `JoinSet` that detaches its tasks when it is dropped. A bare set would abort them, and so cut
+/// off the tools of a dropped worker's runs.
 struct Detached<T: 'static>(JoinSet<T>);
 
 impl<T> Drop for Detached<T> {
@@ -149,7 +150,8 @@ struct Pool<In, Out> {
     worker: Worker<In, Out>,
     shutdown: Shutdown,
     running: Detached<(Name, Stretched)>,
-    /// The pages of runs that cannot go on. They take no place of a run, so a slow pager holds none up.
+    /// The tasks that page about failures outside the loop. They do not count against
+    /// `concurrency`, so a slow pager holds up no run.
     paging: Detached<()>,
     passed: HashMap<Name, Passed>,
     outage: Option<Outage>,
@@ -180,7 +182,8 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
         })
     }
 
-    /// Gives whether it took any.
+    /// Starts a stretch for each due run that is not skipped, as far as there is room. Gives
+    /// whether there was any such run.
     fn take(&mut self, due: Stored<Vec<Name>>) -> bool {
         let mut due = match due {
             Ok(due) => due,
@@ -276,7 +279,8 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
     }
 }
 
-/// `paged` is what kept the run from going on when this worker last took it.
+/// Works on a run for one stretch. `paged` is the obstacle that this worker last found in the run,
+/// which is not paged again.
 async fn work_on<In: Storable, Out: Storable>(
     durable: &Durable<In, Out>,
     key: &str,

@@ -1,5 +1,6 @@
 //! What this process knows of a run that is being followed. One task reads the store for all the
-//! run's followers, so none of them costs a read, and a slow one holds up nobody.
+//! run's followers, so more followers cost no more reads, and a slow one does not hold up the
+//! others.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -26,19 +27,20 @@ use crate::vocabulary::text::Name;
 #[derive(Default)]
 pub(super) struct View {
     pub(super) steps: Vec<(StepPlace, Update)>,
-    /// It is `None` until the whole log has been read once.
+    /// The root run. It is `None` until the whole log has been read once.
     pub(super) root: Option<Source>,
     /// The position of the log's last entry, and how often the run has been claimed.
     pub(super) position: u64,
     pub(super) claims: u64,
-    /// The claim under which a worker is at the run, if one is.
+    /// The number of the claim under which a worker has the run, if one has.
     pub(super) claim: Option<u64>,
     /// That worker's drafts whose steps are not recorded, oldest first.
     pub(super) drafts: Vec<(Draft, Update)>,
     pub(super) ending: Option<(StepPlace, Update)>,
-    /// How many outages there have been, and the error of the one that lasts.
+    /// How many outages there have been, and the error of the current one if the store is still
+    /// down.
     pub(super) outage: (u64, Option<StoreError>),
-    /// The run cannot be read, and will not be.
+    /// The error that has ended the reading for good.
     pub(super) failure: Option<StoreError>,
 }
 
@@ -59,7 +61,7 @@ impl Reader {
         }
     }
 
-    /// Reads to the end of the log, and gives what that changes in a view.
+    /// Reads to the end of the log, and adds what it finds to `new`.
     pub(super) async fn read(&mut self, new: &mut News) -> Stored<()> {
         loop {
             let mut tail = self.tailer.read(self.seen).await?;
@@ -149,11 +151,12 @@ impl View {
     }
 }
 
-/// The feeds that a new follower can join, each with how many have.
+/// The feeds that a new follower can join, each with the number of followers that have joined it.
 #[derive(Default)]
 pub(in crate::durable) struct Feeds(Mutex<HashMap<RunKey, (Weak<Feed>, u64)>>);
 
-/// Its task ends when its last follower has gone.
+/// The view of one run, with the task that keeps it current. The task is aborted when the last
+/// follower drops the feed.
 pub(super) struct Feed {
     pub(super) view: watch::Receiver<View>,
     _task: AbortOnDropHandle<()>,
@@ -182,7 +185,7 @@ impl Feed {
     }
 }
 
-/// A feed's entry among the feeds, which goes when its task does.
+/// A feed's entry in `Feeds`, which is removed when the feed's task ends.
 struct Listing {
     feeds: Arc<Feeds>,
     run: RunKey,
@@ -190,7 +193,8 @@ struct Listing {
 }
 
 impl Listing {
-    /// Gives how many have joined, while the feed is listed. Once `closes`, no more can.
+    /// Gives how many followers have joined the feed, or `None` if it is no longer listed. With
+    /// `closes`, it also removes the feed from the list, so that no more can join.
     fn joined(&self, closes: bool) -> Option<u64> {
         let mut feeds = unpoisoned(self.feeds.0.lock());
         let joined = feeds
@@ -217,7 +221,8 @@ async fn fill(mut reader: Reader, view: watch::Sender<View>, listing: Listing) {
         let read = reader.read(&mut new).await;
         let is_outage = read.as_ref().is_err_and(|it| it.kind() == Unavailable);
         let is_last = !is_outage && (read.is_err() || new.ending.is_some());
-        // One who joined during the read may have just submitted or retried the run.
+        // A follower that joined during the read may have just submitted or retried the run, so the
+        // run is read again before the feed ends.
         if is_last && listing.joined(true) != joined {
             continue;
         }

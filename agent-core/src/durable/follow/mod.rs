@@ -54,10 +54,11 @@ impl Store {
 pub struct Updates {
     store: Store,
     run: RunKey,
-    /// It is `None` once the stream is over.
+    /// How far the follower has come, or the error of a bad cursor. It is `None` once the stream is
+    /// over.
     position: Option<Stored<Position>>,
     feed: Option<Arc<Feed>>,
-    /// Gives false if the feed's task has ended.
+    /// The wait for the view's next change, which gives false if the feed's task has ended.
     changed: Option<BoxFuture<'static, bool>>,
 }
 
@@ -71,7 +72,8 @@ struct Position {
     draft: (u64, u64),
     /// The runs that have streamed text to the follower, which no reply has replaced.
     speaking: HashSet<Name>,
-    /// The cursor said that there were such runs, and they are yet to be found.
+    /// The follower resumed from a cursor which says that `speaking` was not empty. A cursor does
+    /// not say which runs were in it.
     was_speaking: bool,
     outages: u64,
 }
@@ -212,7 +214,8 @@ impl Position {
         Some(update.clone())
     }
 
-    /// Comes after all the steps, so text that is still open then has no reply.
+    /// Gives the next draft, or a `Reset` if the text that the follower has is void. It is called
+    /// only once all steps have been given, so no recorded reply has replaced that text.
     fn next_draft(&mut self, view: &View) -> Option<Update> {
         let (claim, seen) = self.draft;
         let is_void = |(draft, update): &(Draft, Update)| {
@@ -225,7 +228,8 @@ impl Position {
             false => true,
         };
         if starts_over {
-            // The text of other runs that is still good follows again.
+            // The drafts are given again from the first, since a `Reset` also voids the good text
+            // of other runs.
             self.draft = (view.claim.unwrap_or(claim), 0);
             (self.was_speaking, self.speaking) = (false, HashSet::new());
             if has_text {

@@ -10,14 +10,14 @@ use crate::vocabulary::event::EventKind;
 use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 
-/// It begins the address of an action that was met only in a run.
+/// The prefix of the address of an action that is known only from a run that used it.
 const MET: &str = "a run's action, ";
 
 pub(super) fn address_of_met(sender: &Sender) -> Name {
     format!("{MET}{}", sender.identity.origin).into()
 }
 
-/// Whether the action may be missing only because this process has not met it yet.
+/// Whether the action may be missing only because no run in this process has used it yet.
 pub(super) fn may_be_met_later(address: &str) -> bool {
     address.starts_with(MET)
 }
@@ -26,15 +26,17 @@ pub(super) fn may_be_met_later(address: &str) -> bool {
 pub(super) struct Action {
     pub(super) address: Name,
     pub(super) sender: Arc<Sender>,
-    /// It serves all of the agent's runs, and so may be given pages that were meant for another.
+    /// The action serves all of the agent's runs, so it may be given the pages of an action that is
+    /// missing.
     pub(super) is_shared: bool,
 }
 
 pub(super) struct Actions {
     /// The durable agent, and the agents that it is known to run.
     pub(super) agents: Vec<(Name, Arc<Slots>)>,
-    /// By their addresses, the senders that were met only in a run. `prepare` attached them, or they
-    /// are on an agent that the user's code runs. They may differ from tenant to tenant.
+    /// The senders that are known only from runs that used them, by address. `prepare` attached
+    /// them, or they are on an agent that the user's code runs. They may differ from tenant to
+    /// tenant.
     met: Mutex<BTreeMap<Name, Arc<Sender>>>,
 }
 
@@ -71,8 +73,10 @@ impl Actions {
         attached
     }
 
-    /// An action's address is its name, or else its agent and kind. Actions that would share one
-    /// are numbered, with their count, so that none takes another's pages when one is added.
+    /// Gives the actions that now take the pages of `event`. An action's address is its name, or
+    /// else its agent and kind. Actions that would share an address get a suffix such as "1 of 2".
+    /// Adding one then changes all their addresses, so none mistakes another's stored pages for its
+    /// own.
     pub(super) fn present(&self, event: EventKind) -> Vec<Action> {
         let mut attached = self.attached();
         attached.retain(|(_, sender)| sender.event == Some(event));

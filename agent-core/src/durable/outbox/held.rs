@@ -1,4 +1,4 @@
-//! A stored page, while this process has the right to try it.
+//! A stored page that this process has claimed, so that only it may try to send the page.
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -43,10 +43,10 @@ struct Outbox {
     store: Store,
     name: Name,
     owner: Owner,
-    /// The actions that take its pages, as they stand now.
+    /// Gives the actions that take the outbox's pages now, which change as hook files are attached.
     actions: Box<dyn Fn() -> Vec<Action> + Send + Sync>,
     watcher: Mutex<Option<JoinHandle<()>>>,
-    /// By their ids, the pages whose end a drain of this process waits for.
+    /// The pages that a drain of this process waits for, by id, until each is sent or given up.
     awaited: Mutex<HashMap<Name, oneshot::Sender<Result<(), String>>>>,
 }
 
@@ -77,7 +77,8 @@ impl Outbox {
     /// `address` tells the sender from others that share the outbox.
     fn row_of(&self, sender: &Sender, address: Option<Name>, page: &paging::Page) -> PageRow {
         let content = &page.content;
-        // The agents that one error leaves, or that one stop ends, each page under the same id.
+        // One error or stop has the same id in every agent that it ends, so the row's id also has
+        // the run and the depth.
         let depth = content["path"].as_array().map_or(0, Vec::len);
         let run_id = content["run_id"].as_str().unwrap_or_default();
         let id = match &address {
@@ -116,7 +117,8 @@ impl Outbox {
         }
     }
 
-    /// If this fails the page is tried again, which is the safe side.
+    /// Stores how a try stands. If that write fails, the page is tried again, since a duplicate is
+    /// safer than a lost page.
     async fn note(&self, row: &PageRow, tried: Try) {
         let ended = match &tried {
             Try::Sent => Some(Ok(())),
@@ -153,7 +155,8 @@ impl Outbox {
     /// Keeps the outbox alive and a drain waiting until a claim has found nothing, so that a
     /// short-lived process sends what others left.
     fn hold_for_claim(self: &Arc<Self>) -> Option<DrainHold> {
-        // A back end with no tables waits for a page when none is due.
+        // A back end with no tables blocks a claim until a page is due, so a drain must not wait
+        // for it.
         let may_hang = self.store.backend.extras().is_none();
         let hold = self.hold_drain().filter(|_| !may_hang)?;
         Some(Box::new((hold, self.clone())))
@@ -186,7 +189,8 @@ impl Outbox {
         }
     }
 
-    /// The future does not keep the outbox alive, since the store may wait for a page.
+    /// Claims up to `limit` due pages. The future does not keep the outbox alive, since the store
+    /// may wait for a page.
     fn claim(&self, limit: usize) -> impl Future<Output = Stored<Vec<PageRow>>> + use<> {
         let (store, name) = (self.store.clone(), self.name.clone());
         let has_action = !(self.actions)().is_empty();
@@ -217,8 +221,8 @@ impl Outbox {
         action.sender.clone().resend(page, held, gather_for).await;
     }
 
-    /// Stores a page that no action claims for each present action that has not had it. Gives what
-    /// becomes of its own row.
+    /// Handles a page whose action is missing, by storing a copy for each shared action that
+    /// accepts it and has no copy yet. Gives what becomes of the original row.
     async fn pass_on(&self, row: &PageRow, page: &paging::Page, actions: &[Action]) -> Try {
         let mut is_taken = false;
         for action in actions {
@@ -250,7 +254,8 @@ impl Backlog for Outbox {
     ) -> BoxFuture<'a, Result<Option<Box<dyn Held>>, String>> {
         let mut actions = (self.actions)().into_iter();
         let own = actions.find(|action| Arc::ptr_eq(&action.sender, sender));
-        // A sender is missing if another run has just brought a newer copy of its file.
+        // The sender is not among the actions if another run has just replaced it with one from a
+        // newer copy of its hook file.
         let address = own.map_or_else(|| address_of_met(sender), |own| own.address);
         let row = self.row_of(sender, Some(address).filter(|it| *it != self.name), page);
         Box::pin(self.store_row(row, wait))

@@ -38,7 +38,7 @@ impl Page {
         &self.0.run.ids.agent
     }
 
-    /// The key of the durable run that the error arose in, if it did in one.
+    /// The key of the durable run that the error arose in, or `None` if the run was not durable.
     pub fn key(&self) -> Option<&str> {
         self.0.record.key.as_deref()
     }
@@ -70,7 +70,7 @@ impl Store {
     /// to `send` until that returns `Ok`, for up to a day. Each try gets 30 s.
     ///
     /// While the listener lives, it also sends what other processes left in the outbox of this
-    /// name. So make it inside the runtime.
+    /// name. Make it inside a tokio runtime, or that starts only with its own first page.
     pub fn outbox<Fut: Delivery>(
         &self,
         name: impl Into<Name>,

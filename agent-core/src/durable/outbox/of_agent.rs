@@ -25,9 +25,11 @@ pub(in crate::durable) struct Outboxes {
     agent: Name,
     drain: Arc<Drain>,
     actions: Arc<Actions>,
-    /// Each is opened when an action for it is found, so an agent with none asks the store nothing.
+    /// The outboxes by name. Each is opened only when it has an action, so an agent with no actions
+    /// never asks the store for pages.
     open: Mutex<HashMap<Name, Arc<Outbox>>>,
-    /// It is kept since a file may be attached from a thread outside the runtime.
+    /// The runtime on which the outboxes send. It is kept because a hook file may be attached from
+    /// a thread outside the runtime.
     runtime: Mutex<Option<Handle>>,
 }
 
@@ -73,7 +75,8 @@ impl Outboxes {
         self.open(name.into(), event, None)
     }
 
-    /// The outbox takes the actions of `event`, or of those the `only` one with that address.
+    /// Gives the outbox of this name, and opens it if need be. It serves the actions of `event`, or
+    /// just the one whose address is `only`.
     fn open(&self, name: Name, event: EventKind, only: Option<Name>) -> Arc<Outbox> {
         let actions = self.actions.clone();
         let present = move || {

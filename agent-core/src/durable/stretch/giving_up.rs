@@ -19,7 +19,8 @@ use crate::vocabulary::tool::UnknownCall;
 const DEATHS_TO_FAIL: u32 = 3;
 
 impl<In: Storable, Out: Storable> Durable<In, Out> {
-    /// The error of a run that has been given up, that its store has stopped, or that keeps killing its workers (P15).
+    /// Gives the error to end the run with, if it was given up earlier, its store has stopped it,
+    /// or it keeps killing its workers (P15).
     pub(super) fn reason_to_give_up(&self, head: &Head, log: &Log) -> Option<StoredError> {
         log.given_up().or_else(|| {
             let why = head.fault.clone().or_else(|| {
@@ -74,7 +75,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         error: StoredError,
         setup: Option<Setup>,
     ) -> Result<Ended<Out>, StoreError> {
-        // Past this it is a listener that kills the process.
+        // Workers have kept dying since the run was given up, so a listener must be killing them.
+        // The run therefore fails without calling the listeners again.
         if head.deaths >= 2 * DEATHS_TO_FAIL {
             tracing::error!(
                 key = &*head.key,

@@ -24,8 +24,9 @@ impl Seat {
         drop(unpoisoned(self.0.lock()).take());
     }
 
-    /// A run whose own code turns to another durable run may wait for it. That one could never get
-    /// its seat while this one keeps its own.
+    /// Releases the lock of the durable run whose code is calling, if there is one. That code may
+    /// be about to wait for another durable run, which could deadlock on the lock while this run
+    /// holds it.
     pub(in crate::durable) fn give_up_current() {
         if let Some((run, _)) = current_run()
             && let Some(seat) = run.context.get::<Self>()
@@ -35,7 +36,8 @@ impl Seat {
     }
 }
 
-/// Gives the seat up at the end of the stretch, although a spawned run may keep the context.
+/// Releases the lock at the end of the stretch, even if a spawned run still has the `Seat` in its
+/// context.
 pub(super) struct Seated(pub(super) Seat);
 
 impl Drop for Seated {

@@ -19,7 +19,8 @@ use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::text::one_line;
 
-/// For a store that renews a lease and yet takes no write.
+/// A write is given up after this many lease periods, in case the store keeps renewing the lease
+/// and yet fails that write.
 const LEASES_TO_GIVE_UP: u32 = 4;
 
 pub(in crate::durable) struct Lease {
@@ -46,7 +47,8 @@ impl Lease {
         }
     }
 
-    /// Tries again for as long as the lease lasts. A `Conflict` means that it is lost.
+    /// Writes to the store, and tries again during an outage for as long as the lease lasts. A
+    /// `Conflict` means that the lease is lost.
     pub(super) async fn write(&self, write: Write) -> Result<News, StoreError> {
         let moves_run = !write.keeps_run();
         let write = Arc::new(Write {
@@ -115,7 +117,8 @@ impl Lease {
         let write = Write {
             history: history.transpose().map_err(unstorable)?,
             unsettled: is_end.then(|| match then {
-                // A handler has dealt with such a call, and no later model can ask for it again.
+                // The run succeeded, so a handler has dealt with any unknown call. With no session,
+                // no later run can ask for that call again, so it needs no settling.
                 Then::Succeed { .. } if session.is_none() => Vec::new(),
                 _ => log.unsettled(),
             }),
@@ -175,8 +178,9 @@ impl Lease {
 
 /// Renews a lease until it is dropped.
 ///
-/// It does so on a thread of the library's own, since a tool may block the user's runtime. While
-/// that runtime gives no sign of life, it renews only for as long as a tool is within its time-out.
+/// The renewal runs on a thread of the library's own, since a tool may block the user's runtime.
+/// While that runtime is blocked, the lease is renewed only as long as a running tool is within its
+/// time-out.
 pub(in crate::durable) struct Renewal {
     renewing: AbortOnDropHandle<StoreError>,
     _signs_of_life: AbortOnDropHandle<()>,
