@@ -1,4 +1,4 @@
-//! Each request as one transaction.
+//! Implements `Backend` and `Extras` for any `Database`, by running the rules in transactions.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,7 +33,8 @@ macro_rules! transact {
     };
 }
 
-/// How long a request waits for a lock or a connection, and its pauses between two tries.
+/// How long a request is tried again while the database is busy, and the shortest and longest pause
+/// between two tries.
 const BUSY_PATIENCE: Duration = Duration::from_secs(10);
 const BUSY_PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
 
@@ -143,7 +144,8 @@ impl<D: Database> Backend for OnTables<D> {
         });
         Box::pin(async move {
             match claiming.await {
-                // Another transaction has the run, which stays due, so the caller will come again.
+                // A claim does not find a run that another transaction has locked. The run stays
+                // due and the caller will try again, so the pause keeps it from spinning.
                 Err(error) if error.kind() == StoreErrorKind::NotFound => sleep(PACE).await,
                 claimed => return claimed,
             }
@@ -232,7 +234,8 @@ impl<D: Database> Backend for OnTables<D> {
                     0 => return self.0.reclaim().await.map(|()| removed),
                     some => removed += some,
                 }
-                // Other processes get the store for half of the time.
+                // Pausing for as long as the batch took leaves the store to other processes half of
+                // the time.
                 sleep(began.elapsed()).await;
             }
         })
@@ -326,7 +329,8 @@ impl<D: Database> Extras for OnTables<D> {
         });
         Box::pin(async move {
             let erased = erasing.await;
-            // An earlier erasure may have removed the run, and then failed to clear its bytes.
+            // The space is reclaimed even if the run was not found, since an earlier erasure may
+            // have removed the run and then failed to clear its bytes.
             if (erased.as_ref().err()).is_none_or(|it| it.kind() == StoreErrorKind::NotFound) {
                 self.0.reclaim().await?;
             }

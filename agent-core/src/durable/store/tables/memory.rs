@@ -23,7 +23,8 @@ use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 
 pub(crate) struct Memory {
-    /// Its clock is tokio's, so that a test can pause it.
+    /// When the store was made, by tokio's clock and by the system's. The store's time advances
+    /// with tokio's clock, so that a test can pause it.
     made: (Instant, Millis),
     rows: Mutex<Rows>,
     bell: watch::Sender<()>,
@@ -52,7 +53,7 @@ struct Parts {
     errors: Vec<Name>,
     log: Vec<Entry>,
     drafts: BTreeMap<u64, Draft>,
-    /// Each with the position of its latest change.
+    /// The approvals by id, each with the log position of its latest change.
     approvals: BTreeMap<Name, (u64, Approval)>,
     messages: BTreeMap<u64, MessageRow>,
 }

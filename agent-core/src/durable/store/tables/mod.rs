@@ -43,14 +43,14 @@ pub(crate) struct SessionKey<'a> {
 }
 
 pub(crate) struct Moved {
-    /// The row alone does not tell this, since it lacks the approvals.
+    /// When the run is next due. The row alone does not tell this, since it lacks the approvals.
     pub(crate) due_at: Option<Millis>,
 }
 
 /// Which of a run's approvals to read.
 pub(crate) enum Wanted<'a> {
     Open,
-    /// Those that were asked or closed after this position in the log.
+    /// The approvals that were asked for or closed after this position in the log.
     ChangedAfter(u64),
     OfCall(&'a str),
     WithId(&'a str),
@@ -58,15 +58,15 @@ pub(crate) enum Wanted<'a> {
 
 /// The tables, as seen from inside one transaction.
 ///
-/// A write gives no answer, so a database may save it up. A later read sees it, and if it fails then
-/// the whole transaction does.
+/// A method that writes returns nothing, so a database may send the write later. A later read in
+/// the transaction sees the write, and if the write fails, the whole transaction does.
 ///
-/// Where transactions run side by side, one that writes has each run, session and page that it reads
-/// to itself. To read a run also takes its session, and takes that first, so that two transactions
-/// never wait for each other.
+/// Where transactions run side by side, one that writes locks each run, session and page that it
+/// reads. Reading a run first locks the run's session, so that two transactions cannot deadlock. A
+/// transaction with `Access::Step` or `Access::Draft` locks no session.
 pub(crate) trait Tables: Send {
     fn run(&mut self, run: &RunKey) -> Call<'_, Option<RunRow>>;
-    /// The run's head and its input. This leaves the run to others.
+    /// Gives the run's head and its input, without locking the run.
     fn submitted(&mut self, run: &RunKey) -> Call<'_, Option<(Head, String)>>;
     /// Stores the run with its labels, its input and its session's row, all at once. Gives false, and
     /// stores nothing, if its key is taken.
@@ -76,13 +76,15 @@ pub(crate) trait Tables: Send {
         input: &str,
         session: Option<&SessionRow>,
     ) -> Call<'_, bool>;
-    /// `moved` is given if its state, its ticket, its cause or the time at which it is due has changed.
+    /// Rewrites the run's row. `moved` must be given if the run's state, ticket, cause or due time
+    /// has changed, since only then are the indexed columns written.
     fn put_run(&mut self, row: &RunRow, moved: Option<Moved>);
     fn input(&mut self, run: Number) -> Call<'_, Option<String>>;
     fn output(&mut self, run: Number) -> Call<'_, Option<String>>;
     fn put_output(&mut self, run: Number, output: String);
     fn add_error(&mut self, run: Number, id: &str);
-    /// The run with this id, or the run that has an error, an approval, a call or a page with it.
+    /// Finds a run by its id, by the id of one of its errors or approvals, by the idempotency key
+    /// of one of its unknown calls, or by the id that one of its pages is about.
     fn run_of_id(&mut self, id: &str) -> Call<'_, Option<RunKey>>;
     /// The keys of the agent's runs that are due, the longest due first.
     fn due(&mut self, agent: &str, now: Millis, limit: usize) -> Call<'_, Vec<Name>>;
@@ -92,20 +94,20 @@ pub(crate) trait Tables: Send {
 
     /// The first `limit` entries of the run's log after this position.
     fn entries(&mut self, run: Number, after: u64, limit: usize) -> Call<'_, Vec<Entry>>;
-    /// The commits of these runs, each run's in their order.
+    /// The commits of these runs. Those of each run are in the order of its log.
     fn commits_of(&mut self, runs: Vec<Number>) -> Call<'_, Vec<(Number, String)>>;
     fn append(&mut self, run: Number, entry: Entry);
 
     fn drafts(&mut self, run: Number, after: u64) -> Call<'_, Vec<Draft>>;
     fn put_draft(&mut self, run: Number, draft: &Draft);
-    /// Removes those with these numbers, or given none, all.
+    /// Removes the run's drafts with these numbers, or all its drafts if `numbers` is `None`.
     fn remove_drafts(&mut self, run: Number, numbers: Option<&[u64]>);
 
     fn approvals(&mut self, run: Number, wanted: Wanted<'_>) -> Call<'_, Vec<Approval>>;
-    /// `position` is that of the log's note of this change.
+    /// Stores an approval. `position` is where the log has the note of this change.
     fn put_approval(&mut self, run: Number, position: u64, approval: &Approval);
 
-    /// The run's unread messages, or else its blocked ones, oldest first.
+    /// The run's blocked messages if `are_blocked`, and otherwise its unread ones, oldest first.
     fn messages(&mut self, run: Number, are_blocked: bool) -> Call<'_, Vec<MessageRow>>;
     fn put_message(&mut self, run: Number, message: &MessageRow);
     fn remove_message(&mut self, run: Number, number: u64);
@@ -114,7 +116,7 @@ pub(crate) trait Tables: Send {
     fn calls_of_run(&mut self, run: Number) -> Call<'_, Vec<CallRow>>;
     /// The calls whose `session` is this one, oldest first.
     fn calls_of_session(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<CallRow>>;
-    /// `run` is `None` for a call that is stored already.
+    /// Stores a call of the run `run`. With `None`, it only updates a call that is stored already.
     fn put_call(&mut self, run: Option<Number>, call: &CallRow);
     fn remove_call(&mut self, idempotency_key: &str);
 
@@ -125,7 +127,7 @@ pub(crate) trait Tables: Send {
     /// The session's queued run that has the lowest ticket.
     fn first_queued(&mut self, session: SessionKey<'_>) -> Call<'_, Option<RunRow>>;
     fn runs_of_session(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<RunRow>>;
-    /// The parts with their runs' tickets, in that order.
+    /// The parts of the session's history, each with its run's ticket, in the order of the tickets.
     fn history(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<(u64, HistoryPart)>>;
     fn put_history(&mut self, session: SessionKey<'_>, ticket: u64, part: &HistoryPart);
     fn remove_history_before(&mut self, session: SessionKey<'_>, ticket: u64);
@@ -133,11 +135,12 @@ pub(crate) trait Tables: Send {
     fn remove_session(&mut self, session: SessionKey<'_>);
 
     fn agents(&mut self) -> Call<'_, Vec<Name>>;
-    /// The query names an agent.
+    /// Lists one agent's runs, so the query's filter must name an agent.
     fn list_runs(&mut self, query: &Query) -> Call<'_, Placed<Option<Head>>>;
     fn list_approvals(&mut self, query: &Query) -> Call<'_, Placed<Option<Approval>>>;
     fn list_unsettled(&mut self, query: &Query) -> Call<'_, Placed<Option<UnsettledCall>>>;
-    /// The runs that have a cause, counted by it, in the order of each cause's first run.
+    /// Groups the runs that have a cause of failure by that cause. The groups are in the order of
+    /// their first runs.
     fn list_failures(&mut self, query: &Query) -> Call<'_, Vec<Failures>>;
     fn list_unsent_pages(&mut self, query: &Query) -> Call<'_, Placed<Option<PageRow>>>;
 
@@ -146,12 +149,12 @@ pub(crate) trait Tables: Send {
     fn due_pages(&mut self, outbox: &str, now: Millis, limit: usize) -> Call<'_, Vec<PageRow>>;
     fn remove_pages_of(&mut self, run: &RunKey);
 
-    /// Some runs that had ended by then and have no unsettled call, each with its log's length.
+    /// Some runs that had ended by `time` and have no unsettled call, each with its log's length.
     fn ended_by(&mut self, time: Millis, limit: usize) -> Call<'_, Vec<(Number, u64)>>;
-    /// Removes the runs and all that is theirs, but for their pages, their parts of a history, and
-    /// the calls that a session must still know of.
+    /// Removes the runs with all their rows, except their pages, their parts of a history, and the
+    /// calls that a session must still know of.
     fn remove_runs(&mut self, runs: Vec<Number>);
-    /// Removes some of the sent pages that were stored by then, and gives how many.
+    /// Removes some of the sent pages that were stored by `time`, and gives how many.
     fn remove_sent_pages(&mut self, time: Millis, limit: usize) -> Call<'_, usize>;
 }
 
@@ -164,11 +167,11 @@ pub(crate) type Work =
 pub(crate) enum Access {
     /// The work sees the tables as they were at one moment, and takes no lock.
     Read,
-    /// As `Step`, but what the work writes may be lost in a crash, so it need wait for no disk.
+    /// As `Step`, but the writes may be lost in a crash, so the commit need not wait for the disk.
     Draft,
-    /// The work changes one run and leaves its session alone, so it does not take that.
+    /// The work changes one run and not its session, so it locks only the run.
     Step,
-    /// The work does not find what another transaction has, and so waits for none.
+    /// The work skips the rows that another transaction has locked, and does not wait for them.
     Claim,
     Write,
 }
@@ -176,11 +179,13 @@ pub(crate) enum Access {
 pub(crate) trait Database: Send + Sync {
     const FOLLOWS_RUNTIME_CLOCK: bool = false;
 
-    /// Ends once the work's writes are on disk. The work may be done even if this is dropped.
+    /// Does the work in a transaction. The future ends once the writes are on disk, unless `access`
+    /// is `Draft`. The work may be done even if the future is dropped.
     fn transact(&self, access: Access, work: Work) -> Call<'_, ()>;
 
-    /// Makes a write of which `rules::runs::step` can tell the outcome from the row alone, in a
-    /// way that is cheaper than a transaction of its own. Gives `None` if it has not.
+    /// Tries to make a write more cheaply than in a transaction of its own. That is possible only
+    /// if `rules::runs::step` can tell the outcome from the run's row alone. `None` means that
+    /// nothing was written, and the caller must use a transaction.
     fn step(&self, _: &RunKey, _: &Arc<Write>) -> Call<'_, Option<News>> {
         Box::pin(std::future::ready(Ok(None)))
     }
@@ -190,12 +195,14 @@ pub(crate) trait Database: Send + Sync {
         Ok(())
     }
 
-    /// What tells this store from any other, if the user's own transactions can reach it.
+    /// The store's unique id, by which `submit_in` checks that the user's transaction is in the
+    /// same database. It is `None` if no such transaction can reach the store.
     fn identity(&self) -> Option<&str> {
         None
     }
 
-    /// Gives the room of what has been removed back to the system, and leaves no copy of it.
+    /// Gives the space of removed rows back to the system, and leaves no copy of their bytes. Only
+    /// SQLite does this.
     fn reclaim(&self) -> Call<'_, ()> {
         Box::pin(std::future::ready(Ok(())))
     }
@@ -205,7 +212,8 @@ pub(crate) trait Database: Send + Sync {
     fn describe(&self) -> String;
 }
 
-/// Does work on tables that never make it wait. Gives `None` if they do.
+/// Polls `work` once, which is enough on tables that never make it wait. Gives `None` if the work
+/// is still pending.
 fn at_once<T>(work: impl Future<Output = T>) -> Option<T> {
     match std::pin::pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => Some(output),

@@ -9,29 +9,29 @@ use crate::vocabulary::approval::Millis;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::text::Name;
 
-/// A run's place in the order submitted. No other run ever gets the same.
+/// A run's number, which grows in the order of submission and is never used again.
 pub(crate) type Number = i64;
 
-/// Every step rewrites this, so nothing in it grows with the run.
+/// A run's row. Every step rewrites it, so nothing that grows with the run may be kept in it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct RunRow {
     #[serde(skip)]
     pub(crate) number: Number,
-    /// It is stored without its approvals, messages and output.
+    /// The run's head, which is stored without its approvals, messages and output.
     pub(crate) head: Head,
     pub(crate) submitted_at: Millis,
     /// Counts the times that the row has been written.
     pub(crate) changes: i64,
     /// The position of the log's last entry.
     pub(crate) position: u64,
-    /// Its place in its session's queue, once it has joined that.
+    /// The run's place in its session's queue, once it has joined the queue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ticket: Option<u64>,
     #[serde(default)]
     pub(crate) has: Has,
 }
 
-/// Spares a request the look at tables in which the run has nothing.
+/// Flags for what a run has, so that a request can skip the tables in which the run has no rows.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Has {
@@ -85,7 +85,7 @@ pub(crate) struct SessionRow {
     pub(crate) current: Option<Name>,
     /// The latest ticket that has been given out.
     pub(crate) tickets: u64,
-    /// The ticket and the key of the latest run that has begun. No earlier one can be retried.
+    /// The ticket and the key of the latest run that has begun. No earlier run can be retried.
     pub(crate) begun: (u64, Name),
 }
 

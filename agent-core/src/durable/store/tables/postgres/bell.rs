@@ -1,7 +1,8 @@
-//! Telling other processes that something has been written. It only hurries them, since they poll.
+//! Notifies other processes that something has been written. They poll anyway, so a notification
+//! only makes them see the write sooner.
 //!
-//! A transaction that notifies holds a lock of the whole server until it has committed. So the writes
-//! do not, and one `NOTIFY` follows many of them.
+//! A transaction that notifies holds a server-wide lock until it has committed. So the writes
+//! themselves do not notify, and one separate `NOTIFY` follows many of them.
 
 use std::convert::Infallible;
 use std::sync::Arc;

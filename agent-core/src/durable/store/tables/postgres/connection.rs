@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) struct InTransaction<'c> {
     pub(super) connection: &'c mut PgConnection,
     pub(super) locking: Locking,
-    /// Whether the server keeps statements for the connection, which it does not behind a pooler.
+    /// Whether prepared statements may be kept on the connection. Behind a pooler they may not.
     pub(super) keeps_statements: bool,
     /// Why the transaction can no longer be used.
     pub(super) failure: Option<StoreError>,
@@ -57,7 +57,8 @@ fn arguments(parameters: Vec<Cell>) -> Stored<PgArguments> {
     Ok(arguments)
 }
 
-/// JSON escapes the character, so only what a row is found by can have it.
+/// The error for a NUL in a parameter. JSON escapes that character, so only the columns that a row
+/// is found by can contain it.
 pub(super) fn has_nul() -> StoreError {
     Invalid.because("Postgres cannot keep the character NUL in a key, a name, an id or a label")
 }

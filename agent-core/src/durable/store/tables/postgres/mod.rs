@@ -32,7 +32,8 @@ use crate::durable::store::request::{News, Write};
 use crate::durable::store::{StoreError, own_runtime};
 use crate::vocabulary::approval::Millis;
 
-/// An entry of an index takes about 2,700 bytes, and has an agent's name and a key or a session.
+/// An entry of a Postgres index holds at most about 2,700 bytes, and must fit an agent's name
+/// together with a key or a session's id.
 const MAX_KEY_BYTES: usize = 1_000;
 
 pub(crate) struct Postgres {
@@ -43,7 +44,7 @@ pub(crate) struct Postgres {
     steps: mpsc::UnboundedSender<Step>,
     bell: watch::Sender<()>,
     _ringing: AbortOnDropHandle<Infallible>,
-    /// It starts when somebody first waits for the bell.
+    /// The task that listens for notifications. It starts when somebody first asks for the bell.
     listening: OnceLock<AbortOnDropHandle<Infallible>>,
 }
 
@@ -52,7 +53,8 @@ fn named(address: &str, error: &StoreError) -> StoreError {
     named.with_sqlstate(error.sqlstate())
 }
 
-/// The work goes on if the caller is dropped, so no connection is left in the middle of a request.
+/// Runs `work` on the library's own runtime. The work goes on if the caller is dropped, so no
+/// connection is left in the middle of a request.
 async fn on_own_thread<T: Send + 'static>(
     work: impl Future<Output = Stored<T>> + Send + 'static,
 ) -> Stored<T> {
@@ -120,7 +122,8 @@ impl Database for Postgres {
     }
 
     fn bell(&self) -> watch::Receiver<()> {
-        // A pooler would leave the `LISTEN` on a connection that it then gives to others.
+        // Behind a pooler the store does not listen, since the pooler would leave the `LISTEN` on a
+        // connection that it then gives to other clients.
         if self.server.is_direct {
             self.listening.get_or_init(|| {
                 let listening = bell::listen(self.server.clone(), self.bell.clone());
@@ -156,8 +159,9 @@ fn check_fits(head: &Head) -> Stored<()> {
 
 /// Submits a run over the user's connection, which must be to the store with this identity.
 ///
-/// One statement writes all of the run, so the caller may be dropped at any point. A savepoint would
-/// not do, since sqlx rolls the whole transaction back if it is dropped while it makes one.
+/// One statement writes the whole run, so the caller may be dropped at any point. Several
+/// statements inside a savepoint would not be safe, since sqlx rolls the whole transaction back if
+/// it is dropped while it makes the savepoint.
 pub(in crate::durable) async fn submit_in(
     connection: &mut PgConnection,
     identity: &str,
@@ -177,7 +181,8 @@ pub(in crate::durable) async fn submit_in(
 
 /// Gives the store's time, if the connection is in a transaction in the store's database.
 async fn time_in_transaction(connection: &mut PgConnection, identity: &str) -> Stored<Millis> {
-    // Outside a transaction, the server refuses a savepoint.
+    // The server refuses a savepoint outside a transaction, so this shows whether the connection is
+    // in one.
     const PROBE: &str = "SAVEPOINT agent_core; RELEASE agent_core; \
         SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'agent_core'";
     let elsewhere = || Invalid.because("the transaction is in another database than the store");

@@ -8,16 +8,17 @@ use crate::durable::store::backend::Stored;
 
 const VERSION: i64 = 1;
 
-/// A table, and the statements that make it with all that belongs to it.
+/// A part of the schema: the name of a table that shows whether the part exists, and the statements
+/// that make the part.
 pub(in crate::durable) type Part = (&'static str, &'static str);
 
 const STORE: Part = ("format", include_str!("schema.sql"));
 pub(in crate::durable) const RECEIPTS: Part = ("receipts_v1", include_str!("receipts.sql"));
 
-/// The number is "agnt".
+/// Keeps two processes from making the schema at once. The lock's number is "agnt" in ASCII.
 const LOCK: &str = "SELECT pg_advisory_xact_lock(1634168436)";
 
-/// Any role can read the catalog, also of a schema that it may not use.
+/// This asks the catalog, which any role can read, even about a schema that the role may not use.
 const EXISTS: &str = "SELECT count(*) > 0, count(c.oid) > 0 FROM pg_namespace n \
     LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $1 WHERE n.nspname = 'agent_core'";
 
@@ -27,7 +28,8 @@ const LACKS_RIGHTS: &str = "SELECT current_user::text FROM pg_namespace n \
     WHERE n.nspname = 'agent_core' \
     AND NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, needed)) LIMIT 1";
 
-/// A pooler sets a client's parameters itself, so the server does not have them from the client.
+/// The last column shows whether the connection is direct. A pooler sets a client's parameters
+/// itself, so behind one the server does not have `TimeZone` from the client.
 const SETTINGS: &str = "SELECT current_setting('server_encoding'), current_setting('fsync'), \
     (SELECT source = 'client' FROM pg_settings WHERE name = 'TimeZone')";
 

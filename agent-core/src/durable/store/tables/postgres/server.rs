@@ -20,10 +20,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A firewall may drop a connection that lies idle for longer, and tell nobody.
 const KEEP_IDLE: Duration = Duration::from_secs(60);
 
-/// The plan of a statement is kept, and one that was made for an empty table would scan it once it is
-/// full. A process that is frozen inside a transaction must not keep its runs from other workers. A
-/// transaction that meets a lock soon gives its connection up and is tried again, so that it holds up
-/// nothing else.
+/// The settings of every transaction. Sequential scans are off because a statement's plan is kept,
+/// and a plan made for an empty table would still scan it once it is full. The lock time-out makes
+/// a transaction that meets a lock give its connection up and be tried again, so that it holds up
+/// nothing else. The idle time-out ends the transaction of a frozen process, which would otherwise
+/// keep its runs from other workers.
 macro_rules! settings {
     () => {
         "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL lock_timeout = '50ms'; \
@@ -42,14 +43,15 @@ const BEGIN_WRITE: &str = concat!(
     "SELECT agent_core.begin_write()"
 );
 
-/// It is asked for each new connection, since a pool's password may change.
+/// Gives the options for each new connection anew, since a pool's password may change.
 pub(crate) type Options = Box<dyn Fn() -> PgConnectOptions + Send + Sync>;
 
 pub(super) struct Server {
     options: Options,
-    /// No pooler stands between, so what is set on a connection stays there.
+    /// Whether the store connects without a pooler, so that what is set on a connection stays
+    /// there.
     pub(super) is_direct: bool,
-    /// Each with when it was last used, the latest last.
+    /// The idle connections, each with when it was last used. The most recently used is last.
     idle: Mutex<Vec<(PgConnection, Instant)>>,
     /// Each kind of transaction has its share of the connections, so that those which wait for a lock
     /// hold up no reader and no lease.
@@ -76,14 +78,16 @@ impl Server {
         own_options(&self.options)
     }
 
-    /// A server that refuses a connection now may be in the middle of a change of passwords.
+    /// Opens a connection for a store that is already open. Every failure counts as `Unavailable`,
+    /// since a server that refuses the password now may be in the middle of a change of passwords.
     pub(super) async fn connect(&self) -> Stored<PgConnection> {
         let connected = connect(&self.options).await;
         connected.map_err(|error| Unavailable.because(&error).with_sqlstate(error.sqlstate()))
     }
 
-    /// Sends a statement that may be sent twice, and gives the connection with the time, if the
-    /// statement selects that.
+    /// Takes a connection and sends `sql` on it. Gives the connection, and the store's time if
+    /// `sql` selects it. If an idle connection fails, `sql` is sent again on a new one, so it must
+    /// be safe to send twice.
     pub(super) async fn start(&self, sql: &'static str) -> Stored<(PgConnection, Option<Millis>)> {
         let mut idle = self.take_idle();
         loop {
@@ -114,7 +118,9 @@ impl Server {
         unpoisoned(self.idle.lock()).push((connection, Instant::now()));
     }
 
-    /// A connection that fails is dropped, and with it the transaction, unless it only met a lock.
+    /// Does the work in one transaction. After a failed statement the connection is dropped, which
+    /// ends the transaction. If the statement only met a lock, the transaction is rolled back and
+    /// the connection is kept.
     pub(super) async fn transact(&self, access: Access, work: Work) -> Stored<()> {
         let (share, begin, locking) = match access {
             Access::Read => (&self.reads, BEGIN_READ, Locking::None),

@@ -1,8 +1,9 @@
-//! The steps and lease renewals of all this process's runs, in as few commits as can be.
+//! Writes the steps and lease renewals of all this process's runs in as few commits as possible.
 //!
-//! One task keeps the row of each run that is held here. It works out what the writes that wait make
-//! of those rows, and sends them all in one statement, over a connection of its own. The server takes
-//! each only if its row is still the one that the task had. Any other write gets a transaction.
+//! One task caches the row of each run that this process holds. It applies the waiting writes to
+//! those rows, and sends the new rows in one statement, over a connection of its own. The server
+//! takes a new row only if the stored one is still the one that the task had cached. A write that
+//! cannot be made in this way gets a transaction of its own.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -26,7 +27,8 @@ use crate::vocabulary::json::stored;
 const MAX_STEPS: usize = 512;
 const MAX_BYTES: usize = 8 << 20;
 
-/// A row is dropped when its run has not been written for this long, since its worker has gone.
+/// A cached row is dropped when its run has not been written for this long, since its worker has
+/// gone. The connection is dropped after the same idle time.
 const KEEP_FOR: Duration = Duration::from_secs(60);
 
 const READ_ROWS: &str = "SELECT agent_core.now(), array_agg(r.number), array_agg(r.value) \
@@ -45,7 +47,7 @@ pub(super) struct Writer {
     server: Arc<Server>,
     connection: Option<PgConnection>,
     rows: HashMap<RunKey, (RunRow, Instant)>,
-    /// The server's time, and when it was asked for that.
+    /// The server's time at its last reading, and the local instant at which it was asked for.
     clock: (Millis, Instant),
 }
 
@@ -66,7 +68,8 @@ impl Writer {
                 match timeout(KEEP_FOR, steps.recv()).await {
                     Ok(Some(first)) => waiting.push_back(first),
                     Ok(None) => return,
-                    // A firewall may drop a connection that lies idle, and tell nobody.
+                    // The writer starts afresh, since a firewall may drop an idle connection and
+                    // tell nobody.
                     Err(_) => self = Self::new(self.server),
                 }
             }
@@ -93,7 +96,8 @@ impl Writer {
         }
     }
 
-    /// Gives the runs whose steps it has written. After an error it drops the connection.
+    /// Sends the batch, and gives the runs whose steps were written. After an error the connection
+    /// is dropped.
     async fn write(&mut self, batch: &[Step]) -> Stored<HashSet<RunKey>> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
@@ -147,7 +151,8 @@ impl Writer {
             answered(query.fetch_one(connection)).await?;
         self.clock = (now.unsigned_abs(), asked);
         for (number, value) in (numbers.into_iter().flatten()).zip(values.into_iter().flatten()) {
-            // The transaction that a damaged row's write gets will name the damage.
+            // A damaged row is not cached. Its write then gets a transaction of its own, which
+            // reports the damage.
             if let Ok(row) = stored::read::<RunRow>(&value) {
                 let row = RunRow { number, ..row };
                 self.rows.insert(row.head.run(), (row, asked));

@@ -21,7 +21,7 @@ pub(crate) struct Edit {
     was_open: HashMap<Name, bool>,
 }
 
-/// What the indexes have of a run.
+/// The values of a run that its indexed columns depend on: its state, due time, ticket and cause.
 type Standing = (RunState, Option<Millis>, Option<u64>, Option<Name>);
 
 fn standing(row: &RunRow) -> Standing {
@@ -48,7 +48,8 @@ impl Edit {
         row.map(Self::of).ok_or_else(|| run.not_found())
     }
 
-    /// A waiting run is due when the first of its open approvals expires, so it needs them all.
+    /// Finds the run and, if it is waiting, reads all its open approvals. Its due time depends on
+    /// them, since it is due when the first of them expires.
     pub(super) async fn find_with_deadline(tables: &mut dyn Tables, run: &RunKey) -> Stored<Self> {
         let mut edit = Self::find(tables, run).await?;
         if edit.row.head.state == RunState::Waiting {
@@ -84,7 +85,8 @@ impl Edit {
         Ok(())
     }
 
-    /// The ids of a run's approvals differ only by the number at their end.
+    /// Sorts the approvals in the order asked. Their ids differ only by the number at the end, so
+    /// sorting by length and then by text sorts by that number.
     pub(super) fn sort_approvals(&mut self) {
         let order = |approval: &Approval| (approval.id.len(), approval.id.clone());
         self.row.head.approvals.sort_by_key(order);
@@ -114,7 +116,8 @@ impl Edit {
         }
     }
 
-    /// Writes what has changed. Gives the head with what was read for it, and the log's position.
+    /// Writes what has changed. Gives the head, with the approvals and unread messages that were
+    /// read into it, and the position of the log's last entry.
     pub(crate) fn save(mut self, tables: &mut dyn Tables, now: Millis) -> Stored<(Head, u64)> {
         let has_moved = standing(&self.row) != self.before;
         let due_at = self.row.head.due_at();

@@ -1,4 +1,4 @@
-//! The requests that change nothing, and read more than one table.
+//! The requests that change nothing, and need more than a single call of `Tables`.
 
 use std::collections::{HashMap, HashSet};
 
@@ -87,7 +87,8 @@ pub(crate) async fn outdated(
     Ok(stamps)
 }
 
-/// Each index of the runs begins with the agent, so a list of all agents is made of each one's.
+/// Lists runs. Each index that lists use begins with the agent, so a list for all agents is merged
+/// from one list for each.
 pub(crate) async fn runs(tables: &mut dyn Tables, query: &Query) -> Stored<Placed<Option<Head>>> {
     if query.filter.agent.is_some() {
         return tables.list_runs(query).await;
@@ -100,8 +101,8 @@ pub(crate) async fn runs(tables: &mut dyn Tables, query: &Query) -> Stored<Place
     Ok(query.select(all))
 }
 
-/// The runs with their logs. It takes the same few reads however many they are, unless they have left
-/// calls unknown.
+/// Lists runs with their logs. The number of reads does not grow with the number of runs, except
+/// for one more read for each run whose error lists unknown calls.
 pub(crate) async fn logs(tables: &mut dyn Tables, query: &Query) -> Stored<Placed<Option<Logged>>> {
     let listed = runs(tables, query).await?;
     let numbers = Vec::from_iter(listed.iter().map(|(place, _)| place.number()));

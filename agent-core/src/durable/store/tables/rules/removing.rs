@@ -12,7 +12,8 @@ use crate::vocabulary::approval::Millis;
 const RUNS_AT_ONCE: usize = 250;
 const ENTRIES_AT_ONCE: u64 = 2_500;
 
-/// Removes some of what had ended or been sent by then. Gives how many, which is 0 once all is gone.
+/// Removes one batch of the runs that had ended by `time`, and of the sent pages that were stored
+/// by then. Gives how many it removed, which is 0 once none are left.
 pub(crate) async fn prune_some(tables: &mut dyn Tables, time: Millis) -> Stored<usize> {
     let (mut runs, mut entries) = (Vec::new(), 0);
     for (run, length) in tables.ended_by(time, RUNS_AT_ONCE).await? {
@@ -52,7 +53,7 @@ pub(crate) async fn erase_session(
     session: SessionKey<'_>,
     force: bool,
 ) -> Stored<usize> {
-    // No run can join the session once this transaction has read its row.
+    // Reading the session's row locks it, so that no run can join the session during the erasure.
     tables.session(session).await?;
     let rows = tables.runs_of_session(session).await?;
     for row in &rows {

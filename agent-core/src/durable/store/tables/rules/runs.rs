@@ -25,12 +25,14 @@ pub(crate) async fn submit(
     }
     head.submit(now);
     let mut row = RunRow::new(head, now);
-    // The session is taken in any case, so that it is not erased meanwhile.
+    // Reading the session locks it. A scheduled run does that too, so that the session is not
+    // erased during the submission.
     let mut session = match row.session() {
         Some(key) => Some(tables.session(key).await?.unwrap_or_default()),
         None => None,
     };
-    // A scheduled run joins its session's queue when its time comes, so that it holds no other up.
+    // A scheduled run joins its session's queue only when its time comes, so that it holds up no
+    // other run.
     if let (Some(session), RunState::Ready) = (&mut session, row.head.state) {
         let has_turn = session.current.is_none();
         sessions::take_place(session, &mut row, has_turn, now);
@@ -42,7 +44,7 @@ pub(crate) async fn submit(
     Err(Unavailable.because("another run had the key, and has just been removed"))
 }
 
-/// Fails if the key was submitted with anything else.
+/// Whether the key is taken. Fails if it was submitted with another input, session or labels.
 async fn is_submitted(tables: &mut dyn Tables, head: &Head, input: &str) -> Stored<bool> {
     let Some((first, first_input)) = tables.submitted(&head.run()).await? else {
         return Ok(false);
@@ -140,8 +142,9 @@ pub(crate) async fn write(
     })
 }
 
-/// What [`write`] would make of the row, if it would read no other table and change only the log and
-/// the drafts besides. The write's records then belong at the new row's position.
+/// Gives the row as [`write`] would leave it, for a write that reads no other table and changes
+/// only the row, the log and the drafts. Gives `None` for any other write, and for one that would
+/// be refused. The write's records belong at the new row's position.
 #[cfg(feature = "postgres")]
 pub(crate) fn step(row: &RunRow, write: &Write, now: Millis) -> Option<RunRow> {
     let reads_more = row.head.has_news || row.has.unread || !write.approvals.is_empty();
@@ -156,7 +159,8 @@ pub(crate) fn step(row: &RunRow, write: &Write, now: Millis) -> Option<RunRow> {
     Some(row)
 }
 
-/// Gives the head the approvals and messages that the write changes, or that are news to its worker.
+/// Reads into the head the approvals and messages that the write changes, or that its worker has
+/// not seen yet.
 async fn read_for_write(tables: &mut dyn Tables, edit: &mut Edit, write: &Write) -> Stored<()> {
     if edit.row.head.has_news {
         let changed = Wanted::ChangedAfter(write.seen);
@@ -270,7 +274,7 @@ async fn reopen_if_last(tables: &mut dyn Tables, edit: &mut Edit, now: Millis) -
     }
 }
 
-/// No later run of its session may have begun.
+/// Reopens a failed run. The caller must have checked that no later run of its session has begun.
 pub(super) async fn reopen(tables: &mut dyn Tables, edit: &mut Edit, now: Millis) -> Stored<()> {
     edit.notes.extend(Note::retried(&edit.row.head));
     edit.row.head.retry(now)?;

@@ -1,4 +1,5 @@
-//! The runs of a session take turns. No rule here reads more than two of them.
+//! The runs of a session take turns. No rule here reads more than two runs, so the cost does not
+//! grow with the queue.
 
 use super::edit::Edit;
 use crate::durable::status::RunState;
@@ -60,7 +61,8 @@ pub(super) async fn begin_turn(tables: &mut dyn Tables, row: &RunRow) -> Stored<
     if session.begun.0 < ticket {
         session.begun = (ticket, row.head.key.clone());
         tables.put_session(key, &session);
-        // No run can go back to before a compaction any more.
+        // This run has begun, so no earlier run can be retried, and nothing needs the parts before
+        // the latest compaction any more.
         if let Some((whole, _)) = parts.iter().skip(1).rfind(|(_, part)| part.replaces) {
             tables.remove_history_before(key, *whole);
         }
@@ -86,7 +88,7 @@ pub(super) async fn end_turn(tables: &mut dyn Tables, row: &mut RunRow, now: Mil
     Ok(())
 }
 
-/// Says so in words, if a later run of this one's session has begun.
+/// Gives the reason that this run cannot be reopened, if a later run of its session has begun.
 pub(super) async fn later_run(tables: &mut dyn Tables, row: &RunRow) -> Stored<Option<String>> {
     let (Some(key), Some(ticket)) = (row.session(), row.ticket) else {
         return Ok(None);

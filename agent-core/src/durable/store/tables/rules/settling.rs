@@ -12,8 +12,8 @@ use crate::durable::store::unsettled::{
 use crate::vocabulary::approval::Millis;
 use crate::vocabulary::text::Name;
 
-/// Brings the calls of a run that has just ended up to date. `unsettled` is `None` if its log could
-/// not be read, and then they stay as they were.
+/// Brings the stored calls of a run that has just ended up to date. `unsettled` is `None` if the
+/// run's log could not be read, and then the stored calls stay as they were.
 pub(crate) async fn keep_unsettled(
     tables: &mut dyn Tables,
     row: &mut RunRow,
@@ -31,7 +31,8 @@ pub(crate) async fn keep_unsettled(
             tables.remove_call(&call.call.idempotency_key);
             continue;
         };
-        // The history has what came of the call, which for a repeat may differ from the settlement.
+        // The session needs no notice of a call whose result is in its history. Nor does it need
+        // one of a repeat, whose outcome may differ from what the settlement said.
         let has_result = row.head.state == RunState::Done && call.call.standing != Standing::Passed;
         if has_result || settled.settlement.kind() == SettlementKind::Repeat {
             call.session = None;
@@ -70,7 +71,8 @@ pub(crate) async fn settle(tables: &mut dyn Tables, settling: Settling, now: Mil
     let call = tables.call(&settling.idempotency_key).await?;
     let run = call.ok_or_else(|| settling.not_found())?.call.run();
     let mut edit = Edit::find(tables, &run).await?;
-    // Another person may have settled it before this transaction had the run to itself.
+    // The call is read again, since another person may have settled it before this transaction
+    // locked the run.
     let call = tables.call(&settling.idempotency_key).await?;
     let mut call = call.ok_or_else(|| settling.not_found())?;
     let later_run = sessions::later_run(tables, &edit.row).await?;

@@ -11,7 +11,8 @@ const INSERT_RUN: &str = "INSERT INTO store.runs \
     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, $9) \
     ON CONFLICT (agent, key) DO NOTHING RETURNING number";
 
-/// Follows the query `run`, which has a row if the key was free.
+/// The rest of the one statement that stores a run. It follows the `WITH` query `run`, which has a
+/// row only if the key was free, so nothing is written for a key that is taken.
 const THE_REST: &str = "input AS (INSERT INTO store.inputs SELECT number, $10 FROM run), \
     labels AS (INSERT INTO store.labels SELECT $1, l.key, l.value, $5, number \
         FROM run, json_each_text($11::json) l), \
@@ -20,7 +21,8 @@ const THE_REST: &str = "input AS (INSERT INTO store.inputs SELECT number, $10 FR
     SELECT number FROM run";
 
 impl<C: Connection> Sql<C> {
-    /// Gives whether the key was free. The session's row has been read in this transaction.
+    /// Stores a new run, and gives whether its key was free. The caller must have read the
+    /// session's row in this transaction, which makes sure that there is a row to update.
     pub(super) async fn insert_run(
         &mut self,
         row: RunRow,

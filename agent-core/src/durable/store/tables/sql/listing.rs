@@ -1,4 +1,5 @@
-//! A filter as a statement. Each gives a time, a tie-breaker and a value, in the query's order.
+//! Turns a query into a statement. Except in `failures`, each row of the result has a time, a
+//! tie-breaker and a value, and the rows are in the query's order.
 
 use super::Statement;
 use super::statement::Parameter;
@@ -10,7 +11,8 @@ pub(super) fn runs(query: &Query) -> Statement {
     let (mut select, filter) = (Select::default(), &query.filter);
     let tie = query.after.as_ref().map(|it| it.number().into());
     let mut labels = filter.labels.iter();
-    // Most runs are done, and one label may be on all of them, so any other index is better.
+    // One label may be on every run, so the index of labels is used only if the filter has no
+    // better one. The state `done` is no better, since most runs have it.
     let has_better_index = [&filter.session, &filter.key, &filter.cause]
         .iter()
         .any(|it| it.is_some())
@@ -60,7 +62,7 @@ pub(super) fn unsent_pages(query: &Query) -> Statement {
     )
 }
 
-/// Gives each cause's count of runs, and the row of the first.
+/// Selects, for each cause, its count of runs and the row of its first run.
 pub(super) fn failures(query: &Query) -> Statement {
     let mut select = Select::default();
     select.conditions.push("r.cause IS NOT NULL".to_owned());
@@ -98,7 +100,7 @@ struct Select {
 }
 
 impl Select {
-    /// Gives the parameter's name.
+    /// Adds a parameter, and gives its placeholder, such as `$3`.
     fn bind(&mut self, value: impl Into<Parameter>) -> String {
         self.parameters.push(value.into());
         format!("${}", self.parameters.len())
@@ -109,7 +111,7 @@ impl Select {
         self.conditions.push(format!("{comparison} {value}"));
     }
 
-    /// Requires of the run, which is called `r`, what the filter does.
+    /// Adds the filter's conditions on the run, which the statement calls `r`.
     fn of_runs<'a>(&mut self, query: &Query, labels: impl Iterator<Item = &'a (Name, Name)>) {
         let filter = &query.filter;
         let columns = [
@@ -148,7 +150,8 @@ impl Select {
             Order::NewestFirst => ("DESC", "<"),
         };
         if let Some((after, tie_after)) = query.after.as_ref().zip(tie_after) {
-            // An index is entered by only one bound at each end, so the tighter must be the only one.
+            // An index scan uses only one bound at each end, so the cursor's time and the filter's
+            // are merged into the tighter of the two.
             match query.order {
                 Order::OldestFirst => since = since.max(after.at),
                 Order::NewestFirst => before = before.min(after.at.saturating_add(1)),

@@ -14,12 +14,12 @@ pub(super) use statement::{Cell, Row, Statement, sql};
 use crate::durable::store::backend::{Call, Stored};
 
 pub(super) trait Connection: Send {
-    /// How to say that a number is in the list that is the parameter `$1`.
+    /// The SQL that tests whether a number is in the list given as the parameter `$1`.
     const IN_LIST: &str;
     /// Whether one statement can write to several tables.
     const WRITES_IN_WITH: bool = false;
 
-    /// How the transaction keeps others from the rows that it reads.
+    /// How the transaction locks the rows that it reads.
     fn locking(&self) -> Locking {
         Locking::None
     }
@@ -30,18 +30,18 @@ pub(super) trait Connection: Send {
 #[derive(Clone, Copy, PartialEq)]
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 pub(super) enum Locking {
-    /// It only reads, or it has the whole database to itself.
+    /// The transaction locks no row, since it only reads or has the whole database to itself.
     None,
-    /// It waits for a run, and leaves the run's session alone.
+    /// The transaction locks a run, waiting for it if need be, but not the run's session.
     Run,
-    /// It waits for each row.
+    /// The transaction locks each run, session and page that it reads, waiting for it if need be.
     Wait,
-    /// It does not find a row that another transaction has.
+    /// The transaction locks those rows too, but skips any that another transaction has locked.
     Skip,
 }
 
 impl Locking {
-    /// What ends a `SELECT`.
+    /// The locking clause to append to a `SELECT`.
     fn clause(self) -> &'static str {
         match self {
             Self::None => "",

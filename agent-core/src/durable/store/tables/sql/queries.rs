@@ -43,7 +43,8 @@ fn run_row(mut row: Row) -> Stored<RunRow> {
     })
 }
 
-/// An idempotency key ends in an id that a model chose, which an index may refuse.
+/// A call is indexed by a digest of its idempotency key. The key ends in an id that a model chose,
+/// which an index may refuse.
 fn call_id(idempotency_key: &str) -> Name {
     id_of([idempotency_key.as_bytes()])
 }
@@ -53,7 +54,8 @@ impl<C: Connection> Tables for Sql<C> {
         let mut text =
             "SELECT number, value FROM store.runs r WHERE agent = $1 AND key = $2".to_owned();
         if let Locking::Wait | Locking::Skip = self.connection.locking() {
-            // A condition is tested before its row is locked, so the session is taken first.
+            // Postgres tests a row's conditions before it locks the row, so this subquery locks the
+            // session before the run.
             let session = "SELECT 1 FROM store.sessions s WHERE s.agent = $1 AND s.id = r.session";
             let session = self.locked(session);
             text += &format!(" AND (session IS NULL OR EXISTS ({session}))");
@@ -80,7 +82,8 @@ impl<C: Connection> Tables for Sql<C> {
     }
 
     fn put_run(&mut self, row: &RunRow, moved: Option<Moved>) {
-        // Setting a column rewrites its indexes, even to the same value.
+        // Setting a column rewrites its indexes even if the value is the same, so the indexed
+        // columns are set only when one has changed.
         let Some(Moved { due_at }) = moved else {
             let text = "UPDATE store.runs SET changes = $2, value = $3 WHERE number = $1";
             return self.execute(sql!(text, row.number, row.changes, json(row)));
@@ -308,7 +311,7 @@ impl<C: Connection> Tables for Sql<C> {
             let text = "SELECT value FROM store.sessions WHERE agent = $1 AND id = $2";
             return self.first(sql!(text, agent, id), value);
         }
-        // Only a row that exists can be locked.
+        // Only a row that exists can be locked, so this inserts the session's row if it is missing.
         let text = "INSERT INTO store.sessions AS s VALUES ($1, $2, $3) \
             ON CONFLICT (agent, id) DO UPDATE SET value = s.value RETURNING value";
         self.first(sql!(text, agent, id, json(&SessionRow::default())), value)

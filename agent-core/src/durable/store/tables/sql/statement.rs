@@ -13,7 +13,7 @@ use crate::vocabulary::text::Name;
 
 pub(crate) struct Statement {
     pub(crate) text: Cow<'static, str>,
-    /// An error is that of a value which cannot be written as JSON.
+    /// This is an error if one of the parameters could not be written as JSON.
     pub(crate) parameters: Stored<Vec<Cell>>,
 }
 
@@ -80,7 +80,7 @@ parameters! {
     &[u64]: |numbers| Cell::List(numbers.iter().copied().map(saturated).collect()),
 }
 
-/// Each method takes the next column.
+/// A row of a result. Each method takes the next column.
 pub(crate) struct Row(pub(crate) std::vec::IntoIter<Cell>);
 
 fn damaged(why: impl std::fmt::Display) -> StoreError {

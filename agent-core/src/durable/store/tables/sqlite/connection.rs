@@ -34,7 +34,7 @@ fn value(cell: Cell) -> Value {
     }
 }
 
-/// What is neither a number nor text becomes a null, which its reader finds damaged.
+/// A value that is neither an integer nor text becomes a null, which `Row` then reports as damaged.
 fn cell(value: ValueRef<'_>) -> Cell {
     match value {
         ValueRef::Integer(number) => Cell::Integer(Some(number)),
@@ -42,7 +42,7 @@ fn cell(value: ValueRef<'_>) -> Cell {
     }
 }
 
-/// Not a `From`, which would put rusqlite in the API.
+/// This is a function because an `impl From` would put rusqlite in the public API.
 pub(super) fn failure(error: rusqlite::Error) -> StoreError {
     match error.sqlite_error_code() {
         Some(rusqlite::ErrorCode::NotADatabase) => {

@@ -11,12 +11,12 @@ use crate::durable::store::backend::Stored;
 use crate::durable::store::error::StoreErrorKind::{Unavailable, Unusable};
 use crate::vocabulary::ids::random_bytes;
 
-/// "agnt"
+/// Marks a file as a store. The number is "agnt" in ASCII.
 const APPLICATION_ID: i64 = 0x6167_6e74;
 const VERSION: i64 = 2;
 pub(super) const SCHEMA: &str = include_str!("schema.sql");
 
-/// How long a write waits for another process's.
+/// How long a write waits for another process to release the file's lock.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const LOCK_AGAIN: Duration = Duration::from_millis(1);
 
@@ -25,7 +25,8 @@ const PAGES_AT_ONCE: u32 = 1_000;
 
 pub(super) fn open(path: &Path, left_unsettled: LeftUnsettled) -> Stored<Connection> {
     create(path).map_err(|error| Unavailable.because(error))?;
-    // SQLite reads a relative path such as `:memory:` or `file:x` as something else.
+    // The path is made absolute, since SQLite gives names such as `:memory:` or `file:x` a special
+    // meaning.
     let path = std::path::absolute(path).map_err(|error| Unavailable.because(error))?;
     let began = Instant::now();
     let connection = loop {
@@ -40,14 +41,15 @@ pub(super) fn open(path: &Path, left_unsettled: LeftUnsettled) -> Stored<Connect
                      has it open; stop the processes of that release first",
                 ));
             }
-            // Two processes that both wait to upgrade the file must not keep each other out.
+            // Two processes that both wait to upgrade the file would keep each other out, so each
+            // closes it and pauses for a random time.
             Some(_) => {
                 drop(connection);
                 std::thread::sleep(LOCK_AGAIN * u32::from(random_bytes::<1>()[0] / 4));
             }
         }
     };
-    // The change to WAL does not wait for a lock by itself.
+    // SQLite does not wait for a lock when it changes to WAL, so this loop does the waiting.
     let began = Instant::now();
     while let Err(error) = connection.execute_batch("PRAGMA journal_mode = WAL") {
         if !is_busy(&error) || began.elapsed() > LOCK_WAIT {
@@ -66,7 +68,8 @@ fn connect(path: &Path) -> Stored<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     #[allow(unused_mut, reason = "only some of rusqlite's releases need it")]
     let mut connection = Connection::open_with_flags(path, flags).map_err(failure)?;
-    // SQLite's own wait backs off to 100 ms, in which a busy process takes the lock again and again.
+    // SQLite's own busy handler backs off to 100 ms, and in such a pause a busy process takes the
+    // lock again and again. This handler tries every millisecond.
     let wait: fn(i32) -> bool = |tries| {
         std::thread::sleep(LOCK_AGAIN);
         LOCK_AGAIN * tries.unsigned_abs() < LOCK_WAIT
@@ -79,7 +82,8 @@ fn connect(path: &Path) -> Stored<Connection> {
     Ok(connection)
 }
 
-/// An existing file is not opened here, since closing it would drop this process's locks on it.
+/// Creates the file if it is missing. An existing file is not opened here, since closing it would
+/// drop this process's locks on it.
 fn create(path: &Path) -> std::io::Result<()> {
     let mut options = std::fs::OpenOptions::new();
     #[cfg(unix)]
@@ -90,7 +94,8 @@ fn create(path: &Path) -> std::io::Result<()> {
     }
 }
 
-/// Gives `None` for an empty file, and fails unless it is a store that this release can read.
+/// Gives the file's format version, or `None` for an empty file. Fails if the file is anything but
+/// a store that this release can read.
 fn version(connection: &Connection) -> Stored<Option<i64>> {
     let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) \
         FROM pragma_application_id, pragma_user_version";
@@ -113,7 +118,7 @@ fn make_store(connection: Connection, path: &Path) -> Stored<Connection> {
         .map_err(|error| Unavailable.because(error))?;
     let execute = |sql: &str| connection.execute_batch(sql).map_err(failure);
     execute("PRAGMA auto_vacuum = INCREMENTAL; BEGIN IMMEDIATE")?;
-    // Another process may have got there first.
+    // Another process may have made the store before this one got the lock.
     if version(&connection)?.is_none() {
         execute(&format!(
             "PRAGMA application_id = {APPLICATION_ID}; {SCHEMA}"
@@ -124,8 +129,9 @@ fn make_store(connection: Connection, path: &Path) -> Stored<Connection> {
     Ok(connection)
 }
 
-/// Begins a transaction, and keeps the file until the connection is closed. Gives false if another
-/// connection has it open. A worker of the earlier release would lose the results of its tools.
+/// Begins a transaction, and locks the file until the connection is closed. Gives false if another
+/// connection has the file open. An upgrade must wait for that, since a running worker of the
+/// earlier release would lose the results of its tools.
 fn lock_out_others(connection: &Connection) -> Stored<bool> {
     connection.busy_timeout(Duration::ZERO).map_err(failure)?;
     match connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE") {
@@ -139,7 +145,8 @@ fn upgrade(mut connection: Connection, left_unsettled: LeftUnsettled) -> Stored<
     if version(&connection)? == Some(VERSION) {
         return Ok(());
     }
-    // Only a file that is written anew can shrink later, and has none of what was pruned from it.
+    // `VACUUM` rewrites the file. That lets it shrink later, and clears the bytes of what was
+    // pruned from it before.
     let rewrite = "COMMIT; PRAGMA auto_vacuum = INCREMENTAL; VACUUM; BEGIN EXCLUSIVE";
     connection.execute_batch(rewrite).map_err(failure)?;
     connection = from_version_1(connection, left_unsettled)?;

@@ -1,5 +1,5 @@
-//! A store in one SQLite file. A thread of its own does the transactions, and all that wait for it
-//! at one time share a commit, and so a sync.
+//! A store in one SQLite file. One thread does all the transactions. Those that are waiting at the
+//! same time share one commit, and so one sync to disk.
 
 mod connection;
 mod file;
@@ -24,7 +24,8 @@ use crate::vocabulary::approval::millis_at;
 /// Bounds how long one commit keeps other processes waiting.
 const MAX_BATCH: usize = 512;
 
-/// How often the thread looks whether another process has written. A look reads no page of the file.
+/// How often the thread checks whether another process has written. The check reads no page of the
+/// file.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 pub(crate) struct Sqlite {
@@ -37,7 +38,7 @@ type Done<T> = oneshot::Sender<Stored<T>>;
 
 enum Job {
     Transact(Access, Work, Done<()>),
-    /// One step of giving free pages back. It says whether there are more.
+    /// Gives one batch of free pages back to the system, and answers whether there may be more.
     Reclaim(Done<bool>),
 }
 
@@ -83,7 +84,8 @@ impl Database for Sqlite {
         Box::pin(async move {
             let mut began = Instant::now();
             while self.ask(Job::Reclaim).await? {
-                // Other processes get the file for half of the time.
+                // Pausing for as long as the step took leaves the file to other processes half of
+                // the time.
                 tokio::time::sleep(began.elapsed()).await;
                 began = Instant::now();
             }
@@ -103,7 +105,8 @@ impl Database for Sqlite {
 struct Server {
     tables: Sql<Connection>,
     bell: watch::Sender<()>,
-    /// When it last read the count of other processes' commits, and that count.
+    /// When the thread last read `data_version`, and what it read. Another connection's commit
+    /// changes that value.
     looked: (Instant, Option<i64>),
     is_syncing: bool,
 }
@@ -111,7 +114,8 @@ struct Server {
 impl Server {
     fn serve(mut self, waiting: &mpsc::Receiver<Job>) {
         loop {
-            // Whoever begins to listen to the bell then reads, which brings the thread back here.
+            // While nobody listens to the bell, the thread sleeps until its next job. A new
+            // listener always reads the store after it subscribes, and that job wakes the thread.
             let first = match self.bell.is_closed() {
                 false => waiting.recv_timeout(LOOK_EVERY),
                 true => waiting.recv().map_err(RecvTimeoutError::from),
@@ -152,7 +156,7 @@ impl Server {
                 Job::Reclaim(done) => reclaims.push(done),
             }
         }
-        // Reads go first and apart, since they need no lock.
+        // Reads go first, in a transaction of their own, since they need no write lock.
         for (access, jobs) in [(Access::Read, reads), (of_writes, writes)] {
             if jobs.is_empty() {
                 continue;
@@ -192,8 +196,8 @@ impl Server {
             if is_shared {
                 self.execute("SAVEPOINT work")?;
             }
-            // A full disk may have undone the whole transaction. Then what follows fails, and so do
-            // all in it.
+            // A full disk may have rolled back the whole transaction. The statements that follow
+            // then fail, and every work in the batch gets that error.
             if at_once(work(&mut self.tables, now)) == Some(true) {
                 at_once(self.tables.flush()).transpose()?;
             } else {
@@ -216,7 +220,8 @@ impl Server {
         executed.map(drop).map_err(failure)
     }
 
-    /// Whether commits wait for the disk. Those that do not can be lost, but cannot damage the file.
+    /// Sets whether commits wait for the disk. A commit that does not wait can be lost, but cannot
+    /// damage the file.
     fn set_syncing(&mut self, syncs: bool) -> Stored<()> {
         if self.is_syncing != syncs {
             let (connection, level) = (

@@ -21,15 +21,17 @@ use crate::durable::store::tables::{Moved, SessionKey, Tables, at_once};
 use crate::durable::store::unsettled::UnsettledCall;
 use crate::vocabulary::text::Name;
 
-/// Finds the calls that a run has left unknown in its commits, unless those cannot be read.
+/// Reads a run's commits, and gives the calls whose outcome the run has left unknown. Gives `None`
+/// if the commits cannot be read.
 pub(crate) type LeftUnsettled = fn(&Head, &[String]) -> Option<Vec<UnsettledCall>>;
 
 const SET_ASIDE: &str = "
     ALTER TABLE runs RENAME TO old_runs; ALTER TABLE inputs RENAME TO old_inputs;
     ALTER TABLE sessions RENAME TO old_sessions; ALTER TABLE pages RENAME TO old_pages;";
 
-/// Version 1 did not keep when a run was submitted. The earliest time that is known of it, or of any
-/// later run, keeps the runs in their order. A row that is damaged is copied as it is.
+/// Version 1 did not keep when a run was submitted. Each run gets the earliest time that is known
+/// of it or of any later run, which keeps the runs in their order. A damaged row is copied as it
+/// is.
 const COPY: &str = "
     INSERT INTO runs SELECT
         number, agent, key, run_id, session, min(since) OVER (ORDER BY number DESC), state, NULL,
@@ -43,14 +45,15 @@ const DROP: &str = "DROP TABLE old_runs; DROP TABLE old_sessions; DROP TABLE old
 
 #[derive(Deserialize)]
 struct OldSession {
-    /// The id of the run that last wrote it.
+    /// The id of the run that last wrote the history.
     by: Name,
     history: String,
-    /// What that run started from, for as long as it may be retried.
+    /// The history that this run started from, which was kept for as long as the run could be
+    /// retried.
     before: Option<String>,
 }
 
-/// The connection must be in a transaction.
+/// Moves the data of version 1 into the current tables. The connection must be in a transaction.
 pub(super) fn from_version_1(file: Connection, unsettled: LeftUnsettled) -> Stored<Connection> {
     let statements = [SET_ASIDE, SCHEMA, COPY].concat();
     file.execute_batch(&statements).map_err(failure)?;
@@ -123,7 +126,8 @@ impl Upgrade {
             keep_unsettled(tables, &mut row, calls.as_deref()).await?;
         }
         row.has.unread = !row.head.unread.is_empty();
-        // The blocked messages have lost their numbers, which were below those of the unread ones.
+        // Version 1 kept no numbers for blocked messages. They are numbered from 0, which keeps
+        // them below the unread ones.
         let blocked = (0..).zip(take(&mut row.head.blocked)).map(|it| (it, true));
         let unread = take(&mut row.head.unread).into_iter().map(|it| (it, false));
         for ((number, content), is_blocked) in blocked.chain(unread) {
@@ -155,7 +159,8 @@ impl Upgrade {
             let by = sql!("SELECT number FROM runs WHERE run_id = $1", &old.by);
             let by = rows(&self.tables.connection, by)?.pop();
             let by = by.map(|mut row| row.integer()).transpose()?;
-            // If that run has been pruned, so have all before it.
+            // If the run that wrote the history has been pruned, so have all runs before it, and
+            // the history can take the lowest ticket.
             let ticket = by.map_or(1, ticket_of);
             let before = old.before.map(|json| (ticket - 1, json));
             for (ticket, json) in before.into_iter().chain([(ticket, old.history)]) {
@@ -170,7 +175,8 @@ impl Upgrade {
         Ok(())
     }
 
-    /// A page did not name its run, which is found by the ids in its error.
+    /// In version 1 a page did not name its run, so the run is found by the ids in the page's
+    /// error.
     async fn pages(&mut self) -> Stored<()> {
         for mut row in rows(&self.tables.connection, sql!("SELECT page FROM old_pages"))? {
             let Ok(mut page) = row.json::<PageRow>() else {
