@@ -25,7 +25,8 @@ use crate::vocabulary::text::Name;
 
 pub type Stored<T> = Result<T, StoreError>;
 
-/// It ends once what it wrote is on disk, and may take effect even if it fails or is dropped.
+/// A request to a back end. The future ends once its writes are on disk. The request may take
+/// effect even if the future fails or is dropped.
 pub type Call<'a, T> = BoxFuture<'a, Stored<T>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -34,7 +35,7 @@ pub struct RunKey {
     pub key: Name,
 }
 
-/// Tells one version of a run from every other.
+/// Identifies one version of one run, by the run's number and its count of changes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Stamp {
     pub(crate) run: i64,
@@ -44,16 +45,16 @@ pub struct Stamp {
 /// How much of a run a reader needs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    /// Its open approvals if it waits, and its output if it is done.
+    /// The head has the run's open approvals if the run waits, and its output if it is done.
     Outcome,
-    /// All its approvals and messages too.
+    /// The head also has all the run's approvals and its unread and blocked messages.
     Whole,
 }
 
 pub struct Found {
     pub head: Head,
     pub is_due: bool,
-    /// `None` if the back end has no `stamps`.
+    /// This is `None` if the back end has no `Extras`, and so cannot compare stamps.
     pub stamp: Option<Stamp>,
 }
 
@@ -61,26 +62,28 @@ pub struct Found {
 pub struct Claimed {
     pub head: Head,
     pub input: String,
-    /// An error means that they are lost for good, and it ends the run.
+    /// The commits of the run's log. An error means that they are lost for good, so the worker
+    /// fails the run.
     pub commits: Stored<Vec<String>>,
     /// The position of the log's last entry.
     pub position: u64,
     /// The session's history, as the run found it.
     pub history: Vec<HistoryPart>,
-    /// The calls that this run has left unknown, and those that its session must know of.
+    /// The calls whose outcome this run has left unknown, and those of the session's other runs
+    /// whose outcome the model has not been told.
     pub calls: Vec<CallRow>,
 }
 
-/// All that tells what a retry of a run would do.
+/// A run with its log and its unknown calls, from which a retry plan is worked out.
 pub struct Logged {
     pub(crate) head: Head,
     pub(crate) commits: Vec<String>,
     pub(crate) calls: Vec<CallRow>,
-    /// Says so in words, if a later run of its session has begun.
+    /// Why the run cannot be retried, if a later run of its session has begun.
     pub(crate) later_run: Option<String>,
 }
 
-/// The runs that have one cause.
+/// A group of runs that have the same cause of failure: their count, and the first of them.
 pub struct Failures {
     pub(crate) runs: u64,
     pub(crate) first: Head,
@@ -105,7 +108,7 @@ pub struct Tail {
 }
 
 impl Tail {
-    /// All the rest of a log, in a store that keeps no drafts.
+    /// Makes a tail that reaches the end of the log, for a store that keeps no drafts.
     pub fn to_end(head: Head, entries: Vec<Entry>) -> Self {
         Self {
             head,
@@ -131,15 +134,16 @@ pub enum Erased {
 }
 
 pub trait Backend: Send + Sync {
-    /// If the key is taken, it is [`check_same_submission`].
+    /// Stores a new run. If the key is taken, this stores nothing and gives the result of
+    /// [`check_same_submission`].
     fn submit(&self, head: Head, input: String) -> Call<'_, ()>;
 
     fn head(&self, run: RunKey, detail: Detail) -> Call<'_, Found>;
 
-    /// The heads lack their approvals, messages and output. A damaged one is `None`.
+    /// Lists runs' heads, without their approvals, messages and output. A damaged head is `None`.
     fn runs(&self, query: Query) -> Call<'_, Placed<Option<Head>>>;
 
-    /// The approvals that are open. A damaged one is `None`.
+    /// Lists the open approvals. A damaged approval is `None`.
     fn approvals(&self, query: Query) -> Call<'_, Placed<Option<Approval>>>;
 
     fn run_of_approval(&self, id: Name) -> Call<'_, Option<RunKey>>;
@@ -148,36 +152,41 @@ pub trait Backend: Send + Sync {
 
     fn retry(&self, run: RunKey) -> Call<'_, ()>;
 
-    /// A damaged one is `None`.
+    /// Lists the unsettled calls of ended runs. A damaged call is `None`.
     fn unsettled(&self, query: Query) -> Call<'_, Placed<Option<UnsettledCall>>>;
 
     fn settle(&self, settling: Settling) -> Call<'_, ()>;
 
-    /// `None` if the extras are to be asked instead.
+    /// Gives the back end's own reader of a growing run. With `None`, the store reads the run
+    /// through `Extras::tail`.
     fn tailer(&self, _run: RunKey) -> Option<Box<dyn Tailer>> {
         None
     }
 
-    /// The keys of some runs that are due. It may wait for one.
+    /// Gives the keys of some of the agent's runs that are due. A back end may wait until one is.
     fn due(&self, agent: Name, limit: usize) -> Call<'_, Vec<Name>>;
 
-    /// `None` unless [`Head::may_be_claimed`].
+    /// Takes the lease on a run. Gives `None` if the run cannot be taken now, as when
+    /// [`Head::may_be_claimed`] is false.
     fn claim(&self, run: RunKey, lease: Millis, deaths: u32) -> Call<'_, Option<Claimed>>;
 
-    /// A `Conflict` means that the lease is lost.
+    /// Makes a write for the worker that holds the run. A `Conflict` means that the worker has lost
+    /// its lease.
     fn write(&self, run: RunKey, write: Arc<Write>) -> Call<'_, News>;
 
-    /// Gives the page as [stored](PageRow::stored), unless its outbox has one with its id already.
+    /// Adds a page and gives it as [stored](PageRow::stored). Gives `None` if its outbox already
+    /// has a page with that id.
     fn add_page(&self, page: PageRow, hold: Millis) -> Call<'_, Option<PageRow>>;
 
-    /// Some pages that are due, now held for this process. It may wait for one.
+    /// Gives some due pages, and holds them for this process for the time of `lease`. A back end
+    /// may wait until a page is due.
     fn claim_pages(&self, outbox: Name, limit: usize, lease: Millis) -> Call<'_, Vec<PageRow>>;
 
     fn note_try(&self, page: PageRow, tried: Try) -> Call<'_, ()>;
 
     fn unsent_pages(&self) -> Call<'_, Vec<PageRow>>;
 
-    /// Removes the ended runs and sent pages that are this old, and gives how many.
+    /// Removes the ended runs and sent pages that are at least this old, and gives how many.
     fn prune(&self, age: Millis) -> Call<'_, usize>;
 
     /// Waits until the run may have ended, if the back end can tell.
@@ -185,7 +194,8 @@ pub trait Backend: Send + Sync {
         Box::pin(ready(()))
     }
 
-    /// The longest time between renewals of a lease, which also bring news of a cancellation.
+    /// The longest time between two renewals of a lease. It also bounds how late a worker learns of
+    /// a cancellation, since the reply to a renewal brings that news.
     fn longest_silence(&self) -> Duration {
         Duration::from_secs(1)
     }
@@ -195,7 +205,7 @@ pub trait Backend: Send + Sync {
         false
     }
 
-    /// `None` if the back end has none of that.
+    /// Gives `None` if the back end does not implement `Extras`.
     fn extras(&self) -> Option<&dyn Extras> {
         None
     }
@@ -207,41 +217,44 @@ pub trait Backend: Send + Sync {
 pub trait Extras: Send + Sync {
     fn tail(&self, run: RunKey, seen: Seen) -> Call<'_, (Tail, Stamp)>;
 
-    /// Those of these stamps that are no longer their run's latest.
+    /// Gives those stamps whose run has since changed or been removed.
     fn outdated(&self, stamps: Vec<Stamp>) -> Call<'_, Vec<Stamp>>;
 
-    /// Changes soon after a write by any process. It only hurries a reader, who must still poll.
+    /// The receiver is notified soon after a write by any process. A notification can be lost, so a
+    /// reader must still poll.
     fn bell(&self) -> watch::Receiver<()>;
 
-    /// What tells this store from any other, if the user's own transactions can reach it.
+    /// The store's unique id, by which `submit_in` checks that the user's transaction is in the
+    /// same database. It is `None` if no such transaction can reach the store.
     fn identity(&self) -> Option<&str>;
 
     fn input(&self, run: RunKey) -> Call<'_, String>;
 
     fn history(&self, agent: Name, session: Name) -> Call<'_, Vec<HistoryPart>>;
 
-    /// The run with this id, or the run that has an error, an approval or a call with it.
+    /// Finds a run by its id, by the id of one of its errors or approvals, or by the idempotency
+    /// key of one of its unknown calls.
     fn run_of_id(&self, id: Name) -> Call<'_, Option<RunKey>>;
 
     fn intervene(&self, run: RunKey, by: Name, intervention: Intervention) -> Call<'_, ()>;
 
     fn failures(&self, query: Query) -> Call<'_, Vec<Failures>>;
 
-    /// A damaged one is `None`.
+    /// Lists runs with their logs. A run whose head is damaged is `None`.
     fn logs(&self, query: Query) -> Call<'_, Placed<Option<Logged>>>;
 
-    /// A damaged one is `None`.
+    /// Lists the unsent pages. A damaged page is `None`.
     fn unsent_pages_of(&self, query: Query) -> Call<'_, Placed<Option<PageRow>>>;
 
     /// The keys of some runs that are ready or running.
     fn active(&self, agent: Name, limit: usize) -> Call<'_, Vec<Name>>;
 
-    /// Gives how many runs it has removed.
+    /// Erases a run or a session, and gives the number of runs removed.
     fn erase(&self, erased: Erased, is_forced: bool) -> Call<'_, usize>;
 }
 
 impl dyn Backend {
-    /// Refuses `call` by its name, unless the back end has the extras.
+    /// Gives the back end's extras, or an `Unsupported` error that names the method `call`.
     pub(crate) fn extras_for(&self, call: &str) -> Stored<&dyn Extras> {
         self.extras().ok_or_else(|| {
             Unsupported.because(format_args!(
@@ -268,10 +281,11 @@ impl RunKey {
     }
 }
 
-/// Each is a head with its input. Fails unless the second asks for the same run as the first.
+/// Fails with a `Conflict` unless two submissions of one key have the same input, session and
+/// labels. Each submission is a head with its input.
 pub fn check_same_submission(first: (&Head, &str), second: (&Head, &str)) -> Stored<()> {
     let ((first, first_input), (head, input)) = (first, second);
-    // A map's keys may come in any order.
+    // The inputs are also compared as parsed JSON, since a map's keys may come in any order.
     let parsed = |json| serde_json::from_str::<serde_json::Value>(json).ok();
     let is_same_input = first_input == input
         || parsed(first_input).is_some_and(|first| Some(first) == parsed(input));

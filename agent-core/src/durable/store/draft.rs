@@ -18,7 +18,7 @@ pub struct Draft {
 pub(crate) enum DraftKind {
     Text(String),
     Reasoning(String),
-    /// The run's text and reasoning so far are void.
+    /// The text and reasoning that the run has streamed so far are to be discarded.
     Reset,
     Progress {
         call_id: Name,
@@ -31,12 +31,13 @@ pub(crate) enum DraftKind {
 #[derive(Clone, Default)]
 pub struct Drafts {
     pub(crate) new: Vec<Draft>,
-    /// The numbers of those to remove.
+    /// The numbers of the drafts to remove.
     pub(crate) stale: Vec<u64>,
 }
 
 impl Draft {
-    /// Whether this is of the run's call with this id or, given no id, of the run's reply.
+    /// Whether this draft belongs to the given run's call with the id `call`. If `call` is `None`,
+    /// whether it belongs to that run's model reply.
     pub(crate) fn is_of(&self, run_id: &Name, call: Option<&Name>) -> bool {
         self.run_id == *run_id && self.call_id() == call
     }

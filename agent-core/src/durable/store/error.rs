@@ -4,19 +4,21 @@ use crate::vocabulary::text::Name;
 name_table! {
     /// The ways in which a call to a store fails.
     StoreErrorKind, "a kind of store error" {
-        /// It cannot be read or written just now, as with a full disk or a locked file.
+        /// The store cannot be read or written just now, as with a full disk or a locked file.
         Unavailable = "unavailable",
-        /// The file is not a store, or a later release made it.
+        /// The store cannot be opened as it is: the file is not a store, a later release made it,
+        /// or Postgres refuses the password or the role lacks a right.
         Unusable = "unusable",
         /// A value cannot be stored, or what was stored cannot be read.
         Damaged = "damaged",
-        /// It has no such run, approval or call.
+        /// The store has no such run, approval or call.
         NotFound = "not_found",
-        /// The run or approval is not in a state for this, as when it has been answered already.
+        /// The state of the run, approval or call does not allow the request, as when an approval
+        /// has been answered already.
         Conflict = "conflict",
         /// A value passes a limit of the store, which the message names.
         TooLarge = "too_large",
-        /// This kind of store does not do that.
+        /// This kind of store does not support the request.
         Unsupported = "unsupported",
         /// An argument cannot be used, such as an empty name for who answers.
         Invalid = "invalid",
@@ -33,7 +35,7 @@ pub struct StoreError {
 }
 
 impl StoreError {
-    /// How it failed.
+    /// Which kind of failure this is.
     pub fn kind(&self) -> StoreErrorKind {
         self.kind
     }
@@ -44,7 +46,8 @@ impl StoreError {
         self.sqlstate.as_deref()
     }
 
-    /// Whether a lock or a connection was not to be had at once, and nothing has been written.
+    /// Whether Postgres could not get a lock in time or had no free connection. Nothing has been
+    /// written then, so the request can be tried again.
     pub(super) fn is_busy(&self) -> bool {
         matches!(self.sqlstate(), Some("55P03" | "53300"))
     }
@@ -67,7 +70,7 @@ impl StoreErrorKind {
     }
 }
 
-// A `main` that returns the error prints this.
+// A `main` that returns the error prints its `Debug` form, so that form is kept readable.
 impl std::fmt::Debug for StoreError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}: {self}", self.kind)

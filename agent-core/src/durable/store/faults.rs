@@ -17,17 +17,17 @@ use crate::vocabulary::text::Name;
 /// What becomes of one write.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
-    /// It is made.
+    /// The write succeeds.
     Made,
-    /// It fails.
+    /// The write fails, and nothing is stored.
     Refused,
-    /// It is made, and is said to have failed.
+    /// The write is stored, but its caller gets an error.
     MadeUnknown,
-    /// It is never made or answered.
+    /// The write is not stored, and its caller never gets an answer.
     CrashBefore,
-    /// It is made, and never answered.
+    /// The write is stored, but its caller never gets an answer.
     CrashAfter,
-    /// It arrives after a minute, as from a process that was frozen.
+    /// The write arrives after a minute, as from a process that was frozen.
     Late,
 }
 
@@ -40,15 +40,17 @@ impl Fate {
 /// What a write is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WriteKind {
-    /// It takes a run further.
+    /// The write takes a run further.
     Step,
-    /// It renews a lease or passes streamed text on, so the clock decides how many there are.
+    /// The write renews a lease or stores streamed text, so the number of such writes depends on
+    /// timing.
     Upkeep,
 }
 
 struct Faulty<F>(Arc<dyn Backend>, F);
 
-/// The same store as another process would have it, with `fate` asked before each write.
+/// Gives a handle on the same store, as another process would have it. `fate` decides what becomes
+/// of each submission, change, retry, claim and worker's write.
 pub fn with_faults(store: &Store, fate: impl Fn() -> Fate + Send + Sync + 'static) -> Store {
     with_faults_by_kind(store, move |_| fate())
 }
@@ -84,7 +86,8 @@ impl<F: Fn(WriteKind) -> Fate + Send + Sync> Faulty<F> {
     }
 }
 
-/// The writes to runs meet their fate.
+/// Only `submit`, `change`, `retry`, `claim` and `write` can be made to fail. Settlements,
+/// interventions, pages and removals go straight to the store.
 impl<F: Fn(WriteKind) -> Fate + Send + Sync> Backend for Faulty<F> {
     fn submit(&self, head: Head, input: String) -> Call<'_, ()> {
         self.fated(WriteKind::Step, self.0.submit(head, input))

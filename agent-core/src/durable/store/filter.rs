@@ -15,7 +15,8 @@ use crate::vocabulary::approval::{Approval, Millis, millis_at};
 use crate::vocabulary::error::Stage;
 use crate::vocabulary::text::{Name, shortened};
 
-/// Which runs to list, or whose approvals or unsettled calls. All that is set must hold.
+/// Chooses which runs to list, or whose approvals, unsettled calls or unsent pages. An item must
+/// meet every condition that is set.
 ///
 /// A list of runs is read from an index if at most one of `state`, `label`, `session`, `stage` and
 /// `cause` is set. With more, the store looks through the runs that have one of them.
@@ -73,14 +74,15 @@ impl Filter {
         self
     }
 
-    /// Only the runs that are neither done nor failed. No index has just those, so the store looks
-    /// through all that the rest of the filter chooses.
+    /// Only the runs that are neither done nor failed. No index covers this condition, so the store
+    /// looks through all the runs that the rest of the filter chooses.
     pub fn unfinished(mut self) -> Self {
         self.is_unfinished = true;
         self
     }
 
-    /// Only the runs that were submitted with this label. Of several labels, give the rarest last.
+    /// Only the runs that were submitted with this label. If you set several labels, set the rarest
+    /// last, since the store uses its index only for the last one.
     pub fn label(mut self, name: impl Into<Name>, value: impl Into<Name>) -> Self {
         self.labels.push((name.into(), value.into()));
         self
@@ -110,8 +112,9 @@ impl Filter {
         self
     }
 
-    /// Only the runs that were submitted, the approvals that were asked or the calls that began at
-    /// this time or later.
+    /// Only the items from this time or later. The time of a run is when it was submitted, that of
+    /// an approval when it was asked for, that of a call when it began, and that of a page when it
+    /// was stored.
     pub fn since(mut self, time: SystemTime) -> Self {
         self.since = millis_at(time);
         self
@@ -123,7 +126,7 @@ impl Filter {
         self
     }
 
-    /// How many to give at most, and at least 1.
+    /// Sets the most items that a listing has. A limit of 0 counts as 1.
     pub fn limit(mut self, items: usize) -> Self {
         self.limit = items.max(1);
         self
@@ -181,9 +184,9 @@ impl fmt::Display for Cursor {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Listing<T> {
-    /// As many as the filter's limit, at most.
+    /// The items, of which there are at most as many as the filter's limit.
     pub items: Vec<T>,
-    /// For [`Filter::after`], if there are more.
+    /// The cursor to give to [`Filter::after`] for the next part, or `None` if this is the last.
     pub next: Option<Cursor>,
 }
 
@@ -231,7 +234,7 @@ pub struct Query {
     pub(crate) filter: Filter,
     pub(crate) order: Order,
     pub(crate) after: Option<Place>,
-    /// One more than the filter's, which shows whether the list goes on.
+    /// This is the filter's limit plus one. The extra item shows whether the list goes on.
     pub(crate) limit: usize,
 }
 
@@ -260,7 +263,7 @@ impl Query {
         self.filter.state
     }
 
-    /// Whether the run is one that the filter is for, whatever the time.
+    /// Whether the run passes the filter, leaving aside its `since` and `before`.
     pub fn is_for(&self, head: &Head) -> bool {
         let filter = &self.filter;
         filter.agent.as_ref().is_none_or(|name| *name == head.agent)
@@ -273,7 +276,7 @@ impl Query {
             && (filter.cause.is_none() || filter.cause == head.cause())
     }
 
-    /// Whether the filter says nothing of runs, so that a page which is about no run passes it too.
+    /// Whether the filter sets no condition on runs. Only then does a page that has no run pass it.
     pub(crate) fn is_for_all(&self) -> bool {
         let Filter {
             agent,
@@ -293,7 +296,8 @@ impl Query {
             && !is_unfinished
     }
 
-    /// The items that this query wants, in its order.
+    /// Keeps the items that are in the query's time range and past its cursor, sorts them, and cuts
+    /// them to its limit.
     pub fn select<T>(&self, mut items: Placed<T>) -> Placed<T> {
         let compare = |one: &Place, other: &Place| match self.order {
             Order::OldestFirst => one.cmp(other),
@@ -308,7 +312,8 @@ impl Query {
         items
     }
 
-    /// An item is `None` if it is damaged. It keeps its place, so that it hides no other.
+    /// Makes a listing of what a back end has found. A damaged item is `None` and is left out. It
+    /// still counts for the cursor, so that it does not hide the items after it.
     pub(crate) fn listing<T>(&self, mut found: Placed<Option<T>>) -> Listing<T> {
         let has_more = found.len() > self.filter.limit;
         found.truncate(self.filter.limit);

@@ -1,8 +1,8 @@
-//! Where a run stands, and every change that it can undergo. It is a stored format, and knows no
-//! clock and no back end.
+//! A run's head, which holds its state, and every change to it. The head is a stored format. This
+//! module reads no clock and does no I/O, so all back ends share its rules.
 //!
-//! A store may keep the approvals, messages and output apart from the rest. It then gives a head
-//! only those that the change concerns.
+//! A store may keep the approvals, messages and output apart from the rest of the head. It then
+//! loads into the head only those that a change needs.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -25,13 +25,14 @@ pub struct Head {
     pub agent: Name,
     pub key: Name,
     pub run_id: Name,
-    /// Begins the ids of its approvals, in a store that cannot find a run by its id.
+    /// A prefix for the ids of the run's approvals. A store that cannot find a run by its id uses
+    /// the prefix to get from an approval to its run.
     #[serde(default, skip_serializing_if = "str::is_empty")]
     pub address: String,
-    /// Only if it shares a stored history.
+    /// The session whose stored history the run shares, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,
-    /// While it is queued, the key of the run whose turn it is in the session.
+    /// While this run is queued, the key of the run whose turn it is in the session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub behind: Option<Name>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -41,30 +42,31 @@ pub struct Head {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) keeps_reasoning: bool,
     pub state: RunState,
-    /// When it entered that state.
+    /// When the run entered its current state.
     pub since: Millis,
     /// Counts the claims. Only the worker that made the latest may write (P14).
     pub claims: u64,
     pub lease_ends: Millis,
-    /// Workers in a row that died without finishing a step.
+    /// How many workers in a row have died on this run without finishing a step.
     pub deaths: u32,
     pub retries: u32,
     pub is_to_cancel: bool,
-    /// Why the store cannot let it go on. The next worker ends it with that as its error.
+    /// Why the store cannot let the run go on. The next worker fails the run with this reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<String>,
-    /// Why the last worker that took it could not go on with it.
+    /// Why the last worker that took the run could not go on with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) obstacle: Option<String>,
-    /// A person has seen its failure, and leaves it at that.
+    /// Whether a person has dismissed the run's failure, which takes it out of the failure groups.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_dismissed: bool,
-    /// A person has done something since the latest claim.
+    /// Whether, since the latest claim, a person has answered an approval, cancelled the run, or
+    /// settled a call of another run of its session.
     pub(super) has_news: bool,
     pub tally: Tally,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<Approval>,
-    /// Counts the messages that were sent to its inbox.
+    /// Counts the messages that were sent to the run's inbox.
     #[serde(rename = "letters_sent")]
     pub(crate) sent: u64,
     /// The messages that have not been read, by number.
@@ -81,7 +83,7 @@ pub struct Head {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub blocked: Vec<Content>,
-    /// JSON.
+    /// The run's output as JSON, once the run is done.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -145,8 +147,9 @@ impl Head {
         Some(self.error.as_ref()?.record.stage)
     }
 
-    /// An id that the runs share which need a person for the same reason. A run that has left a call
-    /// unknown has none, since that call is what needs the person.
+    /// The id of the run's failure group, which runs that need a person for the same reason share.
+    /// A cancelled or dismissed run has none. Nor has a run whose error lists an unknown call,
+    /// since that call is what needs the person.
     pub(crate) fn cause(&self) -> Option<Name> {
         let (place, message) = match self.error.as_ref().map(|error| &error.record) {
             None => (String::new(), self.obstacle.as_ref()?),
@@ -170,7 +173,8 @@ impl Head {
         matches!(self.state, RunState::Done | RunState::Failed)
     }
 
-    /// From when a worker may take it.
+    /// The time from which a worker may take the run, or `None` if waiting alone never makes it
+    /// due.
     pub fn due_at(&self) -> Option<Millis> {
         match self.state {
             RunState::Scheduled => self.not_before,
@@ -185,13 +189,14 @@ impl Head {
         self.state == RunState::Ready || self.due_at().is_some_and(|due| due <= now)
     }
 
-    /// How many workers will have died at one step, once it is claimed.
+    /// The count of `deaths` that a claim would leave. A run that is claimed while it is still
+    /// running has lost one more worker.
     pub fn deaths_so_far(&self) -> u32 {
         self.deaths
             .saturating_add((self.state == RunState::Running).into())
     }
 
-    /// By a worker that takes no run at which more than `deaths` have died.
+    /// Whether the run is due, and at most `deaths` workers in a row have died on it.
     pub fn may_be_claimed(&self, deaths: u32, now: Millis) -> bool {
         self.is_due(now) && self.deaths_so_far() <= deaths
     }
@@ -230,7 +235,8 @@ impl Head {
         }
     }
 
-    /// A new approval takes the place of any that is open for the same call.
+    /// Adds the approvals that the head does not have yet. Each withdraws any open approval for the
+    /// same call.
     fn add_approvals(&mut self, asked: &[Approval], now: Millis) {
         if asked.is_empty() {
             return;
@@ -279,7 +285,8 @@ impl Head {
         Ok(())
     }
 
-    /// A write that is made twice, since its first answer was lost, changes nothing more.
+    /// Applies a write of the worker that holds the run. A worker repeats a write whose reply was
+    /// lost, so applying the same write twice must change nothing more.
     pub fn write(&mut self, write: &Write, now: Millis) -> Result<(), StoreError> {
         self.check_holder(write)?;
         self.tally = write.tally.unwrap_or(self.tally);

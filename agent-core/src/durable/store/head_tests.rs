@@ -1,4 +1,4 @@
-//! Every change to a run's head, from every state that a sequence of them can reach.
+//! Tests every change to a run's head, from every state that a sequence of changes can reach.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,7 @@ enum Step {
     HandBack,
     Succeed,
     Fail,
-    /// A write of the worker before the latest.
+    /// A write arrives from the worker that held the previous claim.
     LateWrite,
     Approve,
     Deny,
@@ -71,7 +71,8 @@ fn take(head: &mut Head, step: Step, now: &mut Millis) -> Option<Result<(), Stor
         Step::Progress => write.is_progress = true,
         Step::Ask => write.approvals = vec![approval(head.approvals.len())],
         Step::Read => write.read = vec![(*head.unread.keys().next()?, false)],
-        // A worker waits for what was open when it took the run, and it cancels a cancelled one.
+        // No worker waits in a run that was already cancelled when it took it. Nor does it wait for
+        // an approval that was already closed then.
         Step::Wait if head.is_to_cancel && !head.has_news => return None,
         Step::Wait => {
             let latest = head.approvals.last();
@@ -97,7 +98,8 @@ fn take(head: &mut Head, step: Step, now: &mut Millis) -> Option<Result<(), Stor
     Some(head.write(&write, *now))
 }
 
-/// All that later steps can depend on, without the counts and times that grow without end.
+/// Sums up all of a head that later steps can depend on. Counts are capped and times are left out,
+/// so that the number of states is finite.
 fn gist(head: &Head, now: Millis) -> String {
     let latest = head.approvals.last();
     let latest = latest.map(|it| (it.verdict(), it.deadline().map(|at| at <= now)));
@@ -175,6 +177,7 @@ fn every_change_from_every_state_keeps_the_rules_or_changes_nothing() {
             }
         }
     }
-    // Only a session queues a run, and only the late write is never taken.
+    // Every state but `Queued` is reached, since only a session queues a run. Every step but the
+    // late write succeeds in some state.
     assert_eq!((states.len(), taken.len()), (5, STEPS.len() - 1));
 }

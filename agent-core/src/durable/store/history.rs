@@ -9,7 +9,8 @@ use crate::vocabulary::json::stored;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HistoryPart {
-    /// The run has changed earlier messages, as compaction does, so this part is the whole.
+    /// Whether this part is the whole history and replaces the parts before it. That is so when its
+    /// run has changed earlier messages, as compaction does.
     pub(crate) replaces: bool,
     /// The JSON of a `History` that has only this part's messages.
     pub(crate) json: String,
@@ -36,8 +37,9 @@ impl HistoryPart {
         Ok(latest)
     }
 
-    /// This part once an earlier one, or it itself, has been erased. It keeps its count of turns,
-    /// by which a later run finds its steps, and loses its count of tokens.
+    /// Gives this part as it must be stored after its own run or an earlier one is erased. It keeps
+    /// its count of turns, by which a later run finds its steps. It loses its count of tokens,
+    /// which included the erased messages.
     pub(super) fn after_erasure(&self, keeps_messages: bool) -> Result<Self, String> {
         let mut history: History = stored::read(&self.json)?;
         history.counted = None;

@@ -7,8 +7,9 @@ use crate::vocabulary::content::Content;
 use crate::vocabulary::name_table::name_table;
 use crate::vocabulary::text::Name;
 
-/// What a person does to a run, for [`Store::intervene`](crate::Store::intervene). Each names what the
-/// person has seen, so that it acts once however often it is sent.
+/// What a person does to a run, for [`Store::intervene`](crate::Store::intervene). The store
+/// refuses an intervention if the run is no longer as the person saw it, so one that is sent twice
+/// acts once.
 #[derive(Clone, Debug)]
 pub struct Intervention(pub(crate) Action);
 
@@ -27,7 +28,7 @@ name_table! {
         Cancel = "cancel",
         /// The failed run is to go on.
         Retry = "retry",
-        /// The failed run needs nobody any more.
+        /// The failed run no longer needs a person's attention.
         Dismiss = "dismiss",
         /// The model is to read a message.
         // A public variant named `Send` would make rustc spell out `std::marker::Send` in users' errors.

@@ -43,17 +43,17 @@ pub(super) const POLL: Duration = Duration::from_millis(250);
 pub struct Store {
     pub(crate) backend: Arc<dyn Backend>,
     pub(super) lease: Duration,
-    /// Tells this process at once that a run has changed its state.
+    /// Wakes this process's waiters at once when this process changes a run's state.
     changes: Sender<()>,
     watched: Arc<Watched>,
     pub(super) feeds: Arc<Feeds>,
-    /// Each run that this process works on shares this lock. A run that may have killed its workers
-    /// has it alone.
+    /// Each run that this process works on holds this lock for reading. A run that may have killed
+    /// its earlier workers holds it for writing, so that no other run dies with it.
     pub(super) isolation: Arc<RwLock<()>>,
 }
 
 impl Store {
-    /// A store that is gone with the process, for tests. Its clock is tokio's, which can be paused.
+    /// Makes a store in memory, for tests. Its clock is tokio's, so a test can pause it.
     pub fn memory() -> Self {
         Self::on(OnTables(tables::Memory::new()))
     }
@@ -82,8 +82,8 @@ impl Store {
         }
     }
 
-    /// How long after a worker's last sign of life another may take its runs. 15 s by default, and
-    /// at least 30 ms.
+    /// Sets how long after a worker's last lease renewal another worker may take its runs. The
+    /// default is 15 s, and `time` is kept between 30 ms and one year.
     #[must_use]
     pub fn lease(self, time: Duration) -> Self {
         Self {
@@ -96,7 +96,7 @@ impl Store {
     }
 }
 
-/// For durable agents and `agentctl`.
+/// These methods serve durable agents and `agentctl`.
 impl Store {
     pub(crate) async fn change(&self, run: RunKey, change: Change) -> Stored<()> {
         self.announced(self.backend.change(run, change)).await
@@ -106,14 +106,15 @@ impl Store {
         self.announced(self.backend.retry(run)).await
     }
 
-    /// For a write after which a run may have become due, or have ended.
+    /// Awaits a write that may make a run due or end it, and then wakes this process's waiters.
     pub(super) async fn announced<T>(&self, write: Call<'_, T>) -> Stored<T> {
         let written = write.await?;
         self.changes.send_replace(());
         Ok(written)
     }
 
-    /// Ends when a run may have changed. Call it before the read that it is to follow.
+    /// The future ends when this process announces a change, or after `POLL` at the latest. Make it
+    /// before you read the store, so that a change between the read and the wait is not missed.
     pub(super) fn next_change(&self) -> impl Future<Output = ()> + use<> {
         let mut changes = self.changes.subscribe();
         async move { drop(timeout(POLL, changes.changed()).await) }
@@ -137,7 +138,8 @@ impl Store {
         }
     }
 
-    /// For the tasks that must go on although the user's code blocks its thread.
+    /// The runtime for tasks, such as lease renewals, that must go on even if the user's code
+    /// blocks its thread. A store that follows the caller's clock must use the caller's runtime.
     pub(super) fn runtime(&self) -> Handle {
         match self.backend.follows_runtime_clock() {
             true => Handle::current(),
@@ -146,8 +148,8 @@ impl Store {
     }
 }
 
-/// The library's own runtime, which renews the leases of this process. If the system gives it no
-/// thread, that is the caller's.
+/// The library's own runtime, which renews the leases of this process. If its thread cannot be
+/// started, this gives the caller's runtime instead.
 pub fn own_runtime() -> Handle {
     static RUNTIME: LazyLock<Option<Handle>> = LazyLock::new(|| {
         let start = || {

@@ -15,9 +15,9 @@ use crate::vocabulary::text::Name;
 /// One entry of a run's log.
 #[derive(Clone)]
 pub struct Entry {
-    /// It grows along the log, from 1.
+    /// The entry's place in the log, which grows from 1.
     pub position: u64,
-    /// The JSON is that of `Notes`, and otherwise that of a commit.
+    /// Whether `json` holds the store's `Notes`. Otherwise it holds a worker's commit.
     pub is_notes: bool,
     pub json: String,
 }
@@ -29,7 +29,8 @@ pub(crate) struct Notes {
     pub(crate) notes: Vec<Note>,
 }
 
-/// A note has none of what a person gave, since that has yet to pass the hooks.
+/// A note holds no arguments, result or reason that a person gave, since those have not passed the
+/// hooks yet.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Note {
@@ -62,7 +63,7 @@ pub(crate) enum Note {
 }
 
 impl Notes {
-    /// Gives `None` if there are none.
+    /// Gives the notes as JSON, or `None` if there are no notes.
     pub(super) fn json(&self) -> Stored<Option<String>> {
         let json = (!self.notes.is_empty()).then(|| serde_json::to_string(self));
         json.transpose().map_err(|error| Damaged.because(error))
@@ -70,14 +71,15 @@ impl Notes {
 }
 
 impl Note {
-    /// What has become of an approval. `was_open` is `None` if it is new.
+    /// Gives the notes that say that an approval has just been asked for, closed, or both.
+    /// `was_open` is its state before the change, or `None` if the approval is new.
     pub(super) fn of_approval(approval: &Approval, was_open: Option<bool>) -> Vec<Self> {
         let asked = was_open.is_none().then(|| Self::asked(approval));
         let answered = Self::answered(approval).filter(|_| was_open != Some(false));
         asked.into_iter().chain(answered).collect()
     }
 
-    /// For a run that is about to be reopened.
+    /// Gives the note for a retry. Call it before the retry, which clears the run's error.
     pub(super) fn retried(head: &Head) -> Option<Self> {
         Some(Self::Retried(Box::new(head.error.as_ref()?.record.clone())))
     }

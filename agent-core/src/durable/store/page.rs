@@ -15,29 +15,30 @@ const BACKOFF: RetryPolicy = RetryPolicy::new()
     .retries(u32::MAX)
     .backoff(Duration::from_secs(1), Duration::from_secs(60));
 
-/// Its key is its `outbox` and its [`id()`](Self::id).
+/// A stored page. Its `outbox` and its [`id()`](Self::id) together identify it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PageRow {
     pub outbox: Name,
-    /// It is set where the outbox may have several pages with the content's id.
+    /// The page's own id, for when its outbox may have several pages about one error or approval.
+    /// Without it, the page has the id of its content.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) id: Option<Name>,
-    /// The address of the action that it is for, in an outbox that several share.
+    /// The address of the hook file's action that the page is for, if several share the outbox.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub action: Option<Name>,
-    /// The durable run that it is about.
+    /// The durable run that the page is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<RunKey>,
-    /// The id of the first error of its group, if it is to be sent as a part of one.
+    /// The id of the first error of the page's group, if the page is to be sent as part of a group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<Name>,
     #[serde(flatten)]
     pub content: PageContent,
     pub stored_at: Millis,
-    /// How long it is tried, if not for a day.
+    /// How long the outbox keeps trying to send the page. `None` means a day.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub try_for: Option<Millis>,
-    /// `None` once it is sent or given up.
+    /// When the page may next be tried. It is `None` once the page is sent or given up.
     pub due_at: Option<Millis>,
     pub tries: u32,
     pub is_sent: bool,
@@ -62,11 +63,11 @@ impl PageContent {
 /// How a try at sending a page stands.
 #[derive(Clone)]
 pub enum Try {
-    /// Hold the page for this long from now.
+    /// The try is still under way, so the page is held for this long from now.
     GoesOn(Millis),
     Sent,
     Failed(String),
-    /// It failed, and trying again cannot help or is not safe.
+    /// The try failed, and trying again cannot help or is not safe.
     GivenUp(String),
 }
 
@@ -88,7 +89,8 @@ impl PageRow {
         }
     }
 
-    /// The page as it is first stored, held this long for its first try.
+    /// Gives the page as it is first stored. It is not due for the time of `hold`, so that no other
+    /// process takes it during its first try.
     #[must_use]
     pub fn stored(self, hold: Millis, now: Millis) -> Self {
         Self {

@@ -15,7 +15,7 @@ use super::faults::{Fate, WriteKind, with_faults_by_kind};
 /// A write whose fate is to be decided.
 #[derive(Clone, Copy)]
 pub struct NextWrite {
-    /// It counts from 0, through all the processes.
+    /// The write's number, counted from 0 across all the processes.
     pub number: usize,
     pub kind: WriteKind,
 }

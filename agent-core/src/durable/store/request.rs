@@ -18,10 +18,11 @@ use crate::vocabulary::text::Name;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Write {
-    /// A pruned key's next run counts its claims anew.
+    /// The id of the run. `claim` alone would not identify the worker, since a key that is pruned
+    /// and submitted again counts its claims anew.
     pub run_id: Name,
     pub claim: u64,
-    /// Counts the writes of a claim. One that is made again keeps its number.
+    /// Counts the writes of a claim. A write that is tried again keeps its number.
     pub number: u64,
     /// One commit of the log, in JSON.
     pub records: Option<String>,
@@ -33,7 +34,7 @@ pub struct Write {
     pub read: Vec<(u64, bool)>,
     pub history: Option<HistoryPart>,
     pub then: Then,
-    /// The position in the log up to which the worker has had the news.
+    /// The position in the log up to which the worker has already received [`News`].
     #[serde(skip)]
     pub seen: u64,
     #[serde(skip)]
@@ -66,14 +67,14 @@ impl Write {
 pub enum Then {
     #[default]
     Hold,
-    /// Hold it for this long from now.
+    /// The worker keeps the run, and its lease ends this long from now.
     Renew(Millis),
     HandBack,
-    /// For these approvals.
+    /// The run waits for the approvals with these ids.
     Wait(Vec<Name>),
     Succeed {
         output: String,
-        /// An unread message reopens the run.
+        /// Whether an unread message makes the run ready again instead of done.
         #[serde(rename = "yields_to_letters")]
         yields_to_messages: bool,
     },
@@ -93,7 +94,7 @@ pub struct News {
     pub has_ended: bool,
     /// The store wants the run handed back once its tools have finished.
     pub is_recalled: bool,
-    /// The position in the log up to which this is the news.
+    /// The position in the log up to which this news is complete.
     #[serde(skip)]
     pub position: u64,
     /// The calls of the session's earlier runs that the model has yet to be told of.

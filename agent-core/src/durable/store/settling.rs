@@ -21,8 +21,9 @@ impl Settling {
 }
 
 impl CallRow {
-    /// `later_run` says so in words, if a later run of the session has begun. Gives the note for the
-    /// log, and whether the run is to go on once all its calls are settled.
+    /// Records the settlement in this row. Gives the note for the log, and whether the run may be
+    /// reopened once all its calls are settled. `later_run` is the reason that it may not, if a
+    /// later run of its session has begun.
     pub(super) fn settle(
         &mut self,
         settling: Settling,

@@ -1,4 +1,4 @@
-//! The calls that runs have left unknown, and what a person says of them. These are a stored
+//! The calls whose outcome a run has left unknown, and their settlements. These are a stored
 //! format.
 
 use std::collections::BTreeMap;
@@ -29,7 +29,8 @@ pub struct UnsettledCall {
     pub(crate) attempt: u32,
     pub(crate) began_at: Millis,
     pub(crate) standing: Standing,
-    /// The start of the arguments as the session's own model wrote them, to remind it of the call.
+    /// The start of the arguments as the session's own model wrote them. The notice of a settlement
+    /// quotes it, so that the model knows which call is meant.
     pub(crate) reminder: Option<String>,
 }
 
@@ -37,9 +38,11 @@ pub struct UnsettledCall {
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Standing {
-    /// The run would not come to the call again, or only as it was when the run went on without it.
+    /// The run would not reach the call again, or would only replay how it went on without the
+    /// call's result.
     Passed,
-    /// The run would wait for the call's result, but starting it again would repeat calls inside it.
+    /// The run would wait for the call's result, but starting the call again would repeat calls
+    /// that were made inside it.
     Barred,
     Open,
 }
@@ -65,7 +68,7 @@ impl UnsettledCall {
         &self.tool
     }
 
-    /// What the tool got.
+    /// The arguments that the tool got.
     pub fn arguments(&self) -> &Value {
         &self.arguments
     }
@@ -111,9 +114,9 @@ name_table! {
     SettlementKind, "a kind of settlement" {
         /// The call had its effect.
         Done = "done",
-        /// It had none.
+        /// The call had no effect.
         NotDone = "not_done",
-        /// It had none, and is to run again.
+        /// The call had no effect, and is to run again.
         Repeat = "repeat",
     }
 }
@@ -130,8 +133,8 @@ impl Settlement {
         Self::of(Found::NotDone(reason.into()))
     }
 
-    /// The call had no effect, and is to run again, through its gates and under the same
-    /// idempotency key.
+    /// The call had no effect, and is to run again under the same idempotency key. It passes the
+    /// `tool_call` hooks first.
     pub fn repeat() -> Self {
         Self::of(Found::Repeat)
     }
@@ -168,16 +171,19 @@ pub struct Settling {
     pub(crate) attempt: Option<u32>,
 }
 
-/// A call that a run has left unknown, from then until its run is removed.
+/// The stored record of a call whose outcome a run has left unknown. It outlives a pruned run for
+/// as long as `session` is set.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CallRow {
     pub call: UnsettledCall,
-    /// How often the run had been retried when it left the call so.
+    /// How often the run had been retried when it left the call unknown.
     pub(crate) retries: u32,
     pub(crate) settled: Option<Settled>,
-    /// The session whose later runs must know of the call, until its model has been told the outcome.
+    /// The session whose later runs must know of the call. It is cleared once the session's model
+    /// has been told the outcome.
     pub(crate) session: Option<Name>,
-    /// Another run's log and history have a notice of it.
+    /// Whether another run's log and history quote the call in a notice of its settlement. The
+    /// call's run can then be erased only with its session.
     pub(crate) is_quoted: bool,
 }
 

@@ -12,7 +12,7 @@ use super::backend::{Call, RunKey, Seen, Stamp, Tail, Tailer};
 use super::{POLL, Store};
 use crate::vocabulary::sync::{BoxFuture, unpoisoned};
 
-/// The shortest time between two looks, when the store's bell rings without a pause.
+/// The shortest time between two reads of the store, even if its bell rings without a pause.
 pub(super) const PACE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
@@ -20,12 +20,13 @@ pub(super) struct Watched(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// To drop a sender is to wake those who wait for its run.
+    /// The stamps that are waited on. Dropping a stamp's sender wakes all its waiters.
     stamps: HashMap<Stamp, watch::Sender<()>>,
     has_task: bool,
 }
 
-/// Reads a run from tables, and waits for it together with all the others.
+/// Reads a run from a store with tables. It waits for changes through the one task that watches all
+/// this process's stamps.
 struct ByStamp {
     store: Store,
     run: RunKey,
@@ -83,22 +84,26 @@ impl Store {
             let began = Instant::now();
             bell.mark_unchanged();
             let outdated = extras.outdated(stamps.clone()).await;
-            // In an outage all are woken, so that each finds the error for itself.
+            // If the store cannot be read, every waiter is woken, so that each meets the error in
+            // its own read.
             for stamp in outdated.unwrap_or(stamps) {
                 unpoisoned(self.watched.0.lock()).stamps.remove(&stamp);
             }
-            // Asking about very many runs must leave the store most of its time for the rest.
+            // The pause grows with the query's time, so that watching very many runs leaves the
+            // store most of its time for other work.
             sleep(PACE.max(began.elapsed() * 4).min(POLL)).await;
             let _ = timeout(POLL, bell.changed()).await;
         }
     }
 }
 
-/// If the task's runtime ends, this wakes all who wait, and one of them starts another.
+/// Guards the watching task. If the task is dropped, as when its runtime ends, the guard wakes all
+/// waiters, and the first to wait again starts a new task.
 struct Task(Option<Arc<Watched>>);
 
 impl Task {
-    /// The stamps that somebody waits at. If there are none, the task is over.
+    /// Gives the stamps that still have a waiter. If there are none, it marks the task as ended and
+    /// gives `None`.
     fn awaited(&mut self) -> Option<Vec<Stamp>> {
         let watched = self.0.take()?;
         let mut state = unpoisoned(watched.0.lock());

@@ -9,11 +9,12 @@ use super::request::{Change, Write};
 use super::unsettled::{CallRow, Settling, UnsettledCall};
 use crate::vocabulary::approval::Millis;
 
-/// Each change gives the JSON of its notes for the log, if it has any.
+/// A run's head with its unknown calls. Each method that changes the run gives the JSON of the
+/// notes to append to the run's log, or `None` if there are none.
 #[derive(Clone)]
 pub struct WholeRun {
     pub head: Head,
-    /// The calls that it has left unknown, settled or not.
+    /// The calls whose outcome the run has left unknown, settled or not.
     pub calls: Vec<CallRow>,
 }
 
@@ -29,7 +30,8 @@ impl WholeRun {
         })
     }
 
-    /// `unsettled` is as in [`Write`].
+    /// Applies a worker's write. `unsettled` stands for the field of that name in [`Write`], which
+    /// is not serialized with the rest.
     pub fn write(
         &mut self,
         write: &Write,
@@ -92,7 +94,8 @@ impl WholeRun {
 }
 
 impl Write {
-    /// Its unsettled calls without their labels and arguments, which the run's head and log have too.
+    /// The write's unsettled calls without their labels and arguments, which the run's head and log
+    /// already have.
     pub fn abridged_calls(&self) -> Option<Vec<UnsettledCall>> {
         let abridged = |call: &UnsettledCall| UnsettledCall {
             labels: Default::default(),
