@@ -16,9 +16,10 @@ use crate::vocabulary::content::Content;
 use crate::vocabulary::json::stored;
 use crate::vocabulary::text::Name;
 
-/// Answering. Each takes `by`, which is kept as who said so and may not be empty.
+/// Answering approvals, settling calls and intervening. Each method takes `by`, the name of the
+/// person who decides. The name is recorded, and may not be empty.
 impl Store {
-    /// Lets the call run, once it has passed the gates again.
+    /// Lets the call run, once the agent's current `tool_call` hooks have checked it again.
     ///
     /// # Errors
     ///
@@ -27,9 +28,9 @@ impl Store {
         self.decide(id, by, Verdict::Approved).await
     }
 
-    /// Lets the call run with other arguments, which are given whole. They pass the gates, where a
-    /// block wins. If they do not fit the tool, or a hook changes them, a new approval says so. The
-    /// model is told what ran.
+    /// Lets the call run with a whole new set of arguments. The `tool_call` hooks check them, and
+    /// can still block the call. If they do not fit the tool, or a hook changes them, a new
+    /// approval says so. The model is told which arguments ran.
     pub async fn approve_with(
         &self,
         id: &str,
@@ -39,7 +40,7 @@ impl Store {
         if !arguments.is_object() {
             return Err(Invalid.because("a call's arguments must be a JSON object"));
         }
-        // This is the limit on a model's arguments too.
+        // Reading the JSON back applies the same limit on nesting that a model's arguments have.
         let json = stored::write(&arguments).and_then(|json| {
             serde_json::from_str::<Value>(&json).map_err(|error| error.to_string())
         });
@@ -48,7 +49,7 @@ impl Store {
         self.decide(id, by, verdict).await
     }
 
-    /// Refuses the call. The model is told the reason, as for a block.
+    /// Refuses the call. The model is told the reason, as when a hook blocks a call.
     pub async fn deny(
         &self,
         id: &str,
@@ -58,8 +59,8 @@ impl Store {
         self.decide(id, by, Verdict::Denied(reason.into())).await
     }
 
-    /// Gives `content` as the call's result, and the tool does not run. It passes the `tool_result`
-    /// hooks.
+    /// Gives `content` as the call's result, and the tool does not run. The content passes the
+    /// `tool_result` hooks.
     pub async fn answer(
         &self,
         id: &str,

@@ -15,9 +15,9 @@ use crate::vocabulary::text::Name;
 pub struct FailureGroup {
     /// The group's id, for [`Filter::cause`].
     pub cause: Name,
-    /// How many runs it has.
+    /// How many runs the group has.
     pub runs: u64,
-    /// The one that was submitted first. It has an `error`, or else an `obstacle`.
+    /// The group's run that was submitted first. It has an `error`, or else an `obstacle`.
     pub first: RunSummary,
 }
 
@@ -27,21 +27,23 @@ pub struct FailureGroup {
 pub struct RetryPlan {
     /// The run.
     pub run: RunSummary,
-    /// Why it cannot be retried, if it cannot.
+    /// Why the run cannot be retried, or `None` if it can.
     pub refusal: Option<String>,
-    /// The calls that it has come to, those of nested agents too. The model may then make new ones.
-    /// Repeatable work inside your own handlers, tools and skills may run again without being listed.
+    /// The calls that the run has reached, including those of nested agents. After a retry the
+    /// model may also make new calls. Repeatable work inside your own handlers, tools and skills
+    /// may run again without being listed.
     pub calls: Vec<PlannedCall>,
 }
 
 /// Looking into failures.
 impl Store {
-    /// The failed runs that pass the filter, and those that no worker could go on with, in groups. The
-    /// errors of a group differ only in numbers and ids. The group with the oldest run comes first, and
-    /// there are as many as the filter's limit at most.
+    /// Groups the failed runs that pass the filter, and those that no worker could go on with. The
+    /// errors of a group differ only in numbers and ids. The group with the oldest run comes first,
+    /// and the filter's limit caps the number of groups.
     ///
-    /// A run is left out if it was cancelled or [dismissed](crate::Intervention::dismiss), or if it has
-    /// left a call [unsettled](Self::unsettled).
+    /// A run is left out if it was cancelled or [dismissed](crate::Intervention::dismiss). It is
+    /// also left out if its error lists a call with an unknown outcome, even once that call is
+    /// settled. [`unsettled`](Self::unsettled) lists the calls that still need a person.
     pub async fn failures(&self, filter: Filter) -> Result<Vec<FailureGroup>, StoreError> {
         let query = Query::new(filter, Order::OldestFirst)?;
         let found = self
@@ -68,8 +70,8 @@ impl Store {
             .collect())
     }
 
-    /// What a retry would do for each run that passes the filter, oldest first. The logs of one
-    /// listing are in memory together.
+    /// What a retry would do for each run that passes the filter, oldest first. This loads the logs
+    /// of all the runs of one listing into memory at once.
     pub async fn retry_plans(&self, filter: Filter) -> Result<Listing<RetryPlan>, StoreError> {
         let query = Query::new(filter, Order::OldestFirst)?;
         let logs = self

@@ -33,18 +33,18 @@ pub struct RunSummary {
     pub session: Option<Name>,
     /// The labels that it was submitted with.
     pub labels: BTreeMap<Name, Name>,
-    /// Where it stands.
+    /// The run's current state.
     pub state: RunState,
     /// When it was submitted.
     pub submitted_at: SystemTime,
-    /// When it came to its state.
+    /// When the run entered that state.
     pub since: SystemTime,
     /// What it has spent, nested agents included.
     pub usage: Usage,
     /// Why it failed, if it has.
     pub error: Option<ErrorRecord>,
-    /// Why the last worker that took it could not go on with it, as after a deploy that it does not
-    /// fit. A store on Temporal does not keep this.
+    /// Why the last worker that took the run could not go on with it, as when its log no longer
+    /// fits the code after a deploy. A store on Temporal does not keep this.
     pub obstacle: Option<String>,
     /// The id of its [group of failures](Store::failures), while it is in one.
     pub cause: Option<Name>,
@@ -123,8 +123,8 @@ impl Store {
     }
 
     /// All the calls whose outcome a failed or cancelled run has left unknown, and that nobody has
-    /// [settled](Self::settle), oldest first. In a session, those that a handler let a successful run
-    /// pass over are among them.
+    /// [settled](Self::settle), oldest first. A successful run of a session can have such calls
+    /// too, if a handler let it go on without knowing their outcome.
     pub async fn unsettled(&self) -> Result<Vec<UnsettledCall>, StoreError> {
         let all = Filter::new().limit(usize::MAX);
         Ok(self.unsettled_of(all).await?.items)

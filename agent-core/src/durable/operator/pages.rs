@@ -18,7 +18,7 @@ impl UnsentPage {
         self.0.field("id")
     }
 
-    /// The name of the hook file's action that it is for, or else that of its outbox.
+    /// The name of the hook file's action that the page is for, or else the name of its outbox.
     pub fn receiver(&self) -> &str {
         self.0.action.as_ref().unwrap_or(&self.0.outbox)
     }
@@ -33,12 +33,12 @@ impl UnsentPage {
         system_time(self.0.stored_at)
     }
 
-    /// Why its last try failed, unless it has had none.
+    /// Why the last try at sending the page failed, or `None` if no try has ended yet.
     pub fn last_failure(&self) -> Option<&str> {
         self.0.last_failure.as_deref()
     }
 
-    /// Whether it will not be tried again.
+    /// Whether the outbox has given the page up, and will not try it again.
     pub fn is_given_up(&self) -> bool {
         self.0.due_at.is_none()
     }
@@ -46,8 +46,8 @@ impl UnsentPage {
 
 /// Looking into pages.
 impl Store {
-    /// The pages that have not been sent, of the runs that pass the filter, oldest first. Those that are
-    /// about no stored run are among them if the filter says nothing of runs.
+    /// The unsent pages of the runs that pass the filter, oldest first. Pages that are about no
+    /// stored run are listed only if the filter sets no condition on runs.
     pub async fn unsent_pages(&self, filter: Filter) -> Result<Listing<UnsentPage>, StoreError> {
         let query = Query::new(filter, Order::OldestFirst)?;
         let found = self
@@ -60,7 +60,7 @@ impl Store {
         Ok(Listing { items, next })
     }
 
-    /// Takes a page that was given up off that list, now that a person has seen it.
+    /// Takes a page that was given up off the list of unsent pages, once a person has seen it.
     ///
     /// # Errors
     ///

@@ -10,16 +10,17 @@ use crate::vocabulary::sync::BoxFuture;
 
 /// Removing runs.
 impl Store {
-    /// Removes the runs that ended and the sent pages that were stored at least `age` ago, and
-    /// gives how many. Their keys can then run again. It works in small steps, so other runs go on.
+    /// Removes the runs that ended, and the sent pages that were stored, at least `age` ago. Gives
+    /// how many it removed. It works in small batches, so other runs go on meanwhile. Submitting
+    /// the key of a removed run starts the whole run again.
     ///
     /// It spares the runs that have an unsettled call, and the histories of sessions.
     pub async fn prune(&self, age: Duration) -> Result<usize, StoreError> {
         self.backend.prune(millis(age)).await
     }
 
-    /// Removes a run that has ended, with its pages and its messages in its session's history. The key
-    /// can then run again. What later runs have said of it stays.
+    /// Removes a run that has ended, with its pages and its messages in its session's history. Its
+    /// key can then be submitted again. Whatever later runs have said about those messages stays.
     pub fn erase(&self, agent: &str, key: &str) -> Erasure<'_> {
         Erasure::of(self, Erased::Run(RunKey::new(agent, key)))
     }
@@ -30,9 +31,10 @@ impl Store {
 ///
 /// # Errors
 ///
-/// It is a [`Conflict`](crate::StoreErrorKind::Conflict), and removes nothing, if a run has not ended
-/// or has an unsettled call, or if a later run of the session is under way. A run cannot be erased
-/// without its session once a compaction, or the notice of a settlement, has copied from it.
+/// It is a [`Conflict`](crate::StoreErrorKind::Conflict), and removes nothing, if a run has not
+/// ended or has an unsettled call, or if a later run of the session is under way. A run can be
+/// erased only with its session once a compaction has mixed its messages with others, or a later
+/// run has been told how one of its calls was settled.
 #[must_use = "nothing is erased until this is awaited"]
 pub struct Erasure<'a> {
     store: &'a Store,
@@ -49,7 +51,8 @@ impl<'a> Erasure<'a> {
         }
     }
 
-    /// Erases runs that have unsettled calls too. Nothing then records that those were made.
+    /// Also erases runs that have unsettled calls. The store then has no record that those calls
+    /// were made.
     pub fn force(mut self) -> Self {
         self.is_forced = true;
         self

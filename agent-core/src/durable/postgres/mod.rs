@@ -25,8 +25,8 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// If the server cannot be reached, the role lacks a right, or a later release made the tables.
-    /// The message names the cause, and never has the password.
+    /// This fails if the server cannot be reached, the role lacks a right, or a later release made
+    /// the tables. The message names the cause, and never contains the password.
     pub async fn postgres(url: &str) -> Result<Self, StoreError> {
         Self::postgres_at(url, IfMissing::Create).await
     }
@@ -48,11 +48,12 @@ impl Store {
     }
 }
 
-/// No error quotes the URL.
+/// Parses a Postgres URL. No error quotes the URL, since it may contain a password.
 fn parse(url: &str) -> Result<PgConnectOptions, StoreError> {
     let rest = (url.strip_prefix("postgres://")).or_else(|| url.strip_prefix("postgresql://"));
     let rest = rest.ok_or_else(|| Invalid.because("a Postgres URL begins with `postgres://`"))?;
-    // A password with one of these would be read as a port and a database, which errors do quote.
+    // A password that contains `/`, `?` or `#` would be read as a port and a database, and errors
+    // do quote those.
     if let Some((host, after)) = rest.split_once(['/', '?', '#'])
         && after.contains('@')
         && host.contains(':')
@@ -74,13 +75,14 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     /// the store's database. The run exists only if that commits, and a worker finds it within 250 ms.
     ///
     /// If the run has a session, no other run of that session begins or ends until your transaction
-    /// does. So keep it short.
+    /// has ended. So keep the transaction short.
     ///
     /// # Errors
     ///
-    /// After a refusal you can go on with your transaction. So you can if this is dropped, and the
-    /// run is then in it wholly or not at all. An error that has a [`sqlstate`](StoreError::sqlstate)
-    /// has ended it.
+    /// An error that has a [`sqlstate`](StoreError::sqlstate) has ended your transaction. If the
+    /// store refuses the submission, as for a key that has another input, you can go on with the
+    /// transaction. You can also go on if this future is dropped, and the transaction then has
+    /// either the whole run or none of it.
     pub async fn submit_in(
         &self,
         tx: &mut PgConnection,

@@ -16,8 +16,9 @@ use crate::vocabulary::tool::{OutcomeUnknown, ToolContext};
 const LOOK_FOR: Duration = Duration::from_secs(15);
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
-/// A commit that the server forgets would take back a result that the run has recorded. A process
-/// that is frozen in the transaction must not keep the next attempt waiting for good.
+/// Turns `synchronous_commit` on, since a commit that the server forgets would take back a result
+/// that the run has recorded. Also sets an idle time-out if there is none, since a process that is
+/// frozen in the transaction would keep the next attempt waiting for good.
 const SETTINGS: &str = "SELECT set_config(name, new, true) FROM (VALUES \
         ('synchronous_commit', 'off', 'on'), ('synchronous_commit', 'local', 'on'), \
         ('idle_in_transaction_session_timeout', '0', '60s')) AS changes (name, old, new) \
@@ -27,8 +28,9 @@ const SETTINGS: &str = "SELECT set_config(name, new, true) FROM (VALUES \
 /// Called again under the same idempotency key and `name`, it gives that result and runs nothing. So
 /// mark the tool `#[idempotent]`, and no crash leaves its call unknown.
 ///
-/// It works with any store and in plain runs. The receipts are in the table `agent_core.receipts_v1`
-/// of the pool's database, which the first call makes unless a store has.
+/// It works with any store and in plain runs. The receipts are in the table
+/// `agent_core.receipts_v1` of the pool's database. The first call makes that table, unless a store
+/// has made it already.
 ///
 /// ```no_run
 /// use agent_core::{postgres, prelude::*};
@@ -93,7 +95,7 @@ pub async fn prune_receipts(pool: &PgPool, age: Duration) -> Result<u64, sqlx::E
     let sql = "DELETE FROM agent_core.receipts_v1 WHERE id = ANY (ARRAY( \
         SELECT id FROM agent_core.receipts_v1 WHERE made_at <= now() - $1 * interval '1 second' \
         LIMIT 1000))";
-    // Postgres has no dates before 4713 BC.
+    // The age is capped, since Postgres has no dates before 4713 BC.
     let seconds = age.as_secs_f64().min(1e11);
     let mut removed = 0;
     loop {
@@ -108,7 +110,8 @@ pub async fn prune_receipts(pool: &PgPool, age: Duration) -> Result<u64, sqlx::E
     }
 }
 
-/// The writes were made, so an error here must not let the call run as a new one.
+/// Reads the result in a receipt. The call's writes were made, so a failure is `OutcomeUnknown`: an
+/// ordinary error would let the model make the call again as a new one.
 fn read<T: DeserializeOwned>(result: Option<String>) -> Result<T, BoxError> {
     let json = result.ok_or_else(|| "its work ended the transaction".to_owned());
     json.and_then(|json| stored::read(&json)).map_err(|why| {
@@ -120,7 +123,8 @@ fn read<T: DeserializeOwned>(result: Option<String>) -> Result<T, BoxError> {
 }
 
 struct Receipt {
-    /// The JSON that its id is the digest of.
+    /// The idempotency key and the name as JSON. The SHA-256 of this text is the id of the
+    /// receipt's row.
     id: String,
     idempotency_key: String,
     name: String,
@@ -143,7 +147,9 @@ impl Receipt {
         }
     }
 
-    /// If another attempt is still at work, the insert waits until that has committed or not.
+    /// Begins a transaction and inserts an empty receipt, or reads the receipt that exists. If
+    /// another attempt is still at work, the insert waits until that attempt has committed or
+    /// rolled back.
     async fn reserve(&self, pool: &PgPool) -> sqlx::Result<Reserved> {
         let mut tx = pool.begin().await?;
         sqlx::raw_sql(SETTINGS).execute(&mut *tx).await?;
@@ -181,7 +187,8 @@ impl Receipt {
         }
     }
 
-    /// This also fails if the work has passed over an error, after which a commit would roll back.
+    /// Stores the result in the receipt. This also fails if `work` has ignored a failed statement,
+    /// after which a commit would silently roll back.
     async fn fill(&self, tx: &mut PgConnection, result: String) -> Result<(), BoxError> {
         let sql = "UPDATE agent_core.receipts_v1 SET result = $2 WHERE id = sha256($1)";
         let update = sqlx::query(sql).bind(self.id.as_bytes()).bind(result);
