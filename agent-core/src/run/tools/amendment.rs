@@ -39,7 +39,8 @@ impl Call<'_> {
         if has_begun && given != shown {
             return Err("an earlier attempt may have had its effect with these".to_owned());
         }
-        // A key that the person has only copied may be a hook's, which the tool need not read.
+        // Only the fields that the person changed count as written. A field that they only copied
+        // may have been added by a hook, and the tool need not read such a field.
         let mut written = Value::clone(given);
         if let Value::Object(fields) = &mut written {
             fields.retain(|key, value| shown.get(key) != Some(value));

@@ -23,9 +23,9 @@ use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall, Repetition, ToolSp
 pub(super) struct Call<'a> {
     pub(super) calls: &'a Calls<'a>,
     pub(super) place: usize,
-    /// It is `None` if no such tool was offered.
+    /// The tool's specification, or `None` if no such tool was offered.
     pub(super) spec: Option<&'a ToolSpec>,
-    /// What the history will have.
+    /// The result that the history will have for this call.
     pub(super) result: &'a mut ToolResult,
     /// The arguments as the model gave them. Text that is not JSON is a JSON string here.
     pub(super) asked: Arc<Value>,
@@ -45,7 +45,8 @@ pub(super) struct Call<'a> {
     pub(super) unheard: Option<Judged>,
     /// Why the `output` hooks did not let this call's result be the answer.
     pub(super) refusal: Option<Failure>,
-    /// What `progress.made` was before this attempt. It is `Some` until the body starts.
+    /// What `progress.made` was before this attempt. It is `Some` only while an attempt is being
+    /// prepared and its body has not started.
     pub(super) before_start: Option<Option<MadeCall>>,
 }
 
@@ -112,7 +113,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// `is_answered` says that an earlier finishing call of the reply has given the answer.
+    /// Takes the call to its end. `is_answered` says that an earlier finishing call of the same
+    /// reply has already given the answer.
     pub(super) async fn run(mut self, is_answered: bool) -> Result<(), Failure> {
         if self.progress.ending.is_some() {
             self.restore_ending()?;
@@ -143,7 +145,8 @@ impl<'a> Call<'a> {
             CallState::New if is_answered => {
                 self.refuse("an earlier call of this reply has given the answer")
             }
-            // The words of a mistake are not saved, and finding it again runs no tool.
+            // The message of a model's mistake, such as invalid arguments, is not saved. Another
+            // attempt finds the mistake again without running the tool.
             CallState::Failed if is_slip => Event::Retry,
             _ => Event::Reached,
         }
@@ -151,8 +154,9 @@ impl<'a> Call<'a> {
 
     async fn follow_state(&mut self, mut event: Event) -> Result<(), Failure> {
         loop {
-            // A call whose answer was refused gets no ending. If it had one, a retry would ask the
-            // model again, which has no result and so would make the call anew.
+            // A call whose answer the `output` hooks refused is saved with no ending. With an
+            // ending, a retry of the run would go on to the model, which has no result and so would
+            // make the call again.
             if self.refusal.is_some() {
                 self.save();
                 return Ok(());
@@ -181,7 +185,8 @@ impl<'a> Call<'a> {
             _ => true,
         };
         self.progress.state = state;
-        // A start is saved at the last moment, since a crash from then on leaves a doubt.
+        // A start is saved later, just before the body runs, since a crash after that save leaves
+        // the outcome unknown.
         if is_news && action != Action::Start {
             self.save();
         }
@@ -196,11 +201,12 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// What it would do to start the body again, on this event.
+    /// Says whether it is safe to start the body again, on this event.
     pub(super) fn restart(&self, event: Event) -> Restart {
         let inside = self.inside.calls();
-        // Another attempt would only come to the same unknown call. But a run that is resumed must
-        // come to it, since the handlers there may be able to settle it now.
+        // If a call inside the tool has an unknown outcome, another attempt would only come to that
+        // call again. But a resumed run must come to it, since the handlers there may be able to
+        // settle it now.
         let is_futile = matches!(
             event,
             Event::Reported | Event::CutOff | Event::Retry | Event::Repeat | Event::GivenUp
@@ -227,7 +233,7 @@ impl<'a> Call<'a> {
         let is_harmless = self.spec.is_some() && self.as_made().is_none();
         if let Some(made) = &mut self.progress.made {
             made.outcome = match (self.progress.state, &self.progress.ending) {
-                // A deploy has marked the tool `#[repeatable]` since.
+                // The tool has been marked `#[repeatable]` in a deploy since the call was made.
                 _ if is_harmless => CallOutcome::NotRun,
                 _ if self.refusal.is_some() => made.outcome,
                 (CallState::Started | CallState::Restarted | CallState::Unknown, _) => {
@@ -243,7 +249,8 @@ impl<'a> Call<'a> {
         run.save(self.attempt.path.key, || self.progress.clone());
     }
 
-    /// This call as one that is being made. It is `None` if repeating the tool does no harm.
+    /// Gives this call's entry for the ledger, with an unknown outcome. It is `None` if the tool is
+    /// repeatable or was not offered.
     pub(super) fn as_made(&self) -> Option<MadeCall> {
         let spec = self.spec?;
         (spec.repetition != Repetition::Harmless).then(|| MadeCall {
@@ -289,7 +296,7 @@ impl<'a> Call<'a> {
         if let Some(failure) = self.failure.take() {
             return Err(self.give_up(failure, "", true).await);
         }
-        // The join has the failure of the sibling that raised this.
+        // A sibling call has failed, and `join` already holds its failure.
         if run.abort.is_raised_here(Level::NoCalls) {
             return Ok(());
         }
@@ -302,7 +309,8 @@ impl Drop for Call<'_> {
         if self.before_start.is_some() {
             self.apply(Event::Withheld);
         }
-        // A session goes on from this placeholder, and its model must not do it all again.
+        // A session may go on from this placeholder, so it must name the calls that agents inside
+        // the tool have made, or the model would have them made again.
         if [NOT_RUN, ABANDONED, FAILED].contains(&self.result.content) {
             self.result.content = self.with_calls_inside(self.result.content.clone());
         }

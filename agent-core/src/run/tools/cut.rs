@@ -2,7 +2,8 @@
 
 use crate::vocabulary::content::Content;
 
-/// The mark counts against `limit`, unless that would leave the text under half of it.
+/// Cuts the middle out of a text that is over `limit` bytes, and puts a mark there. The mark counts
+/// against `limit`, but at least half of `limit` is kept for the text.
 pub(super) fn cut_middle(content: Content, limit: usize) -> Content {
     let text = content.text();
     if text.len() <= limit {

@@ -53,7 +53,8 @@ impl<'a> Call<'a> {
                 Ok(Event::Returned)
             }
             Err(error) => {
-                // A run that this attempt has spawned must make no call beside the next attempt's.
+                // A run that this attempt has spawned must make no more calls, since they could
+                // overlap with those of the next attempt.
                 abort.raise(Level::NoCalls);
                 step.effect.outcome = Outcome::Error;
                 step.trace.failed(error.kind.as_str());
@@ -69,7 +70,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Gives `None` if the call must give way to a failure beside it.
+    /// Begins the step and commits the call's start. Gives `None` if the call must not start,
+    /// because something beside it has failed.
     async fn begin_execution(
         &mut self,
         spec: &ToolSpec,

@@ -20,10 +20,10 @@ use crate::vocabulary::tool::{ToolError, ToolFailureKind, ToolSpec};
 impl<'a> Call<'a> {
     pub(super) async fn pass_gates(&mut self) -> Result<Event, Failure> {
         let run = self.attempt.run;
-        // Calls that start together all run, even if the first fails without waiting. One that had
-        // to wait for its gate does not.
+        // Calls that start together all run, even if the first fails at once. But a call that has
+        // to wait for its gates does not run once a sibling has failed.
         let failed_before = run.abort.is_raised_here(Level::NoCalls);
-        // Each attempt starts from the unpatched arguments, so no patch is applied on top of itself.
+        // Each attempt starts from the unpatched arguments, so that no patch is applied twice.
         let unpatched = self.progress.repaired.as_ref().unwrap_or(&self.asked);
         self.attempt.arguments = unpatched.clone();
         self.checkpoint.set_work(Work::Idle);
@@ -55,7 +55,8 @@ impl<'a> Call<'a> {
         self.hear_person(spec).await
     }
 
-    /// Gives false if the call must give way to a failure beside it.
+    /// Waits until the call may begin. Gives false if it must not, because something beside it has
+    /// failed.
     pub(super) async fn may_begin(&self) -> Result<bool, Failure> {
         let run = self.attempt.run;
         let begin = self.checkpoint.begin(self.attempt.path.key);
@@ -111,7 +112,7 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    /// Finds what a person has said of the call as the gates left it.
+    /// Looks up what a person has decided about the call, with the arguments that the gates left.
     async fn hear_person(&mut self, spec: &ToolSpec) -> Result<Event, Failure> {
         let Some(approvals) = self.checkpoint.approvals() else {
             let Some(Ask { reason, .. }) = self.asks.first() else {
@@ -156,7 +157,8 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Nobody is asked about arguments that the tool would refuse.
+    /// Checks the arguments before a person is asked, so that nobody is asked about arguments that
+    /// the tool would refuse.
     fn check_arguments(&self, spec: &ToolSpec) -> Result<(), ToolError> {
         let arguments = &self.attempt.arguments;
         let step = Step::open(self.attempt.run, self.attempt.path, StepKind::Check);
@@ -167,7 +169,8 @@ impl<'a> Call<'a> {
         checked.unwrap_or_else(|fault| Err(ToolError::from_fault(fault)))
     }
 
-    /// Gives up the wait if the run is stopped or is about to fail, which a person must not hold up.
+    /// Asks a person, and waits for the answer. The wait is given up if the run is stopped or is
+    /// about to fail, since a person must not hold that up.
     pub(super) async fn ask_person(&mut self) -> Event {
         let run = self.attempt.run;
         if let Some(failure) = self.failure.take() {

@@ -43,13 +43,13 @@ pub(crate) struct StandIns(pub(crate) Tools);
 pub(super) struct Calls<'a> {
     run: &'a RunState,
     turn: u32,
-    /// Only these can run (P7).
+    /// The tools that the model was offered. No other tool can run (P7).
     offered: &'a Tools,
     history: &'a Arc<Vec<Message>>,
     reply_at: usize,
     told: &'a ToldCalls,
-    /// Finishing calls take turns at this lock. It has whether one has given the answer, once one
-    /// has had its turn.
+    /// Finishing calls take turns at this lock. It holds `None` until the first has had its turn,
+    /// and then whether one of them has given the answer.
     is_answered: Mutex<Option<bool>>,
     /// The `output` hooks have just passed the result of a finishing call.
     has_passed_answer: AtomicBool,
@@ -108,7 +108,8 @@ impl<'a> Calls<'a> {
         {
             return boxed(|| Call::new(self, place, result).run(false)).await;
         }
-        // A task that has used up its share of the thread would lose its place in the queue.
+        // The lock is exempt from tokio's cooperative budget. Otherwise a call that finds the
+        // budget used up would not join the lock's queue, and a later call could overtake it.
         let mut is_answered = unconstrained(self.is_answered.lock()).await;
         if is_answered.is_some() && self.run.abort.is_raised_here(Level::NoCalls) {
             return Ok(self.run.meter.check()?);
@@ -119,8 +120,9 @@ impl<'a> Calls<'a> {
         Ok(())
     }
 
-    /// Gives the history what the calls had come to before the run was resumed, since the run may
-    /// end before it reaches them. Gives a call that has begun and whose tool is gone, if any.
+    /// Fills in `results` with how far each call had come before the run was resumed, since the run
+    /// may end before it reaches them. Gives the first unfinished call whose tool no longer exists,
+    /// if there is one.
     fn restore(&self, results: &mut [ToolResult]) -> Option<&ToolCall> {
         let mut gone = None;
         for (place, (call, result)) in self.calls().iter().zip(results).enumerate() {
@@ -156,7 +158,9 @@ impl<'a> Calls<'a> {
         self.offered.find(call.tool()).map(|(spec, _)| spec)
     }
 
-    /// Two calls that both stand for one unknown call must not be repeated side by side.
+    /// Whether the call must not overlap with others. That holds for a sequential tool, and for a
+    /// tool with an earlier call that may have had its effect, since two new calls could both
+    /// repeat that one.
     fn runs_alone(&self, call: &ToolCall) -> bool {
         self.spec(call).is_some_and(|spec| spec.is_sequential) || self.told.has(call.tool())
     }

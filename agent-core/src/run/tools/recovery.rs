@@ -68,9 +68,9 @@ impl Plan {
 /// What the handlers have said.
 enum Answer {
     Action(Action),
-    /// One was cut off, or failed after it had made calls.
+    /// A handler was cut off, or failed after it had made calls.
     Unfinished,
-    /// Each declined, or asked for what cannot be done.
+    /// Every handler declined, or asked for something that cannot be done.
     Declined {
         wanted_retry: bool,
     },
@@ -93,7 +93,7 @@ impl<'a> Call<'a> {
         event
     }
 
-    /// Does as the `on_tool_error` handlers say.
+    /// Asks the `on_tool_error` handlers about the failed attempt, and does as they say.
     pub(super) async fn recover(&mut self) -> Result<Event, Failure> {
         let run = self.attempt.run;
         let mut failure = match self.failure.take() {
@@ -134,7 +134,8 @@ impl<'a> Call<'a> {
         Key::Recovery(self.calls.turn, self.place, self.progress.attempt)
     }
 
-    /// The failure of an attempt that was made before this call was reached.
+    /// Rebuilds the failure of an attempt that was made before the run was resumed, or by an
+    /// earlier call that this one repeats.
     async fn earlier_failure(&mut self) -> Result<FailedAttempt, Failure> {
         self.checkpoint.begin(self.recovery_key()).await;
         self.attempt.run.meter.check()?;
@@ -209,7 +210,8 @@ impl<'a> Call<'a> {
         plan
     }
 
-    /// Asks those for this tool first, and within each group the newest first.
+    /// Asks the handlers in turn until one gives an action that is allowed. Those that name this
+    /// tool come first, and within each group the newest comes first.
     async fn ask_handlers(
         &self,
         step: &Step<'_, Recovering>,
@@ -234,7 +236,8 @@ impl<'a> Call<'a> {
                 Err(fault) => {
                     let fault = boxed(|| fault.judge(&self.attempt)).await;
                     run.delivery.report_handler(&handler, fault);
-                    // It may have paid another way, so the next must not run the tool again.
+                    // The broken handler has made calls, which may have done the tool's work in
+                    // another way. So no later handler may run the tool again.
                     if !by_handlers.calls().is_empty() {
                         return Answer::Unfinished;
                     }

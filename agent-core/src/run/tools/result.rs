@@ -40,7 +40,7 @@ impl Call<'_> {
         Ok(self.unheard.insert(judged).content.clone())
     }
 
-    /// Ends a call whose outcome was unknown as a person has found it to be.
+    /// Ends a call whose outcome was unknown, with what a person has found out about it.
     pub(super) async fn deliver_finding(&mut self, finding: Finding) -> Result<Event, Failure> {
         self.checkpoint.begin(self.listeners_key()).await;
         self.attempt.run.meter.check()?;
@@ -121,7 +121,8 @@ impl Call<'_> {
         }
     }
 
-    /// A model that is told only of the failure would have the agent inside do it all again.
+    /// Adds a note of the calls that agents inside the tool have made. A model that is told only of
+    /// the failure would have them all made again.
     pub(super) fn with_calls_inside(&self, content: Content) -> Content {
         let made = self.inside.calls();
         if made.is_empty() {
@@ -161,7 +162,8 @@ impl Call<'_> {
         is_final: bool,
     ) -> Failure {
         let run = self.attempt.run;
-        // Saved as a failure, a run that only gave way could take the place of the cause.
+        // A nested run that was cancelled by a failure beside it is not the cause. If that were
+        // saved as this call's failure, a resumed run could report it in place of the real cause.
         let is_cause = !(run.abort.is_raised(Level::NoCalls) && failure.is_nested_cancellation());
         run.abort.raise(Level::NoCalls);
         run.delivery.hold_drain();
@@ -229,8 +231,8 @@ impl Call<'_> {
         Key::Listeners(self.calls.turn, self.place)
     }
 
-    /// Tells the listeners of a result. A run that is about to fail pages first, and waits for
-    /// them after.
+    /// Tells the listeners of a result. A run that is about to fail starts its `on_error` listeners
+    /// first, and waits for these afterwards.
     pub(super) async fn announce(&self, judged: Judged) {
         let (Attempt { run, call, .. }, key) = (&self.attempt, self.listeners_key());
         if self.has_listeners() {
@@ -281,8 +283,8 @@ pub(crate) fn without_note_of_change(content: &Content) -> Content {
     }
 }
 
-/// A failure for good, while the hooks judge its text. If the step ends first, the run gets this
-/// failure, which has no text that they have not seen.
+/// A step that holds a call's final failure while the hooks judge its text. If the step is dropped
+/// first, the run fails with this stand-in, which has no text that the hooks have not seen.
 struct GivingUp(Option<Failure>);
 
 impl Effect for GivingUp {

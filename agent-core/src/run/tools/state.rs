@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// These names are part of a stored format.
+/// How far a tool call has come. The names of the variants are part of a stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum CallState {
@@ -56,9 +56,9 @@ pub(crate) enum Event {
     Reported,
     /// The tool never said how the call ended.
     CutOff,
-    /// `Recovery::retry`, `Recovery::with_arguments` or `Durable::retry`.
+    /// `Recovery::retry`, `Recovery::with_arguments` or `Durable::retry` asks for another attempt.
     Retry,
-    /// `Recovery::repeat`, by which a handler vouches that the call had no effect.
+    /// A handler has returned `Recovery::repeat`, by which it vouches that the call had no effect.
     Repeat,
     /// A handler or a person gave the result.
     Settled,
@@ -74,7 +74,7 @@ pub(crate) enum Action {
     Start,
     /// Ask the `on_tool_error` handlers.
     Recover,
-    /// Do nothing more. For a handler's wish, this means that it is declined.
+    /// Do nothing more. If a handler asked for another attempt, this means that it is declined.
     Stop,
 }
 
@@ -91,14 +91,14 @@ pub(crate) fn next(state: CallState, event: Event, restart: Restart) -> (CallSta
         (_, Settled, _) => (Done, Action::Stop),
         (_, GivenUp, _) => (state, Action::Stop),
 
-        // The body is running, or was when the process ended.
+        // In these arms the body is running, or was running when the process ended.
         (Started | Restarted, Returned, _) => (Done, Action::Stop),
         (Started, Withheld, _) => (New, Action::Stop),
         (Restarted, Withheld, _) => (Unknown, Action::Stop),
         (Started, Reported, Safe | Unsafe) => (Failed, Action::Recover),
         (Started | Restarted, Reported | CutOff, _) => (Unknown, Action::Recover),
 
-        // Whether the call may go to its gates.
+        // These arms decide whether the call may go to its gates.
         (New | Asked, Reached, Safe | Unsafe) => (state, Action::PassGates),
         (Started | Restarted | Unknown, Reached, Safe) => (Unknown, Action::PassGates),
         (Failed, Reached, Safe) => (New, Action::PassGates),
@@ -108,7 +108,7 @@ pub(crate) fn next(state: CallState, event: Event, restart: Restart) -> (CallSta
         (Unknown, Retry, Safe) => (Unknown, Action::PassGates),
         (Unknown, Repeat, Safe | Unsafe) => (New, Action::PassGates),
 
-        // What the gates and a person have said.
+        // These arms follow what the gates and a person have said.
         (New, Allowed | Approved, Safe | Unsafe) | (Asked, Approved, Safe | Unsafe) => {
             (Started, Action::Start)
         }

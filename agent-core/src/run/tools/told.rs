@@ -42,7 +42,8 @@ impl ToldCalls {
             .any(|call| call.tool == tool)
     }
 
-    /// Calls of the same reply do not count, since the model had not been told of those.
+    /// Finds the earlier call that a new one repeats. Calls of the same reply do not count, since
+    /// the model had not been told of their failures yet.
     pub(super) fn find(&self, turn: u32, tool: &str, arguments: &Arc<Value>) -> Option<ToldCall> {
         let calls = unpoisoned(self.0.lock());
         let mut earlier = calls.iter().filter(|call| call.turn < turn);

@@ -62,7 +62,7 @@ impl Unjudged<Content> {
 }
 
 impl Unjudged<Output> {
-    /// Fails if a hook is broken.
+    /// Passes the output through the `tool_result` hooks. Fails if a hook is broken.
     pub(super) async fn judge(
         self,
         attempt: &Attempt<'_>,
@@ -109,14 +109,16 @@ impl Unjudged<Output> {
     }
 }
 
-/// A hook may read only the text, so JSON that says anything else has not passed it.
+/// Whether structured output counts as having passed the hooks. A hook may read only the text, so
+/// JSON that says anything else has not passed it.
 fn was_judged(json: &Value, text: &Content, attempt: &Attempt<'_>) -> bool {
     !is_covered_by_hook(attempt)
         || serde_json::from_str::<Value>(text.text()).is_ok_and(|said| said == *json)
 }
 
 impl Unjudged<Fault> {
-    /// A recovery handler's failure, in other words if the hooks change its own.
+    /// Passes the message of a recovery handler's failure through the `tool_result` hooks. If they
+    /// change it, the fault is replaced by one with their text.
     pub(super) async fn judge(self, attempt: &Attempt<'_>) -> Fault {
         let words = match &self.0 {
             Fault::Error(cause) if is_covered_by_hook(attempt) => Content::from(cause.to_string()),
@@ -170,8 +172,8 @@ impl FailedAttempt {
             .is_some_and(|error| error.stage() == Stage::Cancelled)
     }
 
-    /// For a run that ends while the hooks are being asked. It says only what kind of failure this
-    /// was.
+    /// Makes a failure that says only what kind of failure this was. It is for a run that ends
+    /// while the hooks are still being asked.
     pub(super) fn to_unjudged_failure(&self, attempt: &Attempt<'_>) -> Failure {
         let what = self.kind().description();
         let error = ToolError::invalid_call(self.kind(), what.to_owned());
@@ -181,13 +183,14 @@ impl FailedAttempt {
         Failure::worded(ErrorKind::Tool(*failure), message)
     }
 
-    /// For a failure whose `message` has passed the hooks before.
+    /// Makes the run's failure with a `message` that has passed the hooks before.
     pub(super) fn into_failure_worded(mut self, message: &str) -> Failure {
         self.0.run = self.0.run.without_context();
         Failure::redacted(ErrorKind::Tool(*self.0), message)
     }
 
-    /// For the model. Hooks get it uncut, since they would not know a secret by its half.
+    /// Gives the error's text for the model. If a hook covers the tool, the text is uncut, since
+    /// the hook would not recognize half of a secret.
     pub(super) fn text(&self, attempt: &Attempt<'_>) -> Unjudged<Content> {
         Unjudged(
             self.text_unless_covered(attempt)
@@ -201,8 +204,8 @@ impl FailedAttempt {
         (!is_covered_by_hook(attempt)).then(|| self.0.to_string())
     }
 
-    /// For a run that ends before the hooks can be asked. If one covers the tool, this says only
-    /// what kind of failure it was.
+    /// Makes a suppressed failure, for a run that ends before the hooks can be asked. If a hook
+    /// covers the tool, it says only what kind of failure this was.
     pub(super) fn to_suppressed(&self, attempt: &Attempt<'_>) -> Suppressed {
         let fault = if is_covered_by_hook(attempt) {
             Fault::error(self.kind().description())
@@ -212,12 +215,14 @@ impl FailedAttempt {
         Suppressed::new(format!("tool `{}`", self.0.tool), fault)
     }
 
-    /// A nested run's error is in the library's words when a stop ended it.
+    /// Gives the error of a nested run that `stop` ended, if the tool failed with that. The library
+    /// wrote its text, so it need not pass the hooks.
     pub(super) fn as_nested_stop(&self, stop: &Stop) -> Option<Failure> {
         Failure::of_nested_stop(&self.0.error.fault, stop)
     }
 
-    /// A recovery handler needs the error as it is, so its own failure may quote it.
+    /// Calls a recovery handler. The handler gets the unredacted error and its own failure may
+    /// quote that, so its failure is `Unjudged` too.
     pub(super) async fn show_to(
         &self,
         handler: &Handler<ToolFailure>,
@@ -258,7 +263,7 @@ impl FailedAttempt {
     }
 
     /// Shows the hooks all that the error would print. They see it uncut and with its line breaks,
-    /// since they would not know a secret by its half.
+    /// since they would not recognize half of a secret.
     async fn judge_all(&self, attempt: &Attempt<'_>, note: &str) -> Result<Redacted, Failure> {
         if !is_covered_by_hook(attempt) {
             return Ok(Redacted::Nothing);
