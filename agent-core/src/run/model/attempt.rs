@@ -25,16 +25,16 @@ use crate::vocabulary::usage::Usage;
 pub(super) struct CallState {
     pub(super) retry: RetryPolicy,
     pub(super) resting: RestingMembers,
-    /// A stop that kept an inner attempt from starting. It cannot pass up through the `Model`
-    /// around that attempt.
+    /// A stop that kept an inner attempt from starting. It is kept here because the `Model` around
+    /// that attempt can return only a `ModelError`.
     pub(super) stop: OnceLock<Stop>,
     /// An attempt met a rate limit while others at its limiter got through.
     pub(super) was_crowded_out: AtomicBool,
-    /// The request and the reply, as the model that answered counted them.
+    /// The tokens of the request and the reply together, as the model that answered counted them.
     pub(super) tokens: AtomicU64,
 }
 
-/// Stands for `CallState::stop` on the way up.
+/// The error that passes up through a `Model` in place of the stop in `CallState::stop`.
 pub(super) fn not_asked() -> ModelError {
     let message = "the run was stopped before the model was asked";
     ModelError::new(ModelErrorKind::BadRequest, message)
@@ -47,7 +47,8 @@ pub(super) struct Attempt<'a> {
     pub(super) path: Path,
     pub(super) text: &'a dyn TextSink,
     outer: Option<&'a Attempt<'a>>,
-    /// Made if the model turns out to have attempts inside it, or is charged before it ends.
+    /// The state of the attempts inside this one. It is made when the first of them starts, or when
+    /// this attempt is charged before it ends.
     inner: OnceLock<Mutex<Inner>>,
 }
 
@@ -55,7 +56,7 @@ pub(super) struct Attempt<'a> {
 struct Inner {
     open: usize,
     has_had_attempts: bool,
-    /// The attempt around them must not be charged this again.
+    /// The usage that has already been charged, which the outer attempt must not be charged again.
     charged: Usage,
 }
 
@@ -88,7 +89,7 @@ impl<'a> Attempt<'a> {
         std::iter::successors(Some(self), |attempt| attempt.outer)
     }
 
-    /// This attempt must be the request's host.
+    /// Makes the attempt. The request's `host` must be this attempt.
     pub(super) async fn make(&self, request: &Request<'_>) -> Result<Reply, AttemptError> {
         let step = Step::begin(self.run, self.path, Billing::new(self.model, request)).await;
         let mut step = step.map_err(AttemptError::Stopped)?;
@@ -114,8 +115,8 @@ impl<'a> Attempt<'a> {
         let mut replied = loop {
             match (&mut call).await {
                 Ok(replied) => break replied,
-                // Each inner attempt has its own time-out. Were the whole timed too, a hung primary
-                // would never fail over.
+                // Each inner attempt has its own time-out. If the outer attempt timed out too, a
+                // hung first member would never fail over.
                 Err(Fault::Timeout(_)) if self.inner().open > 0 => {
                     call.extend();
                 }
@@ -143,7 +144,7 @@ impl<'a> Attempt<'a> {
         replied.map_err(AttemptError::Failed)
     }
 
-    /// An attempt at a model that is inside this attempt's.
+    /// Makes an attempt at a model that this attempt's model wraps.
     pub(super) async fn make_inner(
         &self,
         model: &AnyModel,
@@ -266,7 +267,8 @@ impl ModelHost for Attempt<'_> {
     }
 }
 
-/// Counts down on a drop too, since a `Model` of the user's may give an inner attempt up.
+/// A guard that counts an inner attempt as open until it is dropped, since a `Model` of the user's
+/// may abandon that attempt.
 struct Open<'a>(&'a Mutex<Inner>);
 
 impl<'a> Open<'a> {

@@ -9,7 +9,7 @@ use crate::vocabulary::model::{AnyModel, Model, ModelError, Purpose, Reply, Requ
 use crate::vocabulary::text::Name;
 use crate::vocabulary::usage::Usage;
 
-/// It is charged as its step ends.
+/// The usage of one attempt, which is charged when the attempt's step ends.
 pub(super) struct Billing<'a> {
     model: &'a AnyModel,
     request: &'a Request<'a>,
@@ -32,8 +32,9 @@ impl<'a> Billing<'a> {
         self.usage
     }
 
-    /// Takes on what the call spent beyond `charged`, which attempts inside it have been charged.
-    /// The reply or error gains its cost.
+    /// Sets this attempt's usage to what `replied` reports beyond `charged`, which the attempts
+    /// inside it have already been charged. If there is a price, it also writes the whole cost into
+    /// the reply or error.
     pub(super) fn settle(
         &mut self,
         replied: &mut Result<Reply, ModelError>,

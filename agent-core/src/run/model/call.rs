@@ -22,7 +22,8 @@ use crate::vocabulary::model::{
 };
 use crate::vocabulary::tool::{ToolSpec, Tools};
 
-/// Retries that do not count against the policy's, for a call that others crowd out at a limiter.
+/// How many retries a call gets beyond those of its policy, if it meets rate limits while other
+/// calls at its limiter get through.
 const MAX_FREE_RETRIES: u32 = 8;
 
 const UNKNOWN_COST: &str = "the run has a budget for cost, and has already spent tokens of a \
@@ -44,9 +45,9 @@ pub(crate) struct Answered {
     pub(crate) reply: Reply,
     /// The tools that were offered, if the hooks narrowed them.
     pub(crate) narrowed: Option<Box<Tools>>,
-    /// Its text was streamed, and waits for the `output` hooks.
+    /// The reply's text was streamed, and is held back until it has passed the `output` hooks.
     pub(crate) is_held: bool,
-    /// The request and the reply together, or 0 if the model gave no count.
+    /// The tokens of the request and the reply together, or 0 if the model gave no count.
     pub(crate) tokens: u64,
 }
 
@@ -56,7 +57,8 @@ struct Patched {
     instructions: Option<Instructions>,
     model: Option<AnyModel>,
     tools: Option<Box<Tools>>,
-    /// With no tool left, those that the history calls. Some providers want them declared.
+    /// The tools that the history calls, if the hooks left no tool on offer. Some providers want
+    /// those declared all the same.
     declared: Vec<ToolSpec>,
 }
 
@@ -113,8 +115,8 @@ impl<'a> ModelCall<'a> {
         }
     }
 
-    /// Sends the messages, and again for as long as the retry policy allows. `path` is that of the
-    /// first attempt.
+    /// Sends the messages, and retries for as long as the retry policy allows. `path` is that of
+    /// the first attempt.
     pub(super) async fn send(
         &self,
         messages: &Arc<Vec<Message>>,

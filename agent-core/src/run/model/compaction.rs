@@ -1,5 +1,5 @@
-//! Shrinking the history and asking again, for as long as it overflows, is about to, or is refused
-//! for something stale.
+//! Shrinking the history and asking again, for as long as the history overflows the model's
+//! context, is about to, or is refused for something stale in it.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -23,13 +23,14 @@ use crate::vocabulary::model::size::{size, tokens_in};
 use crate::vocabulary::model::{AnyModel, ModelError, ModelErrorKind, Purpose};
 use crate::vocabulary::sync::boxed;
 
-/// Bounds a custom compaction that frees a little each time. The built-in one frees a share, and
-/// ends far sooner.
+/// The most rounds of compaction for one model call. It bounds a custom compaction that frees only
+/// a little each time. The built-in one frees a share of the history, and ends far sooner.
 const MAX_ROUNDS: u32 = 64;
 const SUMMARIZE: &str =
     "Summarize this conversation briefly. Keep facts, decisions and what the tools did.";
 
-/// A history on its way to being smaller. The conversation takes it on only if a call succeeds.
+/// A copy of the history that is being compacted. It replaces the conversation's history only if a
+/// model call with it succeeds.
 struct Draft {
     messages: Arc<Vec<Message>>,
     input_at: usize,
@@ -84,7 +85,7 @@ impl ModelCall<'_> {
         }
     }
 
-    /// Shrinks the history to about `limit` tokens first.
+    /// Shrinks the history to about `limit` tokens, and then sends it.
     async fn send_within(
         &self,
         limit: u64,
@@ -159,7 +160,8 @@ impl ModelCall<'_> {
         Err(unanswered.into_failure(self.run))
     }
 
-    /// Takes from the draft what may be the cause of the failure. False if nothing can be.
+    /// Removes from the draft what may have caused the failure. Gives false if there is nothing to
+    /// remove.
     async fn lighten(
         &self,
         draft: &mut Draft,
@@ -179,7 +181,7 @@ impl ModelCall<'_> {
         Ok(true)
     }
 
-    /// False if nothing more can go.
+    /// Does one round of compaction on the draft. Gives false if the draft cannot shrink any more.
     async fn shrink_once(
         &self,
         draft: &mut Draft,
@@ -221,7 +223,7 @@ impl ModelCall<'_> {
         Ok(true)
     }
 
-    /// `None` if nothing more can go.
+    /// Applies the agent's strategy once. Gives `None` if the history cannot shrink any more.
     async fn shrink(
         &self,
         messages: &[Message],
@@ -302,7 +304,8 @@ impl ModelCall<'_> {
         }
     }
 
-    /// A model call like any other, so that the `model_request` hooks and the budget apply to it.
+    /// Asks a model for a summary of `turns`. This is an ordinary model call, so that the
+    /// `model_request` hooks and the budget apply to it.
     async fn summarize(
         &self,
         model: &AnyModel,
@@ -334,7 +337,8 @@ impl ModelCall<'_> {
     }
 }
 
-/// `of_run` is the history from the run's input on, as it was.
+/// Checks that a custom compaction has kept each call with its result, and all that the user said
+/// in this run. `of_run` is the history from the run's input on, as it was before.
 fn check(messages: Vec<Message>, of_run: &[Message]) -> Result<Overflow, Fault> {
     check_pairing(&messages).map_err(Fault::error)?;
     let mut input_at = messages.len();

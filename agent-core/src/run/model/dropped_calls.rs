@@ -74,7 +74,8 @@ impl DroppedCalls {
             let Message::Tool(result) = message else {
                 continue;
             };
-            // An agent as a tool is repeatable only within one call. A new call does all anew.
+            // An agent that is used as a tool is repeatable only within one call. A new call would
+            // do all its work again, so its calls are listed.
             let is_harmless = tools
                 .find(result.tool())
                 .is_some_and(|(spec, _)| spec.repetition == Repetition::Harmless && !spec.is_agent);

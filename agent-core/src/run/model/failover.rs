@@ -72,13 +72,14 @@ struct Race<'a> {
     outer: &'a Attempt<'a>,
     members: &'a [Member],
     text: &'a SharedSink<'a>,
-    /// False if all are cooling down, since any chance is better than none.
+    /// Whether members that are cooling down are skipped. It is false if all of them are, since any
+    /// chance is better than none.
     spares_the_cooling: bool,
     running: Vec<(usize, BoxFuture<'a, Result<Reply, AttemptError>>)>,
-    /// By the member's place.
+    /// The latest error of each member, by the member's index.
     errors: BTreeMap<usize, ModelError>,
     retries: u32,
-    /// The cost of the failures that a later one took the place of.
+    /// The usage of the failed attempts whose errors a retry has replaced in `errors`.
     retried: Usage,
 }
 
@@ -90,7 +91,7 @@ enum Finished {
 
 enum Watched {
     Won(Reply),
-    /// The member failed or fell silent, as this says.
+    /// The member failed or fell silent, for this reason, so the next member starts.
     GivesWay(ModelError),
     Stopped,
 }
@@ -124,7 +125,8 @@ impl<'a> Race<'a> {
         self.running.push((place, Box::pin(call)));
     }
 
-    /// The chain is retried only once all its members have failed, which a silent one may never do.
+    /// Retries a failed member while all the running ones are silent. The failover as a whole is
+    /// retried only once all its members have failed, which a silent one may never do.
     fn retry_beside_the_silent(&mut self, request: Request<'a>) {
         let policy = self.outer.call.retry;
         let is_running = |place: usize| self.running.iter().any(|(running, _)| *running == place);
@@ -188,7 +190,8 @@ impl<'a> Race<'a> {
         }
     }
 
-    /// `None` if there is no time budget, or no later member that can be asked.
+    /// How long the member at `place` may be silent before the next one starts. It is `None` if
+    /// there is no time budget, or no later member that can be asked.
     fn share_of_time(&self, place: usize) -> Option<Duration> {
         let time_left = self.outer.run.meter.time_left()?;
         let resting = &self.outer.call.resting;
@@ -203,7 +206,8 @@ impl<'a> Race<'a> {
         }
     }
 
-    /// Dropping this future loses nothing.
+    /// Waits for the next running member to finish. Dropping this future loses nothing, since the
+    /// members' calls stay in `running`.
     async fn next_to_finish(&mut self) -> Finished {
         let (index, result) = poll_fn(|cx| {
             for (index, (_, call)) in self.running.iter_mut().enumerate() {
@@ -259,7 +263,8 @@ impl<'a> Race<'a> {
 }
 
 impl Drop for Race<'_> {
-    /// The run was interrupted while a member was still being waited for.
+    /// If the run was stopped while a member was still being waited for, the errors of the members
+    /// that had failed are kept as suppressed failures.
     fn drop(&mut self) {
         if self.outer.run.meter.check().is_ok() {
             return;
@@ -279,25 +284,28 @@ fn silence(share: Duration) -> ModelError {
     ModelError::new(ModelErrorKind::Timeout, message)
 }
 
-/// The members that a retry of the chain leaves out, since they failed for good or asked for time.
+/// The members that a retry of the failover leaves out, since their errors are not retryable or
+/// asked for a delay.
 #[derive(Default)]
 pub(super) struct RestingMembers(Mutex<Vec<Resting>>);
 
 struct Resting {
     member: Id,
     error: ModelError,
-    /// `None` if it failed for good.
+    /// When the member may be asked again, or `None` if its error is not retryable.
     until: Option<Instant>,
 }
 
 impl RestingMembers {
-    /// A member that has a failover inside it rests only as long as the readiest of that.
+    /// Notes a member's failure. A member that is itself a failover rests only until the first of
+    /// its own members may be asked again.
     fn add(&self, member: Id, error: &ModelError) {
         let retryable = error.all().filter(|error| error.is_retryable());
         let delay = retryable
             .map(|error| error.retry_after().unwrap_or_default())
             .min();
-        // The error stands in for later calls, which cost nothing.
+        // This error is returned in place of later calls, which cost nothing, so its usage is
+        // cleared.
         let mut error = error.clone().with_usage(Usage::default());
         for (_, fallback) in &mut error.0.fallbacks {
             fallback.0.usage = Usage::default();

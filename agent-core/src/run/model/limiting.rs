@@ -13,7 +13,7 @@ use crate::run::state::RunState;
 use crate::run::step::{Effect, Step, StepKind};
 use crate::vocabulary::model::{Joined, Model, ModelError, ModelErrorKind, Permit, Reply, Request};
 
-/// After a rate-limit error that names no delay.
+/// How long a limiter pauses after a rate-limit error that names no delay.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
 
 impl Attempt<'_> {
@@ -24,7 +24,8 @@ impl Attempt<'_> {
         let tokens = request.estimated_tokens();
         let mut permits = Vec::new();
         for limiter in self.model.limiters() {
-            // An attempt around this one has its place, and would wait for this one for ever.
+            // If an outer attempt has passed the same limiter, it keeps its permit until this
+            // attempt ends, so waiting here could last for ever.
             let mut held = self
                 .outward()
                 .skip(1)

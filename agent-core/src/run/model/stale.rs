@@ -1,9 +1,9 @@
 //! What an old part of a history can lose when a server refuses it: reasoning that another key
-//! encrypted, a URL that has expired, or media that a new model does not take. Otherwise every later
-//! request of a session would fail in the same way.
+//! encrypted, a URL that has expired, or media that a new model does not take. If it stayed, every
+//! later request of a session would fail in the same way.
 //!
-//! Servers word such refusals in many ways, so the words only say what to try first. The test is
-//! whether the server takes the request without it.
+//! Servers word such refusals in many ways, so an error's message only decides what to leave out
+//! first. The real test is whether the server then takes the request.
 
 use crate::vocabulary::media::Media;
 use crate::vocabulary::message::Message;
@@ -52,7 +52,8 @@ impl Search {
                 .any(is_refusal)
                 .then(|| without_reasoning(messages))?
         };
-        // A member of a failover that is only down may take the media again later.
+        // Media are left out only if every error may be about them, since a member of a failover
+        // that is merely down may take them again later.
         if !error.all().all(may_be_for_media) {
             return reasoning();
         }
@@ -79,7 +80,8 @@ impl Search {
         self.left_out += suspects.len();
 
         let mut lighter = messages.to_vec();
-        // Going backwards keeps the places of a message's earlier attachments.
+        // Attachments are removed from the last to the first, so that the indexes of the earlier
+        // ones stay valid.
         for (_, (place, index)) in suspects.into_iter().rev() {
             let content = lighter[place].content().clone();
             let mut kept = content.media().to_vec();
@@ -153,7 +155,7 @@ fn may_be_for_media(error: &ModelError) -> bool {
 
 fn speaks_of_media(error: &ModelError) -> bool {
     let words = error.message().to_lowercase();
-    // The sign must begin a word, or "immediately" would be one.
+    // A keyword must begin a word, or "media" would match in "immediately".
     let begins_word = |(at, _)| !words[..at].ends_with(char::is_alphabetic);
     let has = |sign: &&str| words.match_indices(sign).any(begins_word);
     ABOUT_MEDIA.iter().any(has)

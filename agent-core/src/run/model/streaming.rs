@@ -17,7 +17,8 @@ use crate::vocabulary::model::{Purpose, Streamed};
 use crate::vocabulary::sync::unpoisoned;
 
 pub(super) trait TextSink: Sync {
-    /// An empty `delta` is only a sign of life.
+    /// Takes the next piece of text or reasoning. An empty `delta` says only that the model is
+    /// still at work.
     fn push(&self, kind: Streamed, delta: &str);
 
     /// Voids the text and reasoning so far.
@@ -33,18 +34,19 @@ pub(super) struct Updates<'a> {
     has_held_text: AtomicBool,
     has_text: AtomicBool,
     has_reasoning: AtomicBool,
-    /// Made at the first text of a typed answer, if anybody wants `output_update` then.
+    /// The parser of a typed answer. It is made at the first text, if anybody wants `output_update`
+    /// events then.
     answer: Mutex<Option<Box<PartialAnswer>>>,
 }
 
-/// What the `output` hooks make of streaming.
+/// Whether the `output` hooks keep a reply's text from being streamed, and for how long.
 #[derive(Clone, Copy, PartialEq)]
 enum Hold {
     None,
     /// The answer is sent whole once it has passed them.
     UntilPassed,
-    /// A run around this one has a hook that will not see this answer, and may yet refuse it as its
-    /// own.
+    /// The text is never sent. An outer run has a hook that will not see this answer here, and may
+    /// still refuse it as the outer run's own.
     ForGood,
 }
 
@@ -69,7 +71,8 @@ impl Hold {
 }
 
 impl ModelCall<'_> {
-    /// Whether the user must not see a whole reply's text. Only an answer passes the `output` hooks.
+    /// Whether the text of a finished reply must be kept from the user. Only an answer passes the
+    /// `output` hooks, so they never release the text of another reply.
     pub(crate) fn holds_back(&self, is_answer: bool) -> bool {
         match Hold::of(self.run) {
             Hold::None => false,
@@ -142,7 +145,8 @@ impl TextSink for Updates<'_> {
             _ if delta.is_empty() || !self.purpose.is_for_user() => {}
             (Streamed::Text, Hold::None) => self.push_text(delta),
             (Streamed::Text, _) => self.has_held_text.store(true, Ordering::Relaxed),
-            // No hook sees the reasoning, which may say all that one would take out.
+            // Reasoning is not sent, because no hook sees it and it may contain what a hook would
+            // redact from the answer.
             (Streamed::Reasoning, Hold::UntilPassed | Hold::ForGood) => {}
             (Streamed::Reasoning, Hold::None) => {
                 self.has_reasoning.store(true, Ordering::Relaxed);

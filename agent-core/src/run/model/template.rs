@@ -71,7 +71,8 @@ impl RequestTemplate {
         &self.tool_names
     }
 
-    /// The instructions, if the hooks have changed the prompt to this.
+    /// Gives new instructions for `prompt`, which the hooks have left, or `None` if they did not
+    /// change it.
     pub(super) fn patched(&self, mut prompt: Content) -> Option<Instructions> {
         if prompt == self.instructions.prompt {
             return None;

@@ -28,9 +28,11 @@ pub(super) fn next_loss(messages: &[Message], input_at: usize) -> Option<Loss> {
             .or_else(|| cut(messages, latest..messages.len(), |length| length / 3))
     };
     let drop_turns = || {
-        // Earlier runs go from their user's message on, so that the history still begins with one.
+        // An earlier run is dropped up to the next message from the user, so that the history still
+        // begins with such a message.
         let runs = (1..=input_at).filter(|place| matches!(messages[*place], Message::User(_)));
-        // What the user said in this run stays, so a loss of only that would free nothing.
+        // The user's messages of this run are always kept, so dropping only those would free
+        // nothing.
         let said = messages[input_at + 1..]
             .iter()
             .take_while(|message| message.is_from_user());
@@ -49,7 +51,7 @@ pub(super) fn next_loss(messages: &[Message], input_at: usize) -> Option<Loss> {
         .or_else(cut_latest)
 }
 
-/// What the user gave in this run stays.
+/// Leaves out the media of the messages in `among`, except those that the user gave in this run.
 fn drop_media(messages: &[Message], among: Range<usize>, input_at: usize) -> Option<Loss> {
     let mut lighter = None;
     for place in among.filter(|place| *place < input_at || !messages[*place].is_from_user()) {
@@ -78,7 +80,8 @@ fn cut(messages: &[Message], among: Range<usize>, keep: impl Fn(usize) -> usize)
     shorter.map(Loss::Results)
 }
 
-/// From `start` to the first of `ends` that takes in half of what could go.
+/// Chooses the turns from `start` up to the first of `ends` that frees at least half of the bytes
+/// that could be freed.
 fn oldest_half(
     messages: &[Message],
     start: usize,
