@@ -14,7 +14,8 @@ use crate::run::spans::Trace;
 use crate::vocabulary::error::{Fault, Suppressed};
 use crate::vocabulary::ids::Id;
 
-/// While it lives, `drain` counts it and waits a while for it.
+/// A handle for work in the background. While it lives, `drain` counts it and waits for it, for a
+/// limited time.
 ///
 /// It may live for minutes, so it holds neither the run's context nor its span or stream.
 #[derive(Clone)]
@@ -29,7 +30,8 @@ pub(crate) struct Background {
     allow(dead_code, reason = "the journal needs only some of it")
 )]
 impl Background {
-    /// `None` outside a listener or a hook.
+    /// Makes a handle for the run whose user code is being called, or gives `None` outside such
+    /// code.
     pub(crate) fn here() -> Option<Self> {
         let Caller { delivery, role, .. } = Caller::current()?;
         let token = |run: &Delivery| run.generation().background.token();
@@ -40,7 +42,8 @@ impl Background {
         })
     }
 
-    /// Whether every drain that would wait for work begun here already waits for this.
+    /// Whether every drain that would wait for work begun by the current caller already waits for
+    /// this handle.
     pub(crate) fn stands_for_here(&self) -> bool {
         let generation = |run: &Delivery| Arc::as_ptr(run.generation());
         Caller::current().is_some_and(|here| {
@@ -49,7 +52,8 @@ impl Background {
         })
     }
 
-    /// Ends when a drain wants the work done now. It does not count as work itself.
+    /// Gives a future that ends when a drain wants the work done now. Drains do not wait for that
+    /// future.
     pub(crate) fn hurried(&self) -> impl Future<Output = ()> + use<> {
         let signal = |run: &Delivery| {
             let mut drains = run.generation().hurry.subscribe();
@@ -77,8 +81,9 @@ impl Background {
         self.report_to(audience, who, why);
     }
 
-    /// `report`, for work that a listener's failure began. Were other listeners told, two broken
-    /// ones would never stop.
+    /// Announces a failure as `report` does, but to subscribers only. It is for work that began
+    /// with a listener's failure: if listeners were told, two broken ones would set each other off
+    /// for ever.
     pub(crate) fn report_to_subscribers(&self, who: &str, why: String) {
         self.report_to(Audience::SubscribersOnly, who, why);
     }
@@ -90,7 +95,8 @@ impl Background {
 }
 
 impl Delivery {
-    /// A delivery to the same listeners, under the same ids.
+    /// Makes a delivery with the same listeners and ids, but without the run's context, span or
+    /// stream.
     fn detached(&self) -> Arc<Self> {
         let caller = self.caller.as_ref().map(|caller| caller.detached());
         let lineage = self

@@ -1,8 +1,8 @@
 //! By when a failed run's `on_error` listeners must all have started.
 //!
-//! An error may leave several agents, and a tool or skill between them may turn it into text. So a
-//! run that fails has the less time for its listeners, the more those of a nested run have taken
-//! since it last began new work.
+//! An error may pass through several agents, and a tool or skill between them may turn it into
+//! text. So the time that a nested run's listeners have taken is deducted from the outer run's time
+//! for its own, until the outer run begins new work.
 
 use std::sync::Mutex;
 use std::time::Duration;

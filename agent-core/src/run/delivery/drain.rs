@@ -26,7 +26,7 @@ pub(crate) struct Drain(Mutex<Generations>);
 #[derive(Default)]
 struct Generations {
     current: Option<Arc<Generation>>,
-    /// Each lives for as long as a run counts on it.
+    /// An earlier generation lives for as long as a run or its work holds it.
     earlier: Vec<Weak<Generation>>,
 }
 
@@ -35,7 +35,8 @@ pub(super) struct Generation {
     pub(super) listeners: TaskTracker,
     /// What listeners have left to go on by itself, such as a page that is being tried again.
     pub(super) background: TaskTracker,
-    /// How many drains are waiting for the background, which should then put nothing off.
+    /// How many drains are waiting for the background work. While there are any, that work should
+    /// skip its delays.
     pub(super) hurry: watch::Sender<usize>,
     is_retired: AtomicBool,
 }
@@ -64,14 +65,14 @@ impl Drain {
             .clone()
     }
 
-    /// While it lives, drains wait for it as for a page that is being tried again.
+    /// Gives a guard for which later drains wait, as they do for other work in the background.
     #[cfg(feature = "durable")]
     pub(crate) fn hold(&self) -> impl Send + Sync + use<> {
         let generation = self.generation();
         (generation.background.token(), generation)
     }
 
-    /// As `hold`, but the drains that have begun wait for it too.
+    /// Gives a guard as `hold` does, but the drains that have already begun wait for it too.
     #[cfg(feature = "durable")]
     pub(crate) fn hold_every(&self) -> impl Send + Sync + use<> {
         // A drain waits for all earlier generations, so the oldest is common to them all.
@@ -80,7 +81,8 @@ impl Drain {
         (generation.background.token(), generation)
     }
 
-    /// Gives the number of things that are left in the background.
+    /// Waits for the listeners, and then for at most `BACKGROUND_WAIT` for the background work.
+    /// Gives the number of tasks that are still unfinished.
     pub(crate) async fn wait(&self) -> usize {
         let Some(generations) = self.retire_current() else {
             return 0;
@@ -89,18 +91,21 @@ impl Drain {
         finish_within(&generations, BACKGROUND_WAIT).await
     }
 
-    /// Gives the number of things that are left, calls of listeners included.
+    /// Waits for at most `time` in all. Gives the number of tasks that are still unfinished, calls
+    /// of listeners included.
     pub(crate) async fn wait_within(&self, time: Duration) -> usize {
         let Some(generations) = self.retire_current() else {
             return 0;
         };
-        // A hung listener must leave the background some time to hurry in.
+        // The listeners get only half of the time first, so that a hung one still leaves the
+        // background work time to finish.
         let start = Instant::now();
         let _ = timeout(time / 2, wait_for_listeners(&generations)).await;
         finish_within(&generations, time.saturating_sub(start.elapsed())).await
     }
 
-    /// Gives all the generations that runs still count on, unless the caller is one of their listeners.
+    /// Retires the current generation, and gives all those that are still held. Gives `None` if the
+    /// caller is a listener that this drain would wait for.
     fn retire_current(&self) -> Option<Vec<Arc<Generation>>> {
         if self.is_awaited_by_own_listener() {
             return None;
@@ -122,7 +127,7 @@ impl Drain {
         )
     }
 
-    /// Such a listener would wait for itself.
+    /// Whether the caller is a listener that this drain waits for, and so would wait for itself.
     fn is_awaited_by_own_listener(&self) -> bool {
         let Some(caller) = Caller::current() else {
             return false;
@@ -172,7 +177,8 @@ impl Drop for Hurry<'_> {
     }
 }
 
-/// Work passes from one tracker to another, so after each wait all are looked at again.
+/// Waits until all the trackers are empty. Work can pass from one tracker to another, so all of
+/// them are checked again after each wait.
 async fn wait_until_empty(trackers: &[&TaskTracker]) {
     while let Some(busy) = trackers.iter().find(|tracker| !tracker.is_empty()) {
         busy.wait().await;

@@ -31,11 +31,12 @@ pub(crate) use emit;
 
 #[derive(Default)]
 pub(super) struct EventQueues {
-    /// Used on the outermost run only, so that nested runs' events stay in order with its own.
+    /// Only the outermost run's queues are used, so that nested runs' events stay in order with its
+    /// own.
     queues: OnceLock<Arc<Queues>>,
     /// The calls for this run's events, and those of nested runs, that have not finished.
     undelivered: OnceLock<Arc<Undelivered>>,
-    /// The run is going over a step whose events it has emitted before.
+    /// The run is replaying a step whose events it has emitted before, so `emit!` emits nothing.
     is_silent: AtomicBool,
 }
 
@@ -99,7 +100,7 @@ impl Delivery {
         };
         let all_slots = self.lineage.slots(Reach::Nested);
         for (place, slots) in all_slots.clone().enumerate() {
-            // An agent may be nested in itself.
+            // An agent may be nested in itself, and its subscribers must get the event only once.
             let mut inner = all_slots.clone().take(place);
             if !inner.any(|inner| Arc::ptr_eq(inner, slots)) {
                 slots.publish(&event);
@@ -115,7 +116,8 @@ impl Delivery {
             return;
         }
         let _in_flight = self.in_flight(Phase::of(event));
-        // A failure is an event too, so none may arise until this one is in every queue.
+        // A listener's failure is an event too. Failures are reported, and workers started, only
+        // after this event is in every queue, so that none can overtake it.
         let mut failures = Vec::new();
         let mut workers = Vec::new();
         for listener in &listeners {
@@ -143,7 +145,8 @@ impl Delivery {
         }
     }
 
-    /// Gives a worker for the listener's queue, if it has none.
+    /// Queues a call of an async listener. Gives a worker for the caller to start, if the
+    /// listener's queue has none.
     fn enqueue(
         self: &Arc<Self>,
         listener: &Arc<Handler<Event>>,

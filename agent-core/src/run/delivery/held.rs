@@ -13,7 +13,8 @@ use crate::vocabulary::sync::unpoisoned;
 #[derive(Default)]
 pub(super) struct HeldFailure {
     first: Mutex<Option<Failure>>,
-    /// These make `drain` wait a while for the page, which an aborted run has yet to start.
+    /// These tokens make `drain` wait a while for the `on_error` listeners, which a failing run has
+    /// not started yet.
     drain_tokens: Mutex<Vec<TaskTrackerToken>>,
     is_work_over: AtomicBool,
 }
@@ -37,7 +38,8 @@ impl Delivery {
         unpoisoned(self.held.first.lock()).take()
     }
 
-    /// Says that the run is going to fail.
+    /// Makes `drain` wait for this run, which is going to fail but has not started its `on_error`
+    /// listeners yet.
     pub(crate) fn hold_drain(&self) {
         let tokens = self
             .with_callers()
@@ -45,7 +47,7 @@ impl Delivery {
         *unpoisoned(self.held.drain_tokens.lock()) = tokens.collect();
     }
 
-    /// The failure's listeners have begun, or never will.
+    /// Undoes `hold_drain`, once the `on_error` listeners have started or never will.
     pub(crate) fn release_drain(&self) {
         unpoisoned(self.held.drain_tokens.lock()).clear();
     }

@@ -13,8 +13,8 @@ use crate::vocabulary::error::AgentError;
 use crate::vocabulary::ids::Id;
 
 impl Delivery {
-    /// Tells the listeners that match `key`, each after the one before has finished. `then` is
-    /// called after the last, even if the run is gone by then.
+    /// Calls the listeners that match `key`, each after the one before has finished. `then` is
+    /// called after the last, even if the run is gone by then, but not if the slot is empty.
     pub(crate) fn notify<S: Stored<Output = ()>>(
         self: &Arc<Self>,
         key: &str,

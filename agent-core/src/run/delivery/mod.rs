@@ -41,13 +41,15 @@ use crate::vocabulary::error::{Fault, Suppressed};
 use crate::vocabulary::ids::Id;
 use crate::vocabulary::sync::unpoisoned;
 
-/// How long other listeners can keep an event or an error from a listener. For an error it counts
-/// across all the agents that it leaves. The promise is 5 s, and the rest is for a busy runtime.
+/// The longest that other listeners can keep an event or an error from a listener. For an error,
+/// the time counts across all the agents that it passes through. The promise is 5 s, and the
+/// difference allows for a busy runtime.
 const LONGEST_DELAY: Duration = Duration::from_millis(4500);
 
 pub(crate) struct Delivery {
     lineage: Arc<Lineage>,
-    /// Of the run whose code started this one, in a listener or a hook too.
+    /// The delivery of the run whose code started this run, even if that code was a listener or a
+    /// hook.
     caller: Option<Arc<Delivery>>,
     events: EventQueues,
     executions: Executions,
@@ -59,8 +61,8 @@ pub(crate) struct Delivery {
 }
 
 impl Delivery {
-    /// The run must keep the holds for as long as it lives. The subscribers of `streamed` end with
-    /// it.
+    /// Opens a run's delivery. The run must keep the `StreamHolds` for as long as it lives. The
+    /// streams that subscribe to `streamed` end when the run and its listeners have finished.
     pub(super) fn open(
         lineage: Arc<Lineage>,
         caller: Option<Arc<Self>>,
@@ -99,17 +101,18 @@ impl Delivery {
         &self.lineage
     }
 
-    /// Of the run that this one is nested in.
+    /// The delivery of the run that this one is nested in.
     fn outer(&self) -> Option<&Self> {
         self.lineage.outer().and(self.caller.as_deref())
     }
 
-    /// This run's and those of the runs that it is nested in, from the inside out.
+    /// This delivery and those of the runs that this run is nested in, from the inside out.
     fn outward(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |delivery| delivery.outer())
     }
 
-    /// This run's and those of all its callers, from the inside out.
+    /// This delivery and those of all the run's callers, from the inside out. Unlike `outward`, it
+    /// goes on past a listener or a hook.
     fn with_callers(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |delivery| delivery.caller.as_deref())
     }
@@ -152,7 +155,7 @@ impl Delivery {
         self.report_at(Id::next(), failure, events::Audience::Everyone);
     }
 
-    /// `report`, for a recovery handler or a fail-open hook.
+    /// Reports the failure of a recovery handler or a fail-open hook, as `report` does.
     pub(super) fn report_handler<S: Slot>(self: &Arc<Self>, handler: &Handler<S>, fault: Fault) {
         self.report(failure_of(handler, fault));
     }
@@ -174,7 +177,8 @@ impl Delivery {
         unpoisoned(self.suppressed.lock()).close()
     }
 
-    /// `close_suppressed`, for a run with no error to carry the list. The outer run gets it too.
+    /// Closes and gives the list of suppressed failures, and copies them to the outer run. It is
+    /// for a run that has no error to carry them there.
     pub(super) fn pass_suppressed_up(&self) -> Vec<Suppressed> {
         let failures = self.close_suppressed();
         for failure in &failures {

@@ -22,7 +22,7 @@ pub(crate) struct Reporting<'a> {
 }
 
 impl Delivery {
-    /// `None` if nobody wants the events.
+    /// Starts to take the progress of one execution, or gives `None` if nobody wants the events.
     pub(crate) fn open_progress(self: &Arc<Self>) -> Option<Reporting<'_>> {
         if !self.wants(EventKind::ToolExecutionUpdate) {
             return None;
@@ -54,7 +54,8 @@ impl Drop for Reporting<'_> {
 
 impl ProgressSink for Delivery {
     fn report(self: Arc<Self>, progress: &Progress, cx: &ToolContext, text: &str) {
-        // Held while emitting, so that the end cannot overtake an update from another thread.
+        // The lock is held while emitting, so that the execution's end cannot overtake an update
+        // from another thread.
         let open = unpoisoned(self.executions.0.lock());
         if !open.contains(&progress.execution) {
             return;

@@ -20,14 +20,14 @@ pub(super) struct Queues(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Only for the listeners that have a worker.
+    /// The queued calls of each listener. A listener has an entry only while it has a worker.
     waiting: BTreeMap<Id, VecDeque<BoxFuture<'static, ()>>>,
-    /// Closes when the latest call has finished.
+    /// This channel closes when the call that was queued last has finished.
     latest: Option<oneshot::Receiver<()>>,
 }
 
 impl Queues {
-    /// Gives a worker for the listener's queue, if it has none.
+    /// Queues a call. Gives a worker for the caller to start, if the listener's queue has none.
     pub(super) fn push(
         self: &Arc<Self>,
         listener: Id,
@@ -61,7 +61,7 @@ impl Queues {
 /// Makes one listener's calls, until its queue is empty.
 pub(super) struct Worker {
     queues: Arc<Queues>,
-    /// `None` once the queue is gone.
+    /// The listener that this worker serves, or `None` once its queue has been removed.
     listener: Option<Id>,
 }
 
@@ -83,7 +83,8 @@ impl Worker {
 }
 
 impl Drop for Worker {
-    /// The runtime is shutting down. The queued calls hold the run, which holds the queue.
+    /// A worker is dropped early only when the runtime shuts down. The queued calls hold the run,
+    /// which holds the queue, so they are dropped here to break that cycle.
     fn drop(&mut self) {
         if let Some(listener) = self.listener {
             let calls = unpoisoned(self.queues.0.lock()).waiting.remove(&listener);

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, Weak};
 use crate::slots::registry::Slots;
 use crate::vocabulary::sync::unpoisoned;
 
-/// The stream ends when the last of these is dropped. Each listener at work holds one.
+/// The stream ends when this is dropped. It is shared by the live runs and by each listener at
+/// work.
 pub(super) struct OpenStream(Arc<Slots>);
 
 impl Drop for OpenStream {
@@ -17,7 +18,7 @@ impl Drop for OpenStream {
 /// The hold that a run shares with the runs nested in it.
 struct SharedHold(Mutex<Option<Arc<OpenStream>>>);
 
-/// One run's stream, without keeping it open.
+/// A weak handle to one run's stream, which does not keep the stream open.
 #[derive(Default)]
 pub(super) struct Stream {
     open: Weak<OpenStream>,

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use crate::vocabulary::error::Suppressed;
 use crate::vocabulary::ids::Id;
 
-/// How often one handler is listed, if it fails in new words each time.
+/// The most entries that one handler gets. A failure with yet another message is counted in the
+/// last of them.
 const LISTED_PER_HANDLER: usize = 8;
 
 #[derive(Default)]
 pub(super) struct SuppressedList {
-    /// Each with its place, which is taken before the call, since calls can end in any order.
+    /// Each failure has an id by which it is sorted. The id is taken before the call, since calls
+    /// can end in any order.
     failures: Vec<(Id, Suppressed)>,
     /// For each handler, the words of its failures and their indexes in `failures`.
     listed: BTreeMap<Id, Vec<(String, usize)>>,

@@ -20,12 +20,12 @@ use crate::vocabulary::event::{Event, EventKind};
 use crate::vocabulary::sync::unpoisoned;
 
 pub(super) struct Tasks {
-    /// Taken at the start, since a run may be dropped on a thread outside the runtime.
+    /// The runtime is noted when the run starts, since a run may be dropped on a thread outside it.
     runtime: Option<Handle>,
     trace: Trace,
 
     pub(super) generation: OnceLock<Arc<Generation>>,
-    /// Those that the run has not waited for yet, and must before it returns.
+    /// The tasks that the run has not waited for yet, and must wait for before it returns.
     unfinished: OnceLock<Mutex<Vec<Task>>>,
 }
 
@@ -48,16 +48,16 @@ pub(super) fn closed_tracker() -> TaskTracker {
     tracker
 }
 
-/// While it lives, the streams of the run and of those around it stay open. And `drain` waits, on
-/// the run's agent and on those of its callers.
+/// A guard for listeners at work. While it lives, the streams of the run and of the outer runs stay
+/// open, and `drain` waits on the run's agent and on the agents of its callers.
 pub(super) struct InFlight {
     _streams: Vec<Arc<OpenStream>>,
     _own: (Arc<Generation>, TaskTrackerToken),
     _callers: Vec<(Arc<Generation>, TaskTrackerToken)>,
 }
 
-/// What a listener is called for. A drain that has begun waits for the calls of a later ending,
-/// but not for those of later progress, which a live run may never be without.
+/// What a listener is called for. A drain also waits for `Ending` calls that start after it has
+/// begun. It does not wait for later `Progress` calls, since a live run may always have one.
 #[derive(Clone, Copy)]
 pub(super) enum Phase {
     Progress,
@@ -171,8 +171,8 @@ impl Delivery {
         }
     }
 
-    /// Waits for the tasks that were put off. Those that pass `hand_over_at` become the outer
-    /// run's to wait for.
+    /// Waits for the tasks that `wait_at_exit` has put off. A task that is still running at
+    /// `hand_over_at` is left for the outer run to wait for.
     pub(crate) async fn finish_tasks(&self, hand_over_at: Option<Instant>) {
         let Some(unfinished) = self.tasks.unfinished.get() else {
             return;

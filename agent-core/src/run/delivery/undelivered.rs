@@ -17,12 +17,13 @@ pub(super) struct Undelivered {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Entry {
-    /// The report of a listener's failure is as old as the call that failed.
+    /// When the call became due. A call that reports a listener's failure takes the time of the
+    /// call that failed, so that whoever waits for that call waits for the report too.
     pub(super) due_since: Id,
     pub(super) call: Id,
 }
 
-/// Dropped when the call has finished.
+/// A guard that keeps a call in the set. It is dropped when the call has finished.
 pub(super) struct Pending(Arc<Undelivered>, Entry);
 
 impl Undelivered {
@@ -37,7 +38,8 @@ impl Undelivered {
             .is_some_and(|oldest| oldest.due_since < moment)
     }
 
-    /// Later calls do not count, since nested runs that go on may never leave a gap.
+    /// Waits for the calls that were due before `moment`. Later calls do not count, since nested
+    /// runs that go on may keep the set from ever being empty.
     pub(super) async fn wait_for_those_before(&self, moment: Id) {
         loop {
             let mut changed = pin!(self.changed.notified());
