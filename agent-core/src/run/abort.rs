@@ -1,7 +1,8 @@
-//! Telling waits that they are no longer worth it: a sibling has failed, or a budget is passed.
+//! Ending the waits that have lost their purpose, because a sibling has failed or the run is
+//! stopped.
 //!
-//! Each run, and each attempt at a tool call, has a node in a tree. What is raised at a node holds
-//! for all below it, and wakes their waits on whichever task they are.
+//! Each run, and each attempt at a tool call, has a node in a tree. A level that is raised at a
+//! node holds for all the nodes below it, and wakes their waits on whichever task they are.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -61,7 +62,8 @@ impl Abort {
         self.outward().any(|node| node.is_raised_here(level))
     }
 
-    /// Gives `wait` up once `level` is raised. What has no need to wait is never given up.
+    /// Awaits `wait`, or gives `None` once `level` is raised. `wait` is polled first, so a future
+    /// that is ready is never given up.
     pub(super) async fn unless<T>(&self, level: Level, wait: impl Future<Output = T>) -> Option<T> {
         let mut wait = pin!(wait);
         let mut raised = Vec::new();

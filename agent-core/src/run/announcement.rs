@@ -8,7 +8,8 @@ use crate::vocabulary::event::Payload;
 use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 
-/// Agents may be named at run time. Past this many, one may be told again.
+/// The most agents that an announcement remembers, since agents may be named at run time. Past this
+/// number it forgets them all, so an agent may get the event again.
 const MAX_REMEMBERED: usize = 4096;
 
 /// An event that is emitted once for each agent that it concerns.
@@ -25,7 +26,8 @@ impl Announcement {
         }
     }
 
-    /// Nested runs count as their outermost agent's, whose listeners hear their events too.
+    /// Emits the event in the current run, unless its agent has had it. A nested run counts as a
+    /// run of its outermost agent, whose listeners hear its events too.
     pub(crate) fn emit_in_current_run(&self) {
         let Some(Caller { delivery, .. }) = Caller::current() else {
             return;

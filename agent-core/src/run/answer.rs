@@ -17,8 +17,8 @@ use crate::vocabulary::panics::Contained;
 use crate::vocabulary::sync::boxed;
 use crate::vocabulary::text::one_line;
 
-/// Gives the text for the history, so that a redaction holds in later turns and saved sessions, and
-/// whether the hooks let it through.
+/// Passes an answer through the `output` hooks. Gives the text to put in the history, so that a
+/// redaction holds in later turns and saved sessions, and whether the hooks let the answer through.
 pub(super) async fn pass_output_hooks(
     run: &RunState,
     content: Content,
@@ -44,12 +44,13 @@ pub(crate) struct Validators<Out>(pub(crate) Vec<Callback<Out, Check>>);
 /// Why an answer cannot be used.
 pub(super) struct Unusable {
     pub(super) reason: String,
-    /// It parsed, and a validator refused it.
+    /// This is true if the answer parsed and a validator refused it, and false if it did not parse.
     pub(super) refused: bool,
 }
 
 impl<Out: 'static> AnswerRules<Out> {
-    /// Fails if a validator is broken or the run is stopped.
+    /// Parses and validates an answer. The inner error says why the answer cannot be used, and the
+    /// outer one that a validator is broken or the run is stopped.
     pub(super) async fn check(
         &self,
         run: &RunState,
@@ -121,7 +122,8 @@ impl<Out: 'static> Validators<Out> {
         Err(Failure::worded(kind, message))
     }
 
-    /// It takes `&mut` only so that `Out` need not be `Sync`.
+    /// Runs the validators in order until one refuses. It takes `output` as `&mut` only so that
+    /// `Out` need not be `Sync`.
     async fn first_refusal(
         &self,
         run: &RunState,

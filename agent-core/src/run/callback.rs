@@ -9,7 +9,7 @@ use crate::vocabulary::error::{BoxError, Fault};
 use crate::vocabulary::run_info::{RunInfo, run_accessors};
 use crate::vocabulary::sync::BoxFuture;
 
-/// For a prompt or a validator.
+/// The default time-out of a prompt's closure or of a validator.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The run that a prompt is made for, or whose answer is validated.
@@ -28,7 +28,8 @@ impl RunContext {
     }
 }
 
-/// Starts a closure. See `AsyncCall` for why they come as a pair.
+/// A function that calls the closure `F` and boxes its future. `AsyncCall` explains why the closure
+/// and this function are kept as a pair.
 pub(crate) type Start<F, A, T> =
     for<'a> fn(&'a F, &'a A, &'a RunContext) -> BoxFuture<'a, Result<T, BoxError>>;
 
@@ -67,7 +68,8 @@ impl<A: 'static, T: 'static> Callback<A, T> {
         }
     }
 
-    /// Not an `async fn`, which would hold `argument` and so need it to be `Sync`.
+    /// Calls the closure under the step's guard. This is not an `async fn`, because that would hold
+    /// `argument` and so need it to be `Sync`.
     pub(super) fn call<'a>(
         &'a self,
         step: &'a Step<'_, StepKind>,

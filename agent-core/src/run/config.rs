@@ -22,9 +22,10 @@ pub(crate) struct AgentConfig {
     /// Its members and the agents among its tools, at any depth.
     pub(crate) inner: Arc<[InnerAgent]>,
     pub(crate) budget: Budget,
-    /// The part of it that came from `within` or `Run::budget`, and so reaches the agents inside.
+    /// The part of `budget` that came from `within` or `Run::budget`, and so reaches the agents
+    /// inside.
     pub(crate) inward: Option<Budget>,
-    /// `None` if they cannot be known, as for a branch.
+    /// The names of the agent's tools, or `None` if they cannot be known, as for a branch.
     pub(crate) known_tools: Option<Arc<KnownTools>>,
     pub(crate) tool_aliases: ToolAliases,
     pub(crate) slots: Arc<Slots>,
@@ -73,7 +74,7 @@ impl AgentConfig {
         }
     }
 
-    /// The agent inside all the wrappers, if this is one.
+    /// The agent inside all the wrappers, or this agent itself if it is not a wrapper.
     #[cfg(feature = "durable")]
     pub(crate) fn innermost(&self) -> &Self {
         self.wrapped.as_deref().map_or(self, Self::innermost)

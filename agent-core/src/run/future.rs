@@ -43,9 +43,9 @@ use crate::vocabulary::tool::Tools;
 ///
 /// A dropped run abandons its model call and tools. It has no error, so it fires no `on_error`, and
 /// it ends with `agent_end`, outcome `dropped`. If a call or member had already failed, and the run
-/// was only waiting for the others, `on_error` does see that failure. Listeners that have begun still finish, and
-/// [`Agent::drain`](crate::Agent::drain) waits for them. To stop a run with an observed error, use
-/// [`cancel_on`](Self::cancel_on) or [`Budget::time`](crate::Budget::time).
+/// was only waiting for the others, `on_error` does see that failure. Listeners that have begun
+/// still finish, and [`Agent::drain`](crate::Agent::drain) waits for them. To stop a run with an
+/// observed error, use [`cancel_on`](Self::cancel_on) or [`Budget::time`](crate::Budget::time).
 ///
 /// # Panics
 ///
@@ -55,7 +55,7 @@ pub struct Run<Out> {
     waiting: Option<Box<dyn Start<Out>>>,
     running: Option<BoxFuture<'static, Ended<Out>>>,
     trace: Trace,
-    /// After `running`, which must be dropped first.
+    /// This field stands after `running`, so that the run is dropped before its inbox closes.
     inbox: OnceLock<InboxOwner>,
 }
 
@@ -198,12 +198,14 @@ impl<Out> Run<Out> {
         self.with(|options| options.session_id = Some(id.into()))
     }
 
-    /// Tells this run from the others of its agent that the same tool or skill starts, such as by
-    /// an invoice's number. A durable run then finds it again by this key, and not by its input.
+    /// Gives this run a key, such as an invoice's number, that tells it apart from other runs of
+    /// its agent that the same tool or skill starts. A durable run then finds it again by this key,
+    /// and not by its input.
     ///
-    /// It is needed for runs that differ only by their [`context`](Self::context), and where the
-    /// library cannot read the input: for an agent with no model whose
-    /// input is not text or a number, unless `agent!` names its type and that is `Serialize`.
+    /// A key is needed for runs that differ only by their [`context`](Self::context). It is also
+    /// needed where the library cannot read the input. That is so for an agent with no model whose
+    /// input is not text or a number, unless `agent!` names the input's type and that type is
+    /// `Serialize`.
     #[track_caller]
     pub fn key(self, key: impl fmt::Display) -> Self {
         self.with(|options| options.key = Some(key.to_string().into()))
@@ -230,9 +232,9 @@ impl<Out> Run<Out> {
         self
     }
 
-    /// Runs these in place of the tools of the same names, in nested agents too, so that a test has
-    /// no side effects. The model sees the real tools' descriptions, and hooks and time-outs apply
-    /// as to them.
+    /// Runs these tools in place of the tools of the same names, in nested agents too, so that a
+    /// test has no side effects. The model sees the real tools' descriptions, and the real tools'
+    /// hooks and time-outs apply.
     #[track_caller]
     pub fn replace_tools(self, tools: impl Into<Tools>) -> Self {
         self.context(StandIns(tools.into()))
@@ -287,8 +289,8 @@ impl<Out> Run<Out> {
 
     fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<Ended<Out>> {
         if let Some(mut waiting) = self.waiting.take() {
-            // Where it is awaited counts first, so that making a run elsewhere is no way round a
-            // gate.
+            // The code that awaits the run takes precedence over the code that made it, so that
+            // making a run elsewhere is no way round a gate.
             if let Some(caller) = Caller::current() {
                 waiting.setup_mut().options.caller = Some(caller);
             }

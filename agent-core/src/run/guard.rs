@@ -21,7 +21,8 @@ use crate::vocabulary::panics::catch;
 use crate::vocabulary::sync::BoxFuture;
 
 scoped_tls::scoped_thread_local! {
-    /// Set only for the length of one call or poll, so no other task on the thread can see it.
+    /// The caller is set only for the length of one call or poll, so no other task on the thread
+    /// can see it.
     static CALLER: Caller
 }
 
@@ -30,7 +31,7 @@ scoped_tls::scoped_thread_local! {
 pub(super) struct Caller {
     pub(super) role: Role,
     pub(super) delivery: Arc<Delivery>,
-    /// It is `None` if a run that is started here stands alone.
+    /// What a run that this code starts is nested in. It is `None` if such a run stands alone.
     pub(super) nest: Option<Nest>,
 }
 
@@ -57,7 +58,7 @@ impl Caller {
         nest.map_or(Duration::ZERO, |nest| nest.checkpoint.time_waited())
     }
 
-    /// The future is made and polled inside `span`.
+    /// Guards the future that `start` makes. The future is made and polled inside `span`.
     pub(super) fn call<'a, T>(
         &'a self,
         span: Option<&'a Trace>,
@@ -106,21 +107,22 @@ impl Caller {
     }
 }
 
-/// A future of the user's.
+/// A future of the user's, polled with its caller set, its panics caught and its time-out applied.
 pub(crate) struct Guarded<'a, T> {
     /// The future, or how making it panicked. `None` only during the drop.
     future: Option<Result<BoxFuture<'a, T>, Fault>>,
     caller: &'a Caller,
     span: Option<&'a Trace>,
     timeout: Option<Duration>,
-    /// Made when the future first has to wait, so that one that never does needs no timer.
+    /// The timer is made when the future first has to wait, so a future that never waits needs
+    /// none.
     timer: Option<Pin<Box<Sleep>>>,
     /// The time spent waiting for a person that the timer already allows for.
     waited: Duration,
 }
 
 impl<T> Guarded<'_, T> {
-    /// After a time-out, gives the future as long again.
+    /// Restarts the time-out after it has fired, so that the future can be awaited again.
     pub(super) fn extend(&mut self) {
         self.timer = None;
     }
@@ -146,7 +148,8 @@ impl<T> Future for Guarded<'_, T> {
             };
             let timer = this.timer.get_or_insert_with(|| Box::pin(sleep(limit)));
             loop {
-                // A future that uses up the task's share on every poll must not starve its timer.
+                // The timer is exempt from tokio's cooperative budget, or a future that uses that
+                // up on every poll would never time out.
                 ready!(Pin::new(&mut tokio::task::unconstrained(&mut *timer)).poll(cx));
                 let waited = this.caller.time_waited();
                 let extension = waited.saturating_sub(std::mem::replace(&mut this.waited, waited));

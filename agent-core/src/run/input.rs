@@ -18,8 +18,8 @@ pub(super) async fn pass_input_hooks(run: &RunState, content: Content) -> Result
     Ok(input.content)
 }
 
-/// Moves the messages that wait now into the history, and gives them. One that is blocked goes back
-/// to its sender, and the run goes on.
+/// Moves the messages that are waiting in the inbox into the history, and gives them. A message
+/// that a hook blocks goes back to its sender, and the run goes on.
 pub(super) async fn read_inbox(
     run: &RunState,
     conversation: &mut Conversation,
@@ -28,7 +28,7 @@ pub(super) async fn read_inbox(
         return Ok(Vec::new());
     };
     let turn = conversation.turns().saturating_add(1);
-    // The answer to a commit brings the latest messages of an inbox that is in a store.
+    // A durable run's inbox is in its store, and a commit fetches the latest messages from there.
     if run.checkpoint.progress(Key::Turn(turn)) == Progress::New {
         run.checkpoint.commit(Key::Turn(turn)).await;
     }
@@ -65,7 +65,8 @@ pub(super) fn add_notices(run: &RunState, conversation: &mut Conversation) {
     }
 }
 
-/// Closes the inbox, unless there are messages to answer. Those join the history and are given.
+/// Closes the inbox, unless there are messages to answer. In that case it adds them to the history
+/// and gives them.
 pub(super) async fn close_inbox(
     run: &RunState,
     conversation: &mut Conversation,

@@ -33,7 +33,7 @@ pub(crate) async fn join(
     let mut due = BTreeSet::from_iter(running.keys().copied());
     let mut has_started = false;
     poll_fn(|cx| {
-        // The first jobs all start in one poll.
+        // The first poll never yields early, so that the first jobs all start together.
         let may_yield = std::mem::replace(&mut has_started, true);
         due.extend(woken.take(cx.waker()));
         // An interrupted run is polled only once more, and its nested runs must all see why.
@@ -42,7 +42,7 @@ pub(crate) async fn join(
             due.extend(running.keys());
         }
         loop {
-            // One more starts only when all that were woken have been polled, since any of them
+            // A further job starts only when all the woken jobs have been polled, since any of them
             // may have failed.
             if due.is_empty() && running.len() < at_once && !run.abort.is_raised_here(level) {
                 due.extend(jobs.peek().map(|(place, _)| *place));
@@ -61,7 +61,8 @@ pub(crate) async fn join(
                     run.delivery.hold_failure(failure);
                 }
             }
-            // Once the task has used up its share of the thread, a poll could make no progress.
+            // Once the task has used up tokio's cooperative budget, a poll could make no progress,
+            // so the task yields.
             if may_yield && !is_interrupted && !due.is_empty() && !has_budget_remaining() {
                 cx.waker().wake_by_ref();
                 break;

@@ -13,7 +13,8 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    /// The ledgers around this one already have the calls that were `made_earlier`.
+    /// Makes a ledger inside `outer`. The calls in `made_earlier` are added to this ledger alone,
+    /// since the outer ones already have them.
     pub(super) fn under(outer: Option<&Arc<Self>>, made_earlier: Vec<MadeCall>) -> Arc<Self> {
         let calls = made_earlier.into_iter().enumerate();
         let calls = calls.map(|(place, call)| (call.key.clone(), (place, call)));

@@ -18,12 +18,14 @@ use crate::vocabulary::text::Name;
 /// The kind of user code that started a run.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
-    /// A tool, skill, router, model or recovery handler. The run is nested.
+    /// The code is a tool, skill, router, prompt, validator, model or recovery handler. The run is
+    /// nested.
     Work,
-    /// The run stands alone, or a gate that asks an agent would have to pass itself.
+    /// The code is a hook. The run stands alone, because otherwise a gate that asks an agent would
+    /// be applied to that agent too.
     Hook,
-    /// The run stands alone, so that it can report on a cancelled run. It does not fire this
-    /// listener.
+    /// The code is this listener. The run stands alone, so that it can report on a cancelled run,
+    /// and it does not call this listener.
     Listener(Id),
 }
 
@@ -31,7 +33,7 @@ type Handlers<S> = Vec<Arc<Handler<S>>>;
 
 pub(crate) struct Lineage {
     agent: Arc<AgentConfig>,
-    /// Attached to this run alone.
+    /// The slots that are attached to this run alone.
     run_slots: Option<Arc<Slots>>,
     started_by: Option<(Arc<Lineage>, Role)>,
     ids: Arc<RunIds>,
@@ -44,7 +46,7 @@ pub(crate) struct Lineage {
 /// A run is nested too deeply.
 pub(super) struct TooDeep {
     pub(super) limit: u32,
-    /// How far out the run is whose limit that is. The run itself is 0.
+    /// How many levels out the run is that set the limit, counting this run as 0.
     pub(super) levels_out: usize,
 }
 
@@ -81,7 +83,8 @@ impl Lineage {
         }
     }
 
-    /// `started_by` stands for the run that started this one.
+    /// Copies this lineage without its context. `started_by` takes the place of the run that
+    /// started this one.
     #[cfg(any(feature = "durable", feature = "hook-file", feature = "journal"))]
     pub(super) fn without_context(&self, started_by: Option<Arc<Self>>) -> Self {
         Self {
@@ -150,7 +153,8 @@ impl Lineage {
         Vec::from_iter(agents.iter().rev().map(|agent| agent.name.clone()))
     }
 
-    /// Whoever started this run, and whoever started theirs: listeners and hooks too.
+    /// The run that started this one, the run that started that, and so on, each with the role of
+    /// its code. Unlike `outward`, it goes on past a listener or a hook.
     fn callers(&self) -> impl Iterator<Item = &(Arc<Self>, Role)> {
         std::iter::successors(self.started_by.as_ref(), |(run, _)| run.started_by.as_ref())
     }
@@ -178,8 +182,8 @@ impl Lineage {
         runs.flat_map(|run| run.context.all::<Sandbox>())
     }
 
-    /// The limit that counts is the outermost agent's, or that of any `within` or `Run::budget` on
-    /// the way.
+    /// Fails if the run is nested too deeply. The limits that count are the outermost agent's, and
+    /// that of any `within` or `Run::budget` between it and this run.
     pub(super) fn check_depth(&self) -> Result<(), TooDeep> {
         if self.started_by.is_none() {
             return Ok(());
@@ -241,8 +245,8 @@ impl Lineage {
         self.anyone_wants(S::BIT)
     }
 
-    /// The handlers that match `key`, as the slots stand now. One that an outer agent has too
-    /// counts there alone.
+    /// The handlers that match `key`, as the slots stand now. A handler that an outer agent has too
+    /// is listed once, in the outer agent's position.
     pub(super) fn handlers<S: Stored>(&self, key: &str) -> Handlers<S> {
         let mut handlers = Handlers::<S>::new();
         for slots in self.slots(S::REACH).filter(|slots| slots.wants(S::BIT)) {

@@ -64,7 +64,8 @@ pub(crate) trait Work<In, Out>: Send + Sync + 'static {
         conversation: &mut Conversation,
     ) -> impl Future<Output = Result<Out, Failure>> + Send;
 
-    /// Gives `None` if the library cannot read an input of this type.
+    /// Gives the input in a form by which a durable run can find this run again, or `None` if the
+    /// library cannot read an input of this type.
     fn comparable(&self, _: &In) -> Option<Comparable> {
         None
     }

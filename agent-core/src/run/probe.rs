@@ -1,7 +1,7 @@
 //! The seam at which a drill watches the user's code and puts faults around it.
 //!
-//! A drill has a thread to itself, so a probe on that thread reaches every run of a trial, those that
-//! stand alone too. With no probe, each function here does nothing.
+//! A drill has a thread to itself, so a probe on that thread reaches every run of a trial, even
+//! those that stand alone. With no probe, each function here does nothing.
 
 use std::any::Any;
 use std::fmt::Display;
@@ -102,7 +102,8 @@ pub(crate) trait Probe: Send + Sync {
     /// Hears of code that no fault is put around.
     fn note(&self, visit: Visit);
 
-    /// Hears that the run with this error has `on_error` listeners, for whatever stage.
+    /// Hears that the run which failed with this error id has `on_error` listeners, even if none of
+    /// them is for the error's stage.
     fn note_pagers(&self, error: &str);
 
     /// Hears that an `on_error` listener is shown the error with this id.
@@ -113,7 +114,8 @@ pub(crate) trait Probe: Send + Sync {
     /// Hears that the code has come to a wait.
     fn at_wait(&self, visit: VisitId) -> Result<(), Interference>;
 
-    /// `error` is the code's own, if it has returned one.
+    /// Hears that the code has returned. `error` describes the code's own error, if it returned
+    /// one.
     fn after(&self, visit: VisitId, error: Option<String>) -> Result<(), Interference>;
 
     /// Hears that a hook has returned.
@@ -158,7 +160,8 @@ pub(super) fn note_handler<S: Slot>(run: &Lineage, handler: &Handler<S>, input: 
     };
     if let Some(event) = input.downcast_ref::<Event>() {
         let (name, kind) = (handler.name.clone(), event.kind().as_str());
-        // The library listens to updates itself, and the clock decides how many there are.
+        // The journal is the library's own listener, and the number of `_update` events depends on
+        // timing, so neither is noted.
         if &*name != JOURNAL && !kind.ends_with("_update") {
             probe.note(Visit {
                 turn: event.run.turn,
@@ -282,7 +285,8 @@ async fn watch_waits<T>(
 ) -> Result<T, Interference> {
     let is_woken = Arc::new(AtomicBool::new(true));
     poll_fn(|cx| {
-        // A poll that was meant for a neighbour in the task finds the body at the same wait.
+        // A poll that was meant for another future of the same task finds the body at the same
+        // wait, which must not count twice.
         let has_moved = is_woken.swap(false, Ordering::Relaxed);
         let waker = Waker::from(Arc::new(Relay(is_woken.clone(), cx.waker().clone())));
         let polled = body.as_mut().poll(&mut Context::from_waker(&waker));
@@ -294,7 +298,7 @@ async fn watch_waits<T>(
     .await
 }
 
-/// Raises its flag as it passes a wake-up on.
+/// A waker that sets its flag and then passes the wake-up on.
 struct Relay(Arc<AtomicBool>, Waker);
 
 impl Wake for Relay {

@@ -55,7 +55,7 @@ impl Prompt {
         matches!(self, Self::Made(_))
     }
 
-    /// Empty for a prompt that is made for each run.
+    /// The text of a fixed prompt. It is empty for a prompt that is made for each run.
     pub(crate) fn fixed(&self) -> &str {
         match self {
             Self::Fixed(text) => text.text(),
@@ -63,7 +63,8 @@ impl Prompt {
         }
     }
 
-    /// `skill` is the one whose prompt this is, unless it is the agent's.
+    /// Gives the prompt's text for this run. `skill` names the skill whose prompt this is, and is
+    /// `None` for the agent's prompt.
     pub(super) async fn make(
         &self,
         run: &RunState,

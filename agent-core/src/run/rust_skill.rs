@@ -24,7 +24,8 @@ const UNMARKED: &str = "a durable run must know whether it may run twice; mark i
 const CUT_OFF: &str = "it was cut off, so its outcome is unknown; `retry` runs it again";
 const REFUSED: &str = "it has run, and an `output` hook kept its answer from being stored";
 
-/// Starts a closure. See `AsyncCall` for why they come as a pair.
+/// A function that calls the closure `F` and boxes its future. `AsyncCall` explains why the closure
+/// and this function are kept as a pair.
 pub(crate) type StartSkill<F, In, Out> =
     for<'a> fn(&'a F, In) -> BoxFuture<'a, Result<Out, BoxError>>;
 
@@ -155,7 +156,8 @@ impl<In: 'static, Out: 'static> RustSkill<In, Out> {
         }
     }
 
-    /// A `#[recorded]` skill has effects of its own, so it counts as a call that was made.
+    /// Saves how far a `#[recorded]` skill has come. Unless it is also `#[repeatable]`, it has
+    /// effects of its own, so it joins the ledger as a call that was made.
     fn note(&self, run: &RunState, name: &Name, outcome: CallOutcome, output: Option<String>) {
         if self.recorded.is_none() {
             return;

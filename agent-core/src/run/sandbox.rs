@@ -143,7 +143,8 @@ pub(super) fn assume_approval(run: &Lineage, spec: &ToolSpec) -> Result<(), Refu
     )
 }
 
-/// Any worker may take a durable run, and no sandbox around the calling code would reach it there.
+/// Refuses a durable agent that a sandbox around the calling code does not allow. Any worker may
+/// take a durable run, and the sandbox would not reach it there.
 #[cfg(feature = "durable")]
 pub(crate) fn check_durable(name: &str) -> Result<(), Refused> {
     let Some(caller) = super::guard::Caller::current() else {
@@ -193,13 +194,15 @@ fn check_allowed(run: &Lineage, kind: &str, faker: &str, name: &str) -> Result<(
     }
 }
 
-/// Every sandbox around the run must agree, so that an inner one cannot open an outer one.
+/// Finds a sandbox that does not allow `name`. Every sandbox around the run must allow it, so that
+/// an inner one cannot override an outer one.
 fn forbidding<'a>(run: &'a Lineage, name: &str) -> Option<&'a Sandbox> {
     run.sandboxes()
         .find(|sandbox| !sandbox.allowed.contains(name))
 }
 
-/// A repeatable tool may run an agent, whose side effects its approval was meant to hold back.
+/// Refuses `name` if a sandbox took an approval as given for a tool of one of `callers`. That tool
+/// is repeatable, but it may run an agent whose side effects the approval was meant to hold back.
 fn check_approved<'a>(
     run: &Lineage,
     mut callers: impl Iterator<Item = &'a Lineage>,

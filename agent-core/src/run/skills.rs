@@ -42,12 +42,14 @@ pub(crate) struct Skill<In, Out> {
 
 pub(crate) enum SkillBody<In, Out> {
     Rust(RustSkill<In, Out>),
-    /// With the skill's own prompt. The template has only the fixed prompts.
+    /// The model performs the skill, with the skill's own prompt. The template holds only the
+    /// prompts that are fixed, and not those that are made for each run.
     Model(Arc<TypedModel<In, Out>>, Box<RequestTemplate>, Prompt),
 }
 
 pub(crate) enum Routing<In, Out> {
-    /// The agent has no skills, so its prompt and tools act as one, unannounced.
+    /// The agent has no skills. Its prompt and tools act as a single skill, whose choice is not
+    /// announced.
     NoSkills,
     OnlySkill,
     Router(Callback<In, Name>),
@@ -75,7 +77,7 @@ impl<In, Out> Routing<In, Out> {
     }
 }
 
-/// There is at least one skill.
+/// The work of an agent that is not composed. `skills` is never empty.
 pub(crate) struct Skills<In, Out> {
     pub(crate) prompt: Prompt,
     pub(crate) skills: Vec<Skill<In, Out>>,
@@ -84,12 +86,14 @@ pub(crate) struct Skills<In, Out> {
     pub(crate) compare: Compare<In>,
 }
 
-/// Functions take it as `&mut` only so that `In` need not be `Sync`.
+/// The run's input, with what routing has already made of it. Functions take it as `&mut` only so
+/// that `In` need not be `Sync`.
 struct Input<In> {
     value: Contained<In>,
-    /// Its text, if that has passed the hooks for the router. They see it only once.
+    /// The input's text, if it passed the `input` hooks during routing. It is kept so that the
+    /// hooks see it only once.
     admitted: Option<Content>,
-    /// The agent's prompt, if it was made for the router. It is made only once.
+    /// The agent's prompt, if it was made during routing. It is kept so that it is made only once.
     prompt: Option<Content>,
 }
 
@@ -278,7 +282,8 @@ impl<In: Send + 'static, Out: Send + 'static> Skills<In, Out> {
     }
 }
 
-/// `{"skill": "name"}` as asked, or the name alone.
+/// Reads a skill's name from the model's answer, which is either `{"skill": "name"}` as was asked,
+/// or the name alone.
 fn named_in(answer: &str) -> Name {
     let json = extract_json(answer).unwrap_or_default();
     json["skill"]

@@ -18,11 +18,11 @@ use crate::vocabulary::model::{AnyModel, Model, ModelError, ModelErrorKind, Repl
 use crate::vocabulary::run_info::{Context, RunIds};
 use crate::vocabulary::usage::Usage;
 
-/// In a run's context, lets its spans hold content. A target or level would not do as the switch,
-/// since a subscriber with no filter enables them all.
+/// A value in a run's context that lets its spans hold content. A target or level would not do as
+/// the switch, since a subscriber with no filter enables them all.
 pub(crate) struct WithContent;
 
-/// False in a program with no subscriber.
+/// Whether any `tracing` subscriber is enabled.
 fn is_traced() -> bool {
     LevelFilter::current() != LevelFilter::OFF
 }
@@ -44,7 +44,8 @@ impl MadeIn {
     }
 }
 
-/// A span if a subscriber wants it, and otherwise one empty word in the future that holds it.
+/// A span, if a subscriber wants it. Otherwise it is `None`, which adds only one pointer to the
+/// future that holds it.
 #[derive(Clone, Default)]
 pub(crate) struct Trace(Option<Arc<Open>>);
 
@@ -79,7 +80,8 @@ impl Trace {
         if !is_traced() {
             return Self::default();
         }
-        // Where it is awaited counts first, or `run.instrument(span)` would have no effect.
+        // The span in which the run is awaited takes precedence over the one in which it was made,
+        // or `run.instrument(span)` would have no effect.
         let _parent = made_in
             .0
             .as_deref()
@@ -206,8 +208,8 @@ impl Trace {
             .map_or_else(Span::none, |open| open.span.clone())
     }
 
-    /// The run's span has the answer, because the model call's closes before the `output` hooks
-    /// have seen it.
+    /// Records the answer on the run's span. The model call's span cannot have it, because that
+    /// closes before the `output` hooks have seen the answer.
     pub(crate) fn answered(&self, answer: &Content) {
         if let Some(span) = self.for_content() {
             let answer = json!([
@@ -312,7 +314,8 @@ impl Trace {
             .record("gen_ai.response.finish_reasons", finish_reasons);
     }
 
-    /// For a span that is dropped with its run, which may go on in another stretch.
+    /// Marks the span as suspended if it is being dropped with a suspended run, which a worker may
+    /// resume later.
     pub(super) fn end_if_suspended(&self, run: &RunState) {
         if let Some(open) = &self.0
             && run.outcome_of(Outcome::Dropped) == Outcome::Suspended
@@ -340,7 +343,8 @@ fn text_part(text: &str) -> Value {
     json!({"type": "text", "content": text})
 }
 
-/// The conventions' `blob` and `uri` parts would hold the media itself.
+/// Gives `first` followed by a part for each attachment, with only its type and size. The
+/// conventions' `blob` and `uri` parts are not used, since they would hold the media itself.
 fn with_media(first: Value, message: &Message) -> Vec<Value> {
     let media = message.content().media().iter();
     let media = media.map(

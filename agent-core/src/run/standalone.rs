@@ -12,7 +12,8 @@ use crate::vocabulary::error::{Fault, Suppressed};
 use crate::vocabulary::run_info::{ContextValue, RunInfo};
 use crate::vocabulary::text::Name;
 
-/// Each call is a run of one step, and also gives the failures that it suppressed.
+/// Hooks and listeners that can be called without an agent. Each call is a run of one step, and
+/// also gives the failures that it suppressed.
 pub(crate) struct Standalone {
     config: Arc<AgentConfig>,
     pub(crate) context: Vec<ContextValue>,

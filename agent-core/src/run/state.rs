@@ -28,7 +28,7 @@ use crate::vocabulary::text::Name;
 pub(crate) struct RunOptions {
     pub(super) caller: Option<Caller>,
     pub(super) made_in: MadeIn,
-    /// Where a run that is nested in no other is opened.
+    /// The checkpoint at which the run is opened, if it is not nested in another run.
     pub(super) checkpoint: Option<Arc<dyn Checkpoint>>,
     pub(super) key: Option<Name>,
     pub(super) tokens: Vec<CancellationToken>,
@@ -51,7 +51,7 @@ impl RunOptions {
     }
 }
 
-/// Each part is linked to the same part of the run that this one is nested in.
+/// The parts of one run. Most are linked to the same part of the run that this one is nested in.
 pub(crate) struct RunState {
     pub(crate) lineage: Arc<Lineage>,
     pub(crate) meter: Arc<Meter>,
@@ -61,7 +61,8 @@ pub(crate) struct RunState {
     pub(crate) checkpoint: Entered,
     pub(super) trace: Trace,
     pub(super) is_resumed: bool,
-    /// For the code in which a run that is started is nested in this one.
+    /// The caller under which steps run the user's code, so that a run which that code starts is
+    /// nested in this one.
     pub(super) caller: Caller,
     _streams: StreamHolds,
 }
@@ -140,7 +141,8 @@ impl RunState {
         }
     }
 
-    /// For the runs that the code of a step starts, if that step has this checkpoint.
+    /// Gives the `Nest` for the runs that a step's code starts, where `checkpoint` is that step's
+    /// own.
     pub(super) fn nest_at(&self, checkpoint: &Entered) -> Nest {
         Nest {
             meter: self.meter.clone(),
@@ -150,8 +152,9 @@ impl RunState {
         }
     }
 
-    /// The wait for the async `on_event` listeners that have not had all of this run's events. It
-    /// is given up when it would hold up the page of this run or of one around it.
+    /// Gives a wait for the async `on_event` listeners, if any has not had all of this run's
+    /// events. The wait ends early once this run or an outer one is failing, so that it does not
+    /// hold up the `on_error` listeners.
     pub(super) fn catch_up(&self) -> Option<BoxFuture<'_, ()>> {
         let delivered = self.delivery.undelivered_events()?;
         Some(Box::pin(async {
@@ -159,7 +162,8 @@ impl RunState {
         }))
     }
 
-    /// A step that is dropped with a suspended run is only suspended too.
+    /// Gives the outcome to report for a step. A step that is dropped because its run is suspended
+    /// counts as suspended too.
     pub(super) fn outcome_of(&self, outcome: Outcome) -> Outcome {
         match outcome {
             Outcome::Dropped if self.checkpoint.is_suspended() => Outcome::Suspended,

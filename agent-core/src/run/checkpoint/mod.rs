@@ -34,7 +34,8 @@ use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::{CallKey, MadeCall};
 
-/// Such a wait also ends when the run is stopped, so the meter must be checked after it.
+/// A wait at a checkpoint. It also ends when the run is stopped, so the caller must check the meter
+/// after it.
 pub(crate) type Wait<'a> = BoxFuture<'a, ()>;
 
 pub(crate) fn no_wait() -> Wait<'static> {
@@ -66,10 +67,12 @@ pub(crate) trait Checkpoint: Send + Sync {
         no_wait()
     }
 
-    /// Says that dropping the run now would lose an outcome, or that it no longer would.
+    /// Says whether the user's code is running, in which case dropping the run would lose its
+    /// outcome.
     fn set_work(&self, _: Work) {}
 
-    /// Once the code has succeeded, names anything that was saved and that it has not come to.
+    /// Names a saved record that the code has not come to, if there is one. It is called after the
+    /// code has succeeded.
     fn unread(&self) -> Option<String> {
         None
     }
@@ -94,7 +97,7 @@ pub(crate) trait Checkpoint: Send + Sync {
         (plain(), None)
     }
 
-    /// The run or step is over.
+    /// Says that the run or step is over.
     fn leave(&self) {}
 
     /// The calls that were made inside this run or step, before it was opened or entered.
@@ -111,7 +114,7 @@ pub(crate) trait Checkpoint: Send + Sync {
     /// of the nested error that the last attempt failed with.
     fn reopen(&self, _blamed: Option<&str>) {}
 
-    /// `None` if the run cannot wait for a person.
+    /// Gives the means to ask a person, or `None` if the run cannot wait for one.
     fn approvals(&self) -> Option<&dyn Approvals> {
         None
     }
@@ -132,7 +135,8 @@ pub(crate) trait Approvals: Sync {
     /// The arguments that a person has approved for this attempt in place of those asked about.
     fn amendment(&self, path: Path) -> Option<Amendment>;
 
-    /// Fails if the hooks would have a person asked for ever.
+    /// Says where the call's approval stands. It fails if the hooks would make the run ask a person
+    /// again and again without end.
     fn verdict(&self, question: &Question<'_>) -> Result<Verdict, Fault>;
 
     /// Asks, and waits until the answer has come or the run is stopped.
@@ -154,7 +158,7 @@ pub(crate) struct Question<'a> {
 }
 
 pub(crate) enum Verdict {
-    /// No gate asks, and none ever has.
+    /// No gate asks for an approval of this call, and none has asked before.
     NotNeeded,
     /// Nobody has approved these very arguments for these reasons.
     Missing,
@@ -196,7 +200,8 @@ pub(crate) enum Nesting {
     ByPlace,
     /// The code may start again, so each run is found by its agent and its input.
     ByInput,
-    /// The code is a handler, router, prompt or validator. Only runs that made calls are found.
+    /// The code is a handler, router, prompt or validator. Only its runs that made calls are found
+    /// again.
     Callback,
     /// The code never starts again by itself, so its runs are plain ones.
     Once,
@@ -204,9 +209,10 @@ pub(crate) enum Nesting {
 
 pub(crate) struct NewRun<'a> {
     pub(crate) agent: &'a AgentConfig,
-    /// From `Run::key`.
+    /// The key that was given with `Run::key`.
     pub(crate) key: Option<&'a Name>,
-    /// Its caller has given it a context value, which may be all that tells it from another.
+    /// The caller has given the run a context value, which may be all that tells it apart from
+    /// another run.
     pub(crate) has_own_context: bool,
     pub(crate) input: &'a dyn Fn() -> Option<Comparable>,
 }
@@ -228,7 +234,7 @@ pub(crate) fn plain() -> Arc<dyn Checkpoint> {
     PLAIN.clone()
 }
 
-/// Leaves its checkpoint when it is dropped, however many still hold that.
+/// A guard that leaves its checkpoint when it is dropped, even if others still hold the checkpoint.
 pub(crate) struct Entered(pub(super) Arc<dyn Checkpoint>);
 
 impl Deref for Entered {
@@ -264,7 +270,7 @@ impl RunState {
         T::from_saved(self.checkpoint.load(key)?)
     }
 
-    /// Also saves what the run has spent, so that the two always agree.
+    /// Saves a value together with what the run has spent, so that the two always agree.
     pub(super) fn save<T: Savable>(&self, key: Key, value: impl Fn() -> T) {
         self.checkpoint.save(key, &|| value().into_saved());
         self.meter.save();

@@ -86,7 +86,7 @@ pub(crate) struct Replied {
     pub(crate) compacted: Option<Compacted>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) counted: Option<Counted>,
-    /// An `output` hook keeps the reply's text from the user, since it has not seen that text.
+    /// The reply's text must be kept from the user, because an `output` hook has not seen it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_held: bool,
 }
@@ -100,7 +100,8 @@ pub(crate) struct CallProgress {
     /// The attempts before the latest retry of the run, which count against no limit.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) forgiven: u32,
-    /// How many of the attempts `Recovery::retry` has asked for.
+    /// How many of the attempts a handler has asked for with `Recovery::retry` or
+    /// `Recovery::repeat`.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) retries: u32,
     /// The arguments that a handler or a person gave in place of the model's.
@@ -109,7 +110,8 @@ pub(crate) struct CallProgress {
     /// The arguments of the latest attempt, if they are not the model's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) changed: Option<Arc<Value>>,
-    /// It is `None` for a repeatable tool, and until the body first starts.
+    /// The call's entry in the ledger. It is `None` for a repeatable tool, and until the body first
+    /// starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) made: Option<MadeCall>,
     /// How the latest attempt failed.
@@ -185,17 +187,19 @@ pub(crate) struct Checked(pub(crate) Option<String>);
 /// How far a `#[recorded]` skill has come.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SkillProgress {
-    /// It is `None` if the skill is repeatable too.
+    /// The skill's entry in the ledger. It is `None` if the skill is also `#[repeatable]`.
     pub(crate) made: Option<MadeCall>,
     /// The JSON of its output.
     pub(crate) output: Option<String>,
 }
 
-/// The run has been retried after this turn's answer could not be used, so it has its repairs anew.
+/// A mark that the run was retried after this turn's answer could not be used, so its count of
+/// repairs starts again.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Forgiven;
 
-/// Listeners have finished.
+/// A mark that the listeners of a result or of an error have finished, so a resumed run does not
+/// call them again.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Heard;
 
@@ -216,11 +220,11 @@ pub struct Tally {
     pub(crate) turns: u32,
     pub(crate) own_turns: u32,
     pub(crate) tool_calls: usize,
-    /// The time for which a worker was at it.
+    /// The time for which workers have run it, without the waits for a person.
     pub(crate) millis: u64,
 }
 
-/// A smaller history, in terms of the one before it.
+/// A compacted history, stored as indexes into the history before it and the messages that are new.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Compacted {
     parts: Vec<Part>,
@@ -251,7 +255,8 @@ impl Compacted {
         }
     }
 
-    /// Gives `None` if it was not made from this history.
+    /// Rebuilds the compacted history from `before`. Gives `None` if its indexes do not fit, which
+    /// shows that it was made from another history.
     pub(crate) fn applied_to(&self, before: &[Message]) -> Option<Vec<Message>> {
         let message = |part: &Part| match part {
             Part::Kept(place) => before.get(*place).cloned(),

@@ -22,7 +22,7 @@ pub(crate) struct OwnFailure {
     message: String,
     /// A hook changed the text, so only `message` may be printed.
     redacted: bool,
-    /// A stop has its id already.
+    /// The id is set if the failure comes from a stop, whose id all the runs that it ends share.
     id: Option<Name>,
 }
 
@@ -68,10 +68,10 @@ impl Failure {
         }))
     }
 
-    /// An error that was saved before, which keeps its id.
+    /// Makes a failure of an error that was saved before. The error keeps its id.
     pub(crate) fn stored(error: StoredError) -> Self {
         let mut incident = error.into_incident();
-        // The exit adds its own agent again.
+        // `into_incident` puts this run's agent at the front of the path again.
         incident.path.drain(..incident.path.len().min(1));
         Self::Nested(AgentError(Arc::new(incident)))
     }
@@ -133,7 +133,7 @@ impl Failure {
         }
     }
 
-    /// This failure, beside another that ends the run.
+    /// Turns this failure into a suppressed one, for when another failure ends the run.
     pub(crate) fn into_suppressed(self) -> Suppressed {
         let failure = match self {
             Self::Own(failure) => *failure,
@@ -155,7 +155,7 @@ impl Failure {
         Suppressed::new(who, fault)
     }
 
-    /// The error's contents, as it leaves `run`.
+    /// Makes the contents of the error that `run` returns, with its agent at the front of the path.
     pub(super) fn into_incident(self, run: RunInfo) -> Incident {
         let mut incident = match self {
             Self::Own(failure) => failure.into_incident(run.clone()),
@@ -197,7 +197,8 @@ impl OwnFailure {
                     failure.fault = Fault::error("a hook withheld why");
                 }
             }
-            // Quoting each level within the next would push the reason out of the line.
+            // If each level quoted the one inside it, the real reason would be cut off the end of
+            // the one-line message.
             let (depth, innermost) = innermost(nested);
             if depth > 1 && !incident.redacted {
                 let innermost = &innermost.0.message;
@@ -208,7 +209,8 @@ impl OwnFailure {
     }
 }
 
-/// The deepest agent's error that no redaction hides, and how deep it is. `error` is 1 deep.
+/// Gives the depth and the error of the deepest nested agent that no redaction hides. The depth of
+/// `error` itself is 1.
 fn innermost(mut error: &AgentError) -> (usize, &AgentError) {
     let mut depth = 1;
     while !error.0.redacted

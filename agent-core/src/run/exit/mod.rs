@@ -50,7 +50,8 @@ pub(super) async fn run<In, Out>(
         }
         None => perform(&run, &**work, &mut conversation, input).await,
     };
-    // An interruption has overtaken this failure.
+    // A failure that is still held here was waiting for parallel work when an interruption ended
+    // the run, so it is only suppressed.
     if let Some(failure) = run.delivery.take_failure().filter(|held| !held.is_stop()) {
         run.delivery.suppress(failure.into_suppressed());
     }
@@ -97,14 +98,16 @@ async fn perform<In, Out>(
 
     let mut work = pin!(work.perform(input, run, conversation));
     let _ending = EndWork(run);
-    // Steps guard the user's code. This is for the rest, such as a `tracing` subscriber.
+    // Steps catch the panics of the user's code. This catches any other panic, such as one in a
+    // `tracing` subscriber.
     let work = poll_fn(|cx| {
         catch(|| work.as_mut().poll(cx)).unwrap_or_else(|fault| {
             let skill = agent.name.clone();
             Poll::Ready(Err(ErrorKind::Skill { skill, fault }.into()))
         })
     });
-    // The members of a composed agent see an interruption themselves, and it passes their error up.
+    // A composed agent is not interrupted here. Its members see the interruption themselves, and it
+    // passes their error up.
     let output = if agent.kind.is_composed() {
         work.await?
     } else {
@@ -117,7 +120,8 @@ async fn perform<In, Out>(
     Ok(output)
 }
 
-/// It is dropped just before the run's work.
+/// A guard that is dropped just before the run's work, and tells the delivery so. The failure of a
+/// nested run that is dropped with the work is then held as this run's.
 struct EndWork<'r>(&'r RunState);
 
 impl Drop for EndWork<'_> {
@@ -126,16 +130,16 @@ impl Drop for EndWork<'_> {
     }
 }
 
-/// Emits `agent_end` once, on a drop too.
+/// The end of a run. It emits `agent_end` once, even if the run is dropped.
 struct Exit<'r> {
     run: &'r RunState,
     /// How the run ended before it was resumed.
     earlier: Option<End>,
-    /// That end has been reported, so this one emits nothing and calls no listener.
+    /// The earlier end has already been reported, so the exit emits nothing and calls no listener.
     is_silent: bool,
-    /// What `agent_end` would say now. It is `None` once that is out.
+    /// The outcome that `agent_end` would report now. It is `None` once `end` has been called.
     outcome: Option<Outcome>,
-    /// What `agent_end` said.
+    /// What the run had spent when it ended.
     spent: Spent,
 }
 
@@ -187,15 +191,17 @@ impl<'r> Exit<'r> {
         if self.run.lineage.outer().is_none() {
             delivery.deliver_events(None).await;
         } else if let Some(delivered) = self.run.catch_up() {
-            // The outermost run waits for these too, once it has paged.
+            // A nested run may give up this wait, because the outermost run waits for the same
+            // listeners after it has started its `on_error` listeners.
             let _ = meter.interruptible(pin!(delivered)).await;
         }
         delivery.pass_suppressed_up()
     }
 
-    /// The run waits for its own listeners, so that their failures are on its error. It stops
-    /// waiting in two cases, and they finish by themselves: at the deadline, if a run around it has
-    /// a pager to start, and at once, if a run around it is about to drop it.
+    /// Makes the run's error, and shows it to the listeners. The run waits for its own listeners,
+    /// so that their failures are on its error. It stops waiting at the deadline if an outer run
+    /// has `on_error` listeners to start, and at once if an outer run is about to drop it. The
+    /// listeners then finish by themselves.
     async fn fail(&mut self, failure: Failure) -> AgentError {
         let RunState {
             delivery,
@@ -204,7 +210,8 @@ impl<'r> Exit<'r> {
             ..
         } = self.run;
         let error = self.error_of(failure);
-        // A run that gave way has no failure of its own, and goes on if the one around it does.
+        // A run that was stopped by a failure beside it has no failure of its own. Its end is not
+        // saved, so that it can go on when the outer run does.
         let is_kept = !meter.has_given_way();
         // A run that succeeded before and fails now has a new error to report.
         if matches!(self.earlier, Some(End::Succeeded)) {
@@ -315,7 +322,8 @@ impl Drop for Exit<'_> {
     fn drop(&mut self) {
         if self.outcome == Some(Outcome::Dropped) && !self.run.checkpoint.is_suspended() {
             self.save_end(End::Dropped);
-            // The run had already failed, and was only waiting for its parallel work.
+            // A held failure means that the run had already failed and was only waiting for its
+            // parallel work, so `on_error` must still see it.
             if let Some(failure) = self.run.delivery.take_failure() {
                 let error = self.error_of(failure);
                 drop(self.page(&error, self.run.delivery.page_deadline()));
@@ -324,12 +332,13 @@ impl Drop for Exit<'_> {
         }
         self.end();
         self.run.delivery.release_drain();
-        // The list is still open only if the run was dropped, and then only an outer run can get
-        // it.
+        // The list of suppressed failures is still open only if the run was dropped, and then only
+        // an outer run can report them.
         if self.run.lineage.outer().is_some() {
             self.run.delivery.pass_suppressed_up();
         }
-        // A stop is about to end the spawned ones too, and the stream should have their ends.
+        // The stream of events stops waiting for spawned runs, unless this run is stopped. A stop
+        // ends those runs too, and the stream should carry their last events.
         if self.run.lineage.run_slots().is_some() && self.run.meter.check().is_ok() {
             self.run.delivery.leave_nested_runs();
         }

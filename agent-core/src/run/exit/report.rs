@@ -1,4 +1,4 @@
-//! What a run leaves.
+//! The result of a run that has ended, with its usage and its messages.
 
 use crate::run::history::Transcript;
 use crate::run::meter::Spent;
@@ -29,7 +29,7 @@ pub struct Report<Out> {
 pub(crate) struct Ended<Out> {
     pub(super) result: Result<Out, AgentError>,
     pub(super) transcript: Transcript,
-    /// Empty on an error, which has them itself.
+    /// This list is empty if the run failed, because the error then holds the suppressed failures.
     pub(super) suppressed: Vec<Suppressed>,
     pub(super) spent: Spent,
 }

@@ -8,7 +8,7 @@ use crate::vocabulary::text::Name;
 
 #[derive(Default)]
 pub(super) struct CallIds {
-    /// It is filled from the history when it is first needed.
+    /// The ids in use. The set is filled from the history when it is first needed.
     taken: Option<HashSet<Name>>,
     last_number: usize,
 }
@@ -36,7 +36,8 @@ fn ids(history: &[Message]) -> HashSet<Name> {
     calls.map(|call| call.id.clone()).collect()
 }
 
-/// Nine letters and digits, which is the only form that Mistral accepts and one that all others do.
+/// Makes an id of nine letters and digits, which is the only form that Mistral accepts and one that
+/// all other providers accept too.
 fn numbered(number: usize) -> Name {
     let mut id = *b"call00000";
     for (place, digit) in id[4..].iter_mut().rev().enumerate() {

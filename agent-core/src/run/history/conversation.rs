@@ -15,10 +15,10 @@ use crate::vocabulary::message::{
 #[derive(Clone, Default)]
 pub(crate) struct Origin {
     pub(crate) session: Option<Arc<SessionHistory>>,
-    /// From `Run::history`.
+    /// The messages that were given with `Run::history`.
     pub(crate) given: Option<Arc<Vec<Message>>>,
     pub(crate) mailbox: Option<Arc<dyn Mailbox>>,
-    /// The caller wants all the run's messages, even those that compaction takes.
+    /// The caller wants all the messages that the run added, even those that compaction removes.
     pub(crate) keeps_compacted: bool,
 }
 
@@ -40,9 +40,11 @@ pub(crate) struct Transcript {
 
 #[derive(Default)]
 struct Added {
-    /// Up to the last compaction, as they were before it.
+    /// The messages that the run added up to the last compaction, as they were before they were
+    /// compacted.
     earlier: Vec<Message>,
-    /// Where the rest begin in the history. `None` if the run added nothing.
+    /// The index in the history at which the other added messages begin. It is `None` if the run
+    /// added nothing.
     from: Option<usize>,
 }
 
@@ -63,12 +65,12 @@ pub(crate) struct Conversation {
     origin: Origin,
     lock: Option<SessionLock>,
     working: WorkingCopy,
-    /// Counted across the session.
+    /// The number of turns so far, which includes those of the session's earlier runs.
     turns: u32,
     /// Where this run's input stands.
     input_at: usize,
     added: Added,
-    /// What the caller gave or edited, until a `turn_start` has told of it.
+    /// The history that the caller gave or edited, kept until a `turn_start` event has carried it.
     unannounced: Option<Arc<Vec<Message>>>,
 }
 
@@ -119,7 +121,8 @@ impl Conversation {
         Ok(())
     }
 
-    /// For a pipeline, whose members each have a history of their own.
+    /// Fails if the caller gave a history or asked for an inbox. A pipeline takes neither, since
+    /// each of its members has a history of its own.
     pub(crate) fn refuse_messages(&self) -> Result<(), HistoryError> {
         match (&self.origin.given, &self.origin.mailbox) {
             (None, None) => Ok(()),
@@ -127,7 +130,7 @@ impl Conversation {
         }
     }
 
-    /// For a wrapper, which leaves all this to the agent inside it.
+    /// Gives a wrapper's session, history and inbox to the agent inside it.
     pub(crate) fn hand_over(&mut self) -> Origin {
         Origin {
             mailbox: self.origin.mailbox.take(),
@@ -135,7 +138,7 @@ impl Conversation {
         }
     }
 
-    /// For a wrapper, whose history is that of the agent inside it.
+    /// Makes the history of the agent inside a wrapper the wrapper's own.
     pub(crate) fn adopt(&mut self, transcript: Transcript) {
         self.origin = Origin::default();
         self.working.messages = transcript.messages;
@@ -155,7 +158,8 @@ impl Conversation {
         self.working.counted
     }
 
-    /// `tokens` is for the history as it stands and the reply that is about to join it.
+    /// Notes the model's count of tokens, which covers the history as it stands and the reply that
+    /// is about to join it.
     pub(crate) fn set_count(&mut self, tokens: u64) {
         let messages = self.messages().len() + 1;
         self.working.counted = Some(Counted { messages, tokens });
@@ -169,8 +173,8 @@ impl Conversation {
         self.turns = turns;
     }
 
-    /// A conversation for one turn that counts here but leaves no message. It has what was said,
-    /// without the tool calls.
+    /// Makes a separate conversation for the routing turn, with this one's messages but no tool
+    /// calls or results. That turn is counted here, but it leaves no message here.
     pub(crate) fn for_routing(&mut self) -> Self {
         let is_said = |message: &&Message| {
             !matches!(message, Message::Tool(_)) && message.tool_calls().is_empty()
@@ -254,8 +258,9 @@ impl Conversation {
         self.input_at = input_at;
     }
 
-    /// The model has refused a request, perhaps for the media that came since its last reply. In a
-    /// session that would fail every later run too.
+    /// Replaces with a note the media that came since the model's last reply. It is called when the
+    /// model has refused a request, perhaps for those media, which in a session would fail every
+    /// later run too.
     pub(crate) fn leave_out_unseen_media(&mut self) {
         let is_reply = |message: &Message| matches!(message, Message::Assistant(_));
         let unseen = self
@@ -309,8 +314,8 @@ fn results_in(messages: &[Message]) -> Vec<ToolResult> {
     messages.iter().filter_map(result).collect()
 }
 
-/// The latest reply's results, apart from the history so that its tools can share that. They go
-/// back on a drop.
+/// A copy of the latest reply's results, which the calls fill in while their tools share the
+/// history. The results are written back to the history when this is dropped.
 pub(crate) struct OpenResults<'a> {
     pub(crate) history: &'a mut Arc<Vec<Message>>,
     pub(crate) results: Vec<ToolResult>,

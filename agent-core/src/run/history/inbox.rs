@@ -67,12 +67,13 @@ impl fmt::Debug for Inbox {
     }
 }
 
-/// The run's side of an inbox. Each `turn` is the one that the messages come before.
+/// The run's side of an inbox. In each method, `turn` is the turn that the messages come before.
 pub(crate) trait Mailbox: Send + Sync {
     /// The messages that wait, oldest first.
     fn waiting(&self, turn: u32) -> Vec<Incoming>;
 
-    /// The oldest waiting message has joined the history as `admitted`, or a hook has blocked it.
+    /// Removes the oldest waiting message. `admitted` is what joins the history for it, or `None`
+    /// if a hook has blocked it.
     fn take_first(&self, turn: u32, admitted: Option<&Content>);
 
     /// What the library has to say before this turn. `is_hooked` tells whether a `tool_result` hook
@@ -81,7 +82,7 @@ pub(crate) trait Mailbox: Send + Sync {
         Vec::new()
     }
 
-    /// Gives false if a message waits.
+    /// Closes the inbox and gives true, unless a message is waiting.
     fn close_if_empty(&self) -> bool;
 
     fn close(&self, history_is_kept: bool);
@@ -93,7 +94,8 @@ pub(crate) trait Mailbox: Send + Sync {
 )]
 pub(crate) enum Incoming {
     New(Content),
-    /// The hooks have seen it already, and let this through.
+    /// The hooks have already seen the message. This is what they let through, or `None` if they
+    /// blocked it.
     Judged(Option<Content>),
 }
 
@@ -104,9 +106,10 @@ pub(crate) struct InMemory(Mutex<Lists>);
 struct Lists {
     is_closed: bool,
     sent: u64,
-    /// The first may be with the hooks.
+    /// The messages that the run has not taken yet. The hooks may be looking at the first one.
     waiting: VecDeque<Sent>,
-    /// In the history, which may yet be thrown away.
+    /// The messages that have joined the history. They are given back if that history is thrown
+    /// away.
     joined: Vec<Sent>,
     given_back: Vec<Sent>,
 }
@@ -148,7 +151,8 @@ impl Mailbox for InMemory {
     }
 }
 
-/// Held by the `Run`, so that the inbox closes even if that is never polled.
+/// A guard that closes the inbox. The `Run` holds it, so that the inbox closes even if the run is
+/// never polled.
 pub(crate) struct InboxOwner {
     pub(crate) mailbox: Arc<InMemory>,
     /// A session has the history, or the caller has had the run's result.

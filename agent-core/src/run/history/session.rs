@@ -32,18 +32,18 @@ pub(crate) struct Counted {
 #[derive(Default)]
 pub(crate) struct SessionHistory {
     saved: Mutex<History>,
-    /// Runs are `'static`, so two of one session can exist. They take turns at this lock. `None`
-    /// if the copy has to be made anew from what is saved.
+    /// The copy that runs add to, or `None` if it has to be made anew from `saved`. Runs are
+    /// `'static`, so two runs of one session can exist at once, and they take turns at this lock.
     working: Arc<tokio::sync::Mutex<Option<WorkingCopy>>>,
 }
 
 /// The messages that a run adds to.
 #[derive(Default)]
 pub(super) struct WorkingCopy {
-    /// `None` until something is said, which for a skill written in Rust is never.
+    /// This is `None` until there is a message, and a skill written in Rust never adds one.
     pub(super) messages: Option<Arc<Vec<Message>>>,
     pub(super) call_ids: CallIds,
-    /// Kept only for `Compaction::above`.
+    /// The model's latest count of tokens. It is kept only for `Compaction::above`.
     pub(super) counted: Option<Counted>,
     /// The model has replied, so the messages are worth saving (P10).
     pub(super) replied: bool,

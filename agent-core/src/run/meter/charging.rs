@@ -47,7 +47,8 @@ impl Meter {
         charged
     }
 
-    /// The turn that was charged last has its reply, or has failed.
+    /// Says that the turn that was charged last has its reply or has failed, so that `save` counts
+    /// it from now on.
     pub(in crate::run) fn close_turn(&self) {
         if std::mem::take(&mut unpoisoned(self.spent.lock()).has_own_open_turn) {
             for meter in self.outward() {
@@ -63,7 +64,8 @@ impl Meter {
         })
     }
 
-    /// The tokens are spent already, so this refuses nothing. The next check finds the stop.
+    /// Adds tokens and their cost. They are spent already, so this cannot refuse them. If they pass
+    /// a limit, the next check finds the stop.
     pub(in crate::run) fn charge_usage(&self, usage: Usage) {
         let _ = self.charge(|spent, budget| {
             spent.usage += usage;

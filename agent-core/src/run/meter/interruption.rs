@@ -14,7 +14,8 @@ use crate::vocabulary::budget::Limit;
 use crate::vocabulary::sync::BoxFuture;
 
 impl Meter {
-    /// The deadline moves on while the run only waits for a person.
+    /// The deadline from this run's own budget. Time in which the run only waits for a person moves
+    /// it later.
     fn own_deadline(&self) -> Option<Instant> {
         let time = self.agent.budget.time;
         let time = time.filter(|_| self.has_limits.load(Ordering::Relaxed))?;
@@ -31,7 +32,8 @@ impl Meter {
         Some(self.deadline()?.saturating_duration_since(Instant::now()))
     }
 
-    /// Gives the code that dropped this run before, as a time-out does, the time to do so again.
+    /// Waits a while to be dropped. It is for a resumed run that the outer code dropped last time,
+    /// as a time-out does, and so is likely to drop again.
     pub(in crate::run) async fn wait_to_be_dropped(&self) {
         let patience = self.time_before.saturating_mul(2) + Duration::from_secs(1);
         let _ = self.interruptible(pin!(sleep(patience))).await;
@@ -64,8 +66,9 @@ impl Meter {
         self.is_being_abandoned() || (!self.agent.kind.is_composed() && self.is_interrupted())
     }
 
-    /// Whether a run around this one is interrupted, and so will drop it if it waits any more.
-    /// A composed agent drops nothing.
+    /// Whether a run around this one is interrupted, and so will drop this one if it waits any
+    /// more. Composed agents are passed over, because they never drop their members for an
+    /// interruption.
     pub(in crate::run) fn is_being_abandoned(&self) -> bool {
         let single = self
             .outward()
@@ -86,8 +89,8 @@ impl Meter {
         let mut timer = pin!(None);
         poll_fn(|cx| {
             alarms.retain_mut(|alarm| alarm.as_mut().poll(cx).is_pending());
-            // The work gets one more poll after the alarm, in which nested runs see it too. So they
-            // end with an observed error, and are not dropped.
+            // The work is polled once more after an interruption, so that nested runs see it too.
+            // They then end with an error that their listeners observe, and are not dropped.
             let interruption = self.interruption();
             if let Poll::Ready(output) = work.as_mut().poll(cx) {
                 return Poll::Ready(Ok(output));

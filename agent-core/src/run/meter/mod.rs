@@ -1,6 +1,7 @@
 //! Budgets, deadlines and cancellation, which reach from a run into every run nested in it.
 //!
-//! A run that has been stopped stays stopped, and every run that the stop ends gives its id.
+//! A run that has been stopped stays stopped, and the errors of all the runs that one stop ends
+//! have the same id.
 
 mod charging;
 mod interruption;
@@ -77,7 +78,7 @@ impl Stop {
         Self(Arc::new((new_id(), reason)))
     }
 
-    /// Of the error of every run that it ends.
+    /// The id that the error of every run that this stop ends will have.
     pub(super) fn id(&self) -> &Name {
         &self.0.0
     }
@@ -184,14 +185,14 @@ impl Meter {
         stop
     }
 
-    /// The stop that the run has, or else a cancellation.
+    /// Gives the run's stop. If the run is not stopped yet, this cancels it.
     pub(super) fn cancel(&self) -> Stop {
         let stop = self.check().err();
         stop.unwrap_or_else(|| self.stop(StopReason::Cancelled))
     }
 
-    /// Stops the outermost run beside which something has failed. Were only this run stopped, the
-    /// code around it could take that for a refusal and try another way.
+    /// Stops the outermost run beside which something has failed. If only this run were stopped,
+    /// the code around it could take that for a refusal and try another way.
     pub(super) fn give_way(&self) -> Stop {
         let is_beside_failure = |meter: &&Self| meter.abort.is_raised_outside(Level::Failing);
         let outermost = self.outward().take_while(is_beside_failure).last();
@@ -213,7 +214,8 @@ impl Meter {
         Ok(())
     }
 
-    /// An outer run's stop comes first, so that all the runs inside it end with the same one.
+    /// Fails if this run or an outer one is stopped. An outer run's stop comes first, so that all
+    /// the runs inside it end with the same one.
     fn check_stops(&self) -> Result<(), Stop> {
         if let Some(outer) = &self.outer {
             outer.check_stops()?;
@@ -227,8 +229,8 @@ impl Meter {
 
     /// The stop that takes the blame for a tool or skill that has failed, if there is one.
     ///
-    /// An error for the depth rather passes up as each level's own, since then it says how deep the
-    /// nesting went. The stop still refuses whatever would follow.
+    /// A stop for too deep a nesting takes no blame. Each level then reports the failure as its
+    /// own, so the error says how deep the nesting went. The stop still refuses all later work.
     pub(super) fn stop_to_blame(&self) -> Option<Stop> {
         let stop = self.check().err()?;
         match stop.reason() {
@@ -254,16 +256,18 @@ impl Meter {
         passed.last().cloned().map_or(Ok(()), Err)
     }
 
-    /// Stops the run whose limit was passed, or the outermost one that this is nested in.
+    /// Stops the run that set the limit on depth. If a listener or a hook stands between that run
+    /// and this one, it stops the outermost run that this one is nested in.
     pub(super) fn stop_for_depth(&self, TooDeep { limit, levels_out }: TooDeep) -> Stop {
         let owner = self.outward().take(levels_out + 1).last().unwrap_or(self);
         owner.stop(StopReason::Passed(Limit::Depth(limit)))
     }
 }
 
-/// The limits that do not add up.
+/// The settings of a budget that are not totals, so that nothing is charged against them.
 impl Meter {
-    /// The tightest that was set, by this agent or by a `within` or `Run::budget` around it.
+    /// The tightest value of a setting, of those set by this agent and by each `within` or
+    /// `Run::budget` around it.
     fn setting<T: Ord>(&self, of: impl Fn(&Budget) -> Option<T>) -> Option<T> {
         let around = self
             .outward()

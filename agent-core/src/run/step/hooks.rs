@@ -91,7 +91,8 @@ pub(crate) async fn run_hooks<S: Pending + Stored>(
             }
             Ok(Decision(Choice::Ask(ask))) => {
                 let Some(asks) = pending.asks() else {
-                    // Even if it fails open, since the call would then run unapproved.
+                    // This fails even for a fail-open hook, since the call would otherwise run
+                    // unapproved.
                     let (hook, how) = (
                         hook.name.clone(),
                         Breakage::new(at, Fault::error(CANNOT_ASK)),
@@ -137,7 +138,8 @@ pub(crate) struct Breakage {
 }
 
 impl Breakage {
-    /// A `tool_call` hook is given only arguments, which the events have anyway.
+    /// Chooses what may be printed of a hook's fault. A `tool_call` hook's fault is printed as it
+    /// is, since that hook is given only arguments, which the events carry anyway.
     fn new(at: HookKind, fault: Fault) -> Self {
         let (fault, printed) = match &fault {
             Fault::Timeout(_) => (fault, None),

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::run::state::RunState;
 
-/// A key does not depend on the order in which parallel steps happen to run. Turns count from 1,
-/// and a call or a member goes by its place from 0. Keys are part of a stored format.
+/// The name of a step within its run. A key does not depend on the order in which parallel steps
+/// happen to run. Turns count from 1, and calls and members from 0. Keys are part of a stored
+/// format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Key {
@@ -36,7 +37,7 @@ pub(crate) enum Key {
     End,
     /// The listeners of the run's error.
     Page,
-    /// The count of repairs, if it began anew after this turn.
+    /// The mark that the count of repairs started again after this turn.
     Repairs(u32),
 }
 

@@ -58,7 +58,8 @@ pub(crate) enum StepKind {
 }
 
 impl StepKind {
-    /// How the runs that such a step starts are found again, where all of its kind agree on that.
+    /// How the runs that a step of this kind starts are found again, if that is the same for every
+    /// step of the kind.
     fn nesting(self) -> Option<Nesting> {
         match self {
             Self::Routing | Self::Prompt | Self::Validation => Some(Nesting::Callback),
@@ -75,11 +76,12 @@ impl StepKind {
         )
     }
 
-    /// Such a step is refused when the run is stopped, and waits until the `on_event` listeners
-    /// have heard all that came before it.
+    /// Whether a step of this kind starts new work. Such a step is refused when the run is stopped,
+    /// and waits until the `on_event` listeners have heard all that came before it.
     ///
-    /// The others deal with what has happened already. They wait for no listener, which would hold
-    /// up a page. A member looks for a stop itself, so that its own `on_error` sees it.
+    /// The other kinds deal with what has happened already. They wait for no listener, since that
+    /// would hold up the `on_error` listeners. A member looks for a stop itself, so that its own
+    /// `on_error` sees it.
     fn starts_new_work(self) -> bool {
         match self {
             Self::Hooks(HookKind::Input | HookKind::ModelRequest | HookKind::ToolCall)
@@ -106,14 +108,15 @@ impl StepKind {
 pub(crate) trait Effect {
     fn kind(&self) -> StepKind;
 
-    /// For a step that starts new work. If this fails, it does not start.
+    /// Charges the meter, and is called only for a step that starts new work. If it fails, the step
+    /// does not start.
     fn charge(&self, _: &Meter) -> Result<(), Stop> {
         Ok(())
     }
 
     fn start(&mut self, _: &RunState) {}
 
-    /// For a step that starts new work.
+    /// Makes the step's span, and is called only for a step that starts new work.
     fn span(&self, _: &RunState) -> Trace {
         Trace::default()
     }
@@ -133,7 +136,8 @@ pub(crate) struct Step<'r, E: Effect> {
     run: &'r RunState,
     pub(super) trace: Trace,
     pub(super) effect: E,
-    /// It takes the place of the run's, for a step that has a nest of its own.
+    /// The caller for the step's code, if the step has a `Nest` of its own. Otherwise the run's
+    /// caller is used.
     caller: Option<Caller>,
     entered: Option<Entered>,
     is_silent: bool,
@@ -146,7 +150,8 @@ impl<'r, E: Effect> Step<'r, E> {
             StepKind::Turn => run.checkpoint.progress(path.key),
             _ => Progress::New,
         };
-        // A turn that was finished before has been reported, and one that was begun has been paid.
+        // A resumed run has already emitted the events of a finished turn, and has already been
+        // charged for a turn that was begun.
         run.delivery.set_silent(progress == Progress::Finished);
         if !kind.starts_new_work() || progress != Progress::New {
             let mut step = Self::open(run, path, effect);
@@ -156,7 +161,8 @@ impl<'r, E: Effect> Step<'r, E> {
         if !kind.has_own_checkpoint() {
             run.checkpoint.begin(path.key).await;
         }
-        // A prompt is made before the turns that a resumed run has still to catch up on.
+        // A resumed run makes its prompt before it replays its saved turns, so a prompt must not
+        // bring the limits into force.
         if !matches!(kind, StepKind::Prompt) {
             run.meter.apply_limits();
         }
@@ -176,7 +182,8 @@ impl<'r, E: Effect> Step<'r, E> {
         Ok(step)
     }
 
-    /// `begin`, for a step that starts no new work and so is never refused.
+    /// Opens a step without the checks and waits of `begin`, so it is never refused. Call it
+    /// directly only for a step that starts no new work.
     pub(crate) fn open(run: &'r RunState, path: Path, mut effect: E) -> Self {
         let kind = effect.kind();
         tracing::trace!(target: "agent_core::step", "{kind:?} at {path}");
@@ -197,8 +204,8 @@ impl<'r, E: Effect> Step<'r, E> {
         step
     }
 
-    /// Gives the step a checkpoint of its own, for the runs that its code starts. The ledger has
-    /// their calls.
+    /// Gives the step a checkpoint of its own, for the runs that its code starts. Gives the ledger
+    /// in which those runs note their calls.
     pub(super) fn enter(&mut self, key: Key, nesting: Nesting) -> Arc<Ledger> {
         let entered = self.run.enter(key, nesting);
         let ledger = Ledger::under(Some(&self.run.ledger), entered.calls_made());
@@ -253,7 +260,8 @@ impl<'r, E: Effect> Step<'r, E> {
         caller.call_handler(handler, input).await
     }
 
-    /// Gives up a wait that comes before new work, once the run is stopped.
+    /// Awaits `wait`. If the step comes before new work, the wait is given up once the run is
+    /// stopped.
     pub(super) async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T, Stop> {
         let kind = self.effect.kind();
         if !kind.starts_new_work() && !matches!(kind, StepKind::Queue) {
@@ -304,7 +312,8 @@ impl Recovering {
         Self(Some(failure))
     }
 
-    /// The failure has been recovered from, or has become the run's own.
+    /// Keeps the failure from being suppressed, because the run has recovered from it or is failing
+    /// with it.
     pub(super) fn settle(&mut self) {
         self.0 = None;
     }

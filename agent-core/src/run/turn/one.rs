@@ -19,7 +19,7 @@ use crate::vocabulary::tool::Tools;
 
 static NO_TOOLS: Tools = Tools::NONE;
 
-/// What has joined the history in the user's role, for a turn to answer.
+/// The messages in the user's role that the next turn answers, kept for its `turn_start` event.
 #[derive(Default)]
 pub(super) struct Said {
     /// The input, or a request for a repair.
@@ -39,7 +39,7 @@ impl From<Content> for Said {
 /// An answer that has passed the `output` hooks.
 pub(super) struct Answer {
     pub(super) text: Content,
-    /// Its place in the history, if it is the result of a tool that finishes.
+    /// The answer's index in the history, if it is the result of a finishing tool.
     pub(super) result_at: Option<usize>,
 }
 
@@ -52,7 +52,7 @@ impl From<Content> for Answer {
     }
 }
 
-/// It serves for each turn of a conversation, one after another.
+/// The state of the current turn. One value is reused for all the turns of a conversation.
 pub(super) struct Turn<'a> {
     pub(super) call: ModelCall<'a>,
     pub(super) conversation: &'a mut Conversation,
@@ -136,7 +136,8 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Makes the next turn an ordinary one that answers these messages, if there are any.
+    /// Makes the next turn an ordinary one that answers these messages, if there are any. Gives
+    /// whether there were.
     pub(super) fn answer_also(&mut self, from_inbox: Vec<Content>) -> bool {
         let has_any = !from_inbox.is_empty();
         if has_any {
@@ -185,8 +186,8 @@ impl<'a> Turn<'a> {
         }))
     }
 
-    /// A result that was saved before its tool was a finishing one, or in the log's first version,
-    /// has yet to pass the `output` hooks.
+    /// Passes a saved result through the `output` hooks. A result has not passed them yet if it was
+    /// saved before its tool became a finishing one, or in the first version of the log.
     async fn judge_saved_result(&mut self, place: usize) -> Result<(), Failure> {
         let result = &mut self.conversation.messages_mut()[place];
         let given = result.content().clone();
@@ -206,7 +207,8 @@ impl<'a> Turn<'a> {
     pub(super) fn ask_for_repair(&mut self, attempt: u32, answer: &Answer, unusable: Unusable) {
         let Unusable { reason, refused } = unusable;
         self.call.purpose = Purpose::Repair;
-        // Only an answer of the wrong form is mended without tools.
+        // A repair goes without tools only if the answer was the model's own text and did not
+        // parse.
         self.call.offers_tools = refused || answer.result_at.is_some();
         let mut complaint = format!("That answer cannot be used: {reason}");
         let messages = self.conversation.messages_mut();

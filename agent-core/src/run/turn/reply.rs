@@ -18,7 +18,8 @@ impl Turn<'_> {
     pub(super) async fn get_reply(&mut self) -> Result<AssistantMessage, Failure> {
         let run = self.call.run;
         let key = Key::Turn(run.lineage.turn());
-        // Of a router's turn only the choice is saved, so that its reply can pass for no answer.
+        // A routing turn's reply is not saved, so that a resumed run cannot mistake it for an
+        // answer. Only the chosen skill is saved.
         let is_routing = self.call.purpose == Purpose::Routing;
         if !is_routing && let Some(replied) = run.load(key) {
             return self.restore(replied).await;
@@ -69,7 +70,8 @@ impl Turn<'_> {
         Ok(message)
     }
 
-    /// Gives the reply's place, and the reply with the ids that its calls have there.
+    /// Adds the reply to the history. Gives its index, and the reply with the ids that its calls
+    /// have there.
     fn push(&mut self, mut message: AssistantMessage) -> (usize, AssistantMessage) {
         let reply_at = self.conversation.push_reply(message.clone());
         self.reply_at = Some(reply_at);
@@ -105,7 +107,8 @@ impl Turn<'_> {
         Vec::from_iter(names.filter(|name| offered.find(name).is_none()).cloned())
     }
 
-    /// Does to the history and the tools on offer what the model call did before.
+    /// Replays a saved reply: it changes the history and the tools on offer as the model call did
+    /// before the run was resumed.
     async fn restore(&mut self, replied: Replied) -> Result<AssistantMessage, Failure> {
         if let Some(compacted) = &replied.compacted {
             let Some(messages) = compacted.applied_to(self.conversation.messages()) else {
