@@ -1,4 +1,4 @@
-//! What a run leaves.
+//! The result of a run that has ended, with its usage and its messages.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ pub struct Report<Out> {
 pub(crate) struct Ended<Out> {
     pub(super) result: Result<Out, AgentError>,
     pub(super) transcript: Transcript,
-    /// Empty on an error, which has them itself.
+    /// This list is empty if the run failed, because the error then holds the suppressed failures.
     pub(super) suppressed: Vec<Suppressed>,
     pub(super) spent: Spent,
     pub(super) ledger: Arc<Ledger>,
