@@ -71,7 +71,7 @@ impl Call<'_> {
         if self.attempt.arguments != self.asked {
             content = with_note(&content, &boxed(|| self.changed_arguments()).await);
         }
-        if is_error {
+        if judged.is_error {
             content = self.with_calls_inside(content);
         }
         self.end_with(content, judged.is_error);

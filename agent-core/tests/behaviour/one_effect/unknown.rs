@@ -197,3 +197,16 @@ async fn p17_a_call_whose_result_cannot_be_written_is_not_made_again() {
     assert_has(&error, "key must be a string");
     assert_eq!(ledger.lines(), ["paid"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_model_whose_sub_agents_result_is_blocked_is_told_of_the_calls_that_it_made() {
+    let clerk = calling(1, transfer(&Log::default(), &["ok"]), Recovery::decline());
+    let agent: Chat = agent! {
+        model script().call("delegate", json!({})).say("done");
+        /// Delegate.
+        tool delegate() -> Result<String, AgentError> { clerk.run("go").await }
+        hook tool_result(delegate) |_| Decision::block("it names a card");
+    };
+    let report = agent.run("go").report().await;
+    assert_has(result_texts(&report.messages)[0], "`transfer` (succeeded)");
+}
