@@ -14,7 +14,8 @@ impl Store {
     /// how many it removed. It works in small batches, so other runs go on meanwhile. Submitting
     /// the key of a removed run starts the whole run again.
     ///
-    /// It spares the runs that have an unsettled call, and the histories of sessions.
+    /// It spares the histories of sessions, and each run that has an unsettled call. In a session it
+    /// spares that run until the model has been told how the call was settled.
     pub async fn prune(&self, age: Duration) -> Result<usize, StoreError> {
         self.backend.prune(millis(age)).await
     }

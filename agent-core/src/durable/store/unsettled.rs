@@ -171,8 +171,7 @@ pub struct Settling {
     pub(crate) attempt: Option<u32>,
 }
 
-/// The stored record of a call whose outcome a run has left unknown. It outlives a pruned run for
-/// as long as `session` is set.
+/// A call that a run has left unknown. It is kept until its run is removed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CallRow {
     pub call: UnsettledCall,

@@ -76,8 +76,9 @@ async fn gone_on(store: &Store, keys: &Log) -> Desk {
 async fn a_session_that_has_gone_on_is_told_the_outcome_once(store: Store) {
     let desk = gone_on(&store, &Log::default()).await;
     settle(&store, Settlement::done("receipt 9")).await.unwrap();
-    assert_eq!(store.prune(Duration::ZERO).await.unwrap(), 2);
+    assert_eq!(store.prune(Duration::ZERO).await.unwrap(), 1);
     done(say(&desk, "third").await);
+    assert_eq!(store.prune(Duration::ZERO).await.unwrap(), 2);
     let answer = done(say(&desk, "fourth").await);
     assert_has(
         &answer,
@@ -197,4 +198,19 @@ async fn a_tool_that_outlasts_a_cancellation_by_30_seconds_is_left_to_settle() {
     assert_eq!(ended.unwrap_err().stage(), Stage::Cancelled);
     assert!((secs(35)..secs(37)).contains(&began.elapsed()));
     assert_eq!(the_call(&store).await.tool(), "hang");
+}
+
+#[tokio::test]
+async fn a_settled_call_leaves_the_file_with_its_session_although_runs_were_pruned() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    let store = Store::sqlite(&path).unwrap();
+    let desk = gone_on(&store, &Log::default()).await;
+    settle(&store, Settlement::done("receipt 9")).await.unwrap();
+    store.prune(Duration::ZERO).await.unwrap();
+    done(say(&desk, "third").await);
+    desk.erase_session("chat").await.unwrap();
+    let file = rusqlite::Connection::open(path).unwrap();
+    let calls = file.query_row("SELECT count(*) FROM calls", [], |row| row.get(0));
+    assert_eq!(calls, Ok(0));
 }

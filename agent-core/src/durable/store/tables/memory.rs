@@ -376,7 +376,6 @@ impl Tables for Rows {
 
     fn remove_session(&mut self, session: SessionKey<'_>) {
         self.sessions.remove(&owned(session));
-        self.calls.retain(|_, (_, call)| !is_in(call, session));
         self.pages.retain(|_, page| {
             let is_of_agent = (page.run.as_ref()).is_some_and(|run| run.agent == *session.agent);
             !is_of_agent || *session.id != page.field("session_id")
@@ -476,14 +475,16 @@ impl Tables for Rows {
     fn ended_by(&mut self, time: Millis, limit: usize) -> Call<'_, Vec<(Number, u64)>> {
         let may_go = |row: &&RunRow| {
             row.ended_at().is_some_and(|at| at <= time)
-                && self.calls_of(row.number).all(|call| call.settled.is_some())
+                && self
+                    .calls_of(row.number)
+                    .all(|call| call.settled.is_some() && call.session.is_none())
         };
         let rows = self.runs.values().map(|run| &run.row).filter(may_go);
         list(rows.take(limit).map(|row| (row.number, row.position)))
     }
 
     fn remove_runs(&mut self, runs: Vec<Number>) {
-        (self.calls).retain(|_, (run, call)| call.session.is_some() || !runs.contains(run));
+        self.calls.retain(|_, (run, _)| !runs.contains(run));
         for run in runs.iter().filter_map(|run| self.runs.remove(run)) {
             self.numbers.remove(&run.row.head.run());
         }

@@ -131,7 +131,7 @@ pub(crate) trait Tables: Send {
     fn history(&mut self, session: SessionKey<'_>) -> Call<'_, Vec<(u64, HistoryPart)>>;
     fn put_history(&mut self, session: SessionKey<'_>, ticket: u64, part: &HistoryPart);
     fn remove_history_before(&mut self, session: SessionKey<'_>, ticket: u64);
-    /// Removes the session with its history, its calls and its pages, but not its runs.
+    /// Removes the session with its history and its pages, but not its runs.
     fn remove_session(&mut self, session: SessionKey<'_>);
 
     fn agents(&mut self) -> Call<'_, Vec<Name>>;
@@ -149,10 +149,10 @@ pub(crate) trait Tables: Send {
     fn due_pages(&mut self, outbox: &str, now: Millis, limit: usize) -> Call<'_, Vec<PageRow>>;
     fn remove_pages_of(&mut self, run: &RunKey);
 
-    /// Some runs that had ended by `time` and have no unsettled call, each with its log's length.
+    /// Some runs that had ended by `time`, each with its log's length. A run is left out while it has
+    /// a call that is unsettled, or whose outcome its session has yet to be told.
     fn ended_by(&mut self, time: Millis, limit: usize) -> Call<'_, Vec<(Number, u64)>>;
-    /// Removes the runs with all their rows, except their pages, their parts of a history, and the
-    /// calls that a session must still know of.
+    /// Removes the runs with all their rows, except their pages and their parts of a history.
     fn remove_runs(&mut self, runs: Vec<Number>);
     /// Removes some of the sent pages that were stored by `time`, and gives how many.
     fn remove_sent_pages(&mut self, time: Millis, limit: usize) -> Call<'_, usize>;

@@ -40,9 +40,6 @@ pub(crate) async fn erase_run(tables: &mut dyn Tables, key: &RunKey, force: bool
     if let (Some(session), Some(ticket), 1..) = (row.session(), row.ticket, row.head.tally.turns) {
         erase_from_history(tables, session, ticket).await?;
     }
-    for call in calls {
-        tables.remove_call(&call.call.idempotency_key);
-    }
     tables.remove_pages_of(key);
     tables.remove_runs(vec![row.number]);
     Ok(1)

@@ -20,7 +20,8 @@ use crate::vocabulary::error::Stage;
 use crate::vocabulary::text::Name;
 
 /// The tables that have a column `run`, and whose rows go with that run.
-const TABLES_OF_RUNS: [&str; 8] = [
+const TABLES_OF_RUNS: [&str; 9] = [
+    "calls",
     "inputs",
     "outputs",
     "labels",
@@ -370,7 +371,6 @@ impl<C: Connection> Tables for Sql<C> {
         for text in [
             "DELETE FROM store.sessions WHERE agent = $1 AND id = $2",
             "DELETE FROM store.histories WHERE agent = $1 AND session = $2",
-            "DELETE FROM store.calls WHERE agent = $1 AND session = $2",
             "DELETE FROM store.pages WHERE agent = $1 AND session = $2",
         ] {
             self.execute(sql!(text, session.agent, session.id));
@@ -464,7 +464,8 @@ impl<C: Connection> Tables for Sql<C> {
         let text = "SELECT number, \
                 coalesce((SELECT max(position) FROM store.log WHERE run = r.number), 0) \
             FROM store.runs r WHERE ended_at <= $1 \
-            AND NOT EXISTS (SELECT 1 FROM store.calls WHERE run = r.number AND is_settled = 0) \
+            AND NOT EXISTS (SELECT 1 FROM store.calls WHERE run = r.number \
+                AND (is_settled = 0 OR session IS NOT NULL)) \
             ORDER BY ended_at LIMIT $2";
         self.all(sql!(self.locked(text), time, limit), |mut row| {
             Ok((row.integer()?, row.integer()?))
@@ -473,8 +474,11 @@ impl<C: Connection> Tables for Sql<C> {
 
     fn remove_runs(&mut self, runs: Vec<Number>) {
         let of_runs = TABLES_OF_RUNS.map(|table| format!("{table} WHERE run"));
-        let others = ["calls WHERE session IS NULL AND run", "runs WHERE number"];
-        for rows in of_runs.iter().map(String::as_str).chain(others) {
+        for rows in of_runs
+            .iter()
+            .map(String::as_str)
+            .chain(["runs WHERE number"])
+        {
             let text = format!("DELETE FROM store.{rows} {}", C::IN_LIST);
             self.execute(sql!(text, runs.clone()));
         }
