@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -12,10 +13,13 @@ use super::agent::{Durable, Storable};
 use super::driver::GRACE;
 use super::outside::{OutsideFailure, Why};
 use super::shutdown::{Shutdown, ShutdownOnDrop};
-use super::store::StoreError;
-use super::store::backend::{Detail, Stored};
+use super::store::backend::{Detail, Found, Stored};
+use super::store::{StoreError, StoreErrorKind};
 use crate::vocabulary::sync::BoxFuture;
 use crate::vocabulary::text::Name;
+
+/// A skipped run that has not been due for this long has been taken by another worker.
+const FORGET_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Works on an agent's durable runs: new, answered, expired, cancelled or orphaned. It is made by
 /// [`Durable::work`].
@@ -26,11 +30,19 @@ pub struct Worker<In, Out> {
 }
 
 /// Why the worker skips a run that is due.
-#[derive(Clone, Copy)]
-enum Passed {
+enum Skipped {
     InHand,
     /// The run could not go on, and that has been paged. The worker looks at it again at this time.
-    Until(Instant, Obstacle),
+    Until(Instant, Paged),
+}
+
+/// An obstacle that this worker has paged.
+#[derive(Clone)]
+struct Paged {
+    obstacle: Obstacle,
+    /// A key can be given to a new run once its old run is removed. The id is `None` if the run
+    /// could not be read.
+    run_id: Option<Name>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -90,7 +102,7 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
             shutdown: owner.shutdown.clone(),
             running: Detached(JoinSet::new()),
             paging: Detached(JoinSet::new()),
-            passed: HashMap::new(),
+            skipped: HashMap::new(),
             outage: None,
         };
         let (mut look, mut rest): (Option<Look>, Option<Rest>) = (None, None);
@@ -127,7 +139,7 @@ impl<In: Storable, Out: Storable> Worker<In, Out> {
 }
 
 /// How a stretch ended. It is `Ok(Some(_))` if the run still has an obstacle that has been paged.
-type Stretched = Result<Option<Obstacle>, Box<OutsideFailure>>;
+type Stretched = Result<Option<Paged>, Box<OutsideFailure>>;
 
 /// A wait that ends when asking the store again may find more due runs.
 type Rest = BoxFuture<'static, ()>;
@@ -153,7 +165,7 @@ struct Pool<In, Out> {
     /// The tasks that page about failures outside the loop. They do not count against
     /// `concurrency`, so a slow pager holds up no run.
     paging: Detached<()>,
-    passed: HashMap<Name, Passed>,
+    skipped: HashMap<Name, Skipped>,
     outage: Option<Outage>,
 }
 
@@ -172,7 +184,7 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
     fn look(&self, rest: Option<Rest>) -> Look {
         let durable = &self.worker.durable;
         let (store, agent) = (durable.store.clone(), durable.name.clone());
-        let limit = self.free().saturating_add(self.passed.len());
+        let limit = self.free().saturating_add(self.skipped.len());
         Box::pin(async move {
             if let Some(rest) = rest {
                 rest.await;
@@ -199,15 +211,19 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
             .outage
             .as_ref()
             .is_some_and(|outage| outage.last_seen.elapsed() < durable.store.lease / 15);
-        due.retain(|key| match self.passed.get(key) {
+        due.retain(|key| match self.skipped.get(key) {
             _ if is_resting => false,
-            Some(Passed::Until(time, _)) => *time <= Instant::now(),
-            passed => passed.is_none(),
+            Some(Skipped::Until(time, _)) => *time <= Instant::now(),
+            skipped => skipped.is_none(),
+        });
+        self.skipped.retain(|_, skipped| match skipped {
+            Skipped::InHand => true,
+            Skipped::Until(time, _) => time.elapsed() < FORGET_AFTER,
         });
         let takes_any = !due.is_empty();
         for key in due.into_iter().take(free) {
-            let paged = match self.passed.insert(key.clone(), Passed::InHand) {
-                Some(Passed::Until(_, obstacle)) => Some(obstacle),
+            let paged = match self.skipped.insert(key.clone(), Skipped::InHand) {
+                Some(Skipped::Until(_, paged)) => Some(paged),
                 _ => None,
             };
             let (durable, shutdown) = (durable.clone(), self.shutdown.clone());
@@ -221,10 +237,10 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
     }
 
     fn finished(&mut self, key: Name, stretched: Stretched) {
-        self.passed.remove(&key);
+        self.skipped.remove(&key);
         match stretched {
             Ok(None) => self.outage = None,
-            Ok(Some(obstacle)) => self.pass_over(key, obstacle),
+            Ok(Some(paged)) => self.skip(key, paged),
             Err(failure) => self.page(Some(key), failure),
         }
     }
@@ -236,8 +252,8 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
             return false;
         };
         let lease = store.lease;
-        match extras.active(name.clone(), self.passed.len() + 1).await {
-            Ok(active) if active.iter().all(|key| self.passed.contains_key(key)) => {
+        match extras.active(name.clone(), self.skipped.len() + 1).await {
+            Ok(active) if active.iter().all(|key| self.skipped.contains_key(key)) => {
                 self.outage = None;
                 return true;
             }
@@ -247,12 +263,16 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
         (self.outage.as_ref()).is_some_and(|outage| outage.last_seen >= outage.began + lease)
     }
 
-    fn pass_over(&mut self, key: Name, obstacle: Obstacle) {
+    fn skip(&mut self, key: Name, paged: Paged) {
         let until = Instant::now() + self.worker.durable.store.lease;
-        self.passed.insert(key, Passed::Until(until, obstacle));
+        self.skipped.insert(key, Skipped::Until(until, paged));
     }
 
     fn page(&mut self, key: Option<Name>, failure: Box<OutsideFailure>) {
+        let paged = |obstacle| Paged {
+            obstacle,
+            run_id: failure.run_id.clone(),
+        };
         match (&failure.why, key.clone()) {
             (Why::Store(error), _) => {
                 let (earlier, now) = (self.outage.take(), Instant::now());
@@ -265,8 +285,8 @@ impl<In: Storable, Out: Storable> Pool<In, Out> {
                     return;
                 }
             }
-            (Why::Unprepared(_), Some(key)) => self.pass_over(key, Obstacle::Unprepared),
-            (_, Some(key)) => self.pass_over(key, Obstacle::Mismatch),
+            (Why::Unprepared(_), Some(key)) => self.skip(key, paged(Obstacle::Unprepared)),
+            (_, Some(key)) => self.skip(key, paged(Obstacle::Mismatch)),
             (_, None) => {}
         }
         let (durable, shutdown) = (self.worker.durable.clone(), self.shutdown.clone());
@@ -285,12 +305,21 @@ async fn work_on<In: Storable, Out: Storable>(
     durable: &Durable<In, Out>,
     key: &str,
     shutdown: &Shutdown,
-    paged: Option<Obstacle>,
+    mut paged: Option<Paged>,
 ) -> Stretched {
     let run = durable.run_key(key);
     let found = durable.store.backend.head(run, Detail::Outcome).await;
-    let is_to_cancel = found.as_ref().is_ok_and(|found| found.head.is_to_cancel);
-    if paged == Some(Obstacle::Mismatch) && !is_to_cancel {
+    let is_to_cancel = match &found {
+        // Another worker has ended the run since it was due, and it has been removed.
+        Err(error) if error.kind() == StoreErrorKind::NotFound => return Ok(None),
+        Err(_) => false,
+        Ok(Found { head, .. }) => {
+            paged.take_if(|it| it.run_id.as_ref().is_some_and(|id| *id != head.run_id));
+            head.is_to_cancel
+        }
+    };
+    let is_mismatched = (paged.as_ref()).is_some_and(|it| it.obstacle == Obstacle::Mismatch);
+    if is_mismatched && !is_to_cancel {
         return Ok(paged);
     }
     match durable.stretch(&found?.head, shutdown, Some(GRACE)).await {

@@ -46,3 +46,22 @@ async fn the_pages_of_runs_that_no_longer_fit_hold_up_no_other_run() {
     sleep(60).await;
     assert_eq!(pages.lines(), ["resume_failed"; 40]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_run_under_the_key_of_one_that_did_not_fit_is_worked_on() {
+    let store = Store::memory();
+    let other: Agent<u8, String> = agent! { model script().say("seven") };
+    let other = other.durable(&store, "desk");
+    other.submit("key", 7).await.unwrap();
+    let desk = payer(&Log::default()).durable(&store, "desk");
+    let pages = observed(desk.agent());
+    let _worker = working(&desk);
+    sleep(1).await;
+    done(other.resume("key").await);
+    store.erase("desk", "key").await.unwrap();
+
+    desk.submit("key", "go".to_owned()).await.unwrap();
+    sleep(60).await;
+    assert_eq!(desk.status("key").await.unwrap().state.as_str(), "done");
+    assert_eq!(pages.lines(), ["resume_failed"]);
+}
