@@ -232,7 +232,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     ) -> Result<(Head, String), StoreError> {
         self.check_sandbox()?;
         let unusable = |why| {
-            StoreErrorKind::Damaged.because(format_args!("the input cannot be stored: {why}"))
+            StoreErrorKind::Invalid.because(format_args!("the input cannot be stored: {why}"))
         };
         let head = submission.into_head(self.run_key(key), || {
             let id = self.session_of.as_ref().map(|id| catch(|| id(&input)));

@@ -8,7 +8,7 @@ use super::store::backend::{RunKey, Stored};
 use super::store::head::Head;
 use crate::vocabulary::approval::{Millis, millis_at};
 use crate::vocabulary::ids::new_id;
-use crate::vocabulary::text::Name;
+use crate::vocabulary::text::{Name, shortened};
 
 /// Labels are limited because they are in the run's row, which every step writes.
 const MAX_LABELS: usize = 16;
@@ -67,17 +67,28 @@ impl Submission {
         run: RunKey,
         otherwise: impl FnOnce() -> Stored<Option<Name>>,
     ) -> Stored<Head> {
+        // All the callers whose key or session id is missing would share one run or one history.
+        if run.key.is_empty() {
+            return Err(Invalid.because("the run's key is empty; give each run a key of its own"));
+        }
         let session = match self.session {
-            // An empty id is refused, since all the callers that lack an id would share one
-            // history.
-            Some(id) if id.is_empty() => return Err(Invalid.because("a session's id is empty")),
             Some(id) => Some(id),
             None => otherwise()?,
         };
-        let is_long = |(name, value): (&Name, &Name)| name.len() + value.len() > MAX_LABEL_BYTES;
-        if self.labels.len() > MAX_LABELS || self.labels.iter().any(is_long) {
+        if session.as_deref() == Some("") {
+            return Err(Invalid.because("the session's id is empty; give an id, or no session"));
+        }
+        if self.labels.len() > MAX_LABELS {
+            let count = self.labels.len();
             return Err(TooLarge.because(format_args!(
-                "a run can have {MAX_LABELS} labels, each of {MAX_LABEL_BYTES} bytes with its name"
+                "a run can have {MAX_LABELS} labels, and this one has {count}"
+            )));
+        }
+        let is_long = |(name, value): &(&Name, &Name)| name.len() + value.len() > MAX_LABEL_BYTES;
+        if let Some((name, _)) = self.labels.iter().find(is_long) {
+            return Err(TooLarge.because(format_args!(
+                "the label {:?} has more than {MAX_LABEL_BYTES} bytes with its name",
+                shortened(name, 40)
             )));
         }
         let mut head = Head::new(run.agent, run.key, new_id(), session);

@@ -10,6 +10,7 @@ on_every_store! {
     labels_reach_prepare_and_approvals_and_never_the_model,
     the_same_key_with_another_session_or_other_labels_is_a_conflict,
     a_key_is_the_text_that_it_prints,
+    an_empty_key_or_session_id_is_refused,
     prepare_can_replace_a_tool,
     a_scheduled_run_holds_up_no_other_and_starts_at_its_time,
     a_scheduled_run_can_be_cancelled_at_once_and_a_retry_keeps_its_time,
@@ -58,6 +59,16 @@ async fn a_key_is_the_text_that_it_prints(store: Store) {
     assert_eq!(done(desk.run("88", "go".to_owned()).await), first);
     assert_eq!(desk.result(String::from("88")).await.unwrap(), first);
     assert_eq!(ledger.lines(), paid);
+}
+
+async fn an_empty_key_or_session_id_is_refused(store: Store) {
+    let (desk, shared) = (reciter(&store), reciter(&store).session_of(|_| ""));
+    for (refused, why) in [
+        (desk.submit("", "go".to_owned()).await, "key is empty"),
+        (shared.submit("key", "go".to_owned()).await, "id is empty"),
+    ] {
+        assert_has(refused.unwrap_err(), why);
+    }
 }
 
 async fn prepare_can_replace_a_tool(store: Store) {
