@@ -365,7 +365,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
 
     /// The messages of a session, as its ended runs have left them and as the model will next get
     /// them. A session that has no run has none.
-    pub async fn history(&self, session: &str) -> Result<Vec<Message>, StoreError> {
+    pub async fn history(&self, session: impl fmt::Display) -> Result<Vec<Message>, StoreError> {
+        let session = session.to_string();
         let extras = self.store.backend.extras_for("history")?;
         let parts = extras.history(self.name.clone(), session.into()).await?;
         let history = HistoryPart::join(&parts).map_err(|why| {
@@ -375,8 +376,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     }
 
     /// Removes a session's history, its runs and their pages. Their keys can then run again.
-    pub fn erase_session(&self, session: &str) -> Erasure<'_> {
-        let (agent, id) = (self.name.clone(), session.into());
+    pub fn erase_session(&self, session: impl fmt::Display) -> Erasure<'_> {
+        let (agent, id) = (self.name.clone(), session.to_string().into());
         Erasure::of(&self.store, Erased::Session { agent, id })
     }
 

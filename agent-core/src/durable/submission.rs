@@ -1,6 +1,7 @@
 //! What is known of a run beside its input.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::SystemTime;
 
 use super::store::StoreErrorKind::{Invalid, TooLarge};
@@ -33,21 +34,23 @@ impl Submission {
 
     /// Puts the run in a session. The runs of one session share a stored history, and take turns in
     /// the order submitted. This overrides [`session_of`](crate::Durable::session_of).
-    pub fn session(mut self, id: impl Into<Name>) -> Self {
-        self.session = Some(id.into());
+    pub fn session(mut self, id: impl Display) -> Self {
+        self.session = Some(id.to_string().into());
         self
     }
 
     /// Adds a label, which [`prepare`](crate::Durable::prepare) can read, pages and approvals
     /// carry, and a [`Filter`](crate::Filter) can find. A run has at most 16 labels, and a label's
     /// name and value have at most 256 bytes together.
-    pub fn label(mut self, name: impl Into<Name>, value: impl Into<Name>) -> Self {
-        self.labels.insert(name.into(), value.into());
+    pub fn label(mut self, name: impl Into<Name>, value: impl Display) -> Self {
+        self.labels.insert(name.into(), value.to_string().into());
         self
     }
 
     /// Keeps the run [`Scheduled`](crate::RunState::Scheduled) until this time. It joins its
     /// session's queue only then, so it holds no other run up.
+    ///
+    /// Submitting the key again is no error, and does not change the time.
     pub fn not_before(mut self, time: SystemTime) -> Self {
         self.not_before = Some(millis_at(time));
         self

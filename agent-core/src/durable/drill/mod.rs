@@ -127,7 +127,7 @@ impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Drill<World, In,
     }
 
     /// Gives each run a [label](crate::Submission::label).
-    pub fn label(mut self, name: impl Into<Name>, value: impl Into<Name>) -> Self {
+    pub fn label(mut self, name: impl Into<Name>, value: impl std::fmt::Display) -> Self {
         self.script.submission = self.script.submission.label(name, value);
         self
     }
@@ -185,7 +185,7 @@ impl<World: Send + Sync + 'static, In: Storable, Out: Storable> Drill<World, In,
     /// Drills a session, in which each input is a run that starts when the one before has ended.
     pub async fn run_session(
         mut self,
-        id: impl Into<Name>,
+        id: impl std::fmt::Display,
         inputs: impl IntoIterator<Item = In>,
     ) -> DrillReport {
         self.script.submission = self.script.submission.session(id);

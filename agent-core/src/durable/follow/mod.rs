@@ -4,6 +4,7 @@ mod feed;
 
 use std::collections::HashSet;
 use std::fmt;
+use std::fmt::Display;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -26,7 +27,7 @@ use crate::vocabulary::text::Name;
 
 impl Store {
     /// The [updates](Update) of a run so far, without streamed text and progress.
-    pub async fn steps(&self, agent: &str, key: &str) -> Result<Vec<Update>, StoreError> {
+    pub async fn steps(&self, agent: &str, key: impl Display) -> Result<Vec<Update>, StoreError> {
         let (mut reader, mut read) = (Reader::new(self, RunKey::new(agent, key)), News::default());
         reader.read(&mut read).await?;
         let mut position = Position {

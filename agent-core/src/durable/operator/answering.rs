@@ -1,5 +1,6 @@
 //! Answering approvals, settling calls and intervening in runs.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -112,7 +113,7 @@ impl Store {
     pub async fn intervene(
         &self,
         agent: &str,
-        key: &str,
+        key: impl Display,
         by: &str,
         intervention: Intervention,
     ) -> Result<(), StoreError> {

@@ -1,6 +1,7 @@
 //! Finding runs, and what they need of a person.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::SystemTime;
 
 use serde::Serialize;
@@ -98,13 +99,13 @@ impl Store {
     }
 
     /// Where a run stands now.
-    pub async fn status(&self, agent: &str, key: &str) -> Result<Status, StoreError> {
+    pub async fn status(&self, agent: &str, key: impl Display) -> Result<Status, StoreError> {
         let found = self.backend.head(RunKey::new(agent, key), Detail::Whole);
         Ok(Status::of(found.await?.head))
     }
 
     /// A run's input as it was submitted, before any hook saw it.
-    pub async fn input(&self, agent: &str, key: &str) -> Result<Value, StoreError> {
+    pub async fn input(&self, agent: &str, key: impl Display) -> Result<Value, StoreError> {
         let extras = self.backend.extras_for("input")?;
         let json = extras.input(RunKey::new(agent, key)).await?;
         stored::read(&json).map_err(|why| Damaged.because(why))

@@ -1,5 +1,6 @@
 //! Pruning and erasing.
 
+use std::fmt::Display;
 use std::future::IntoFuture;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ impl Store {
 
     /// Removes a run that has ended, with its pages and its messages in its session's history. Its
     /// key can then be submitted again. Whatever later runs have said about those messages stays.
-    pub fn erase(&self, agent: &str, key: &str) -> Erasure<'_> {
+    pub fn erase(&self, agent: &str, key: impl Display) -> Erasure<'_> {
         Erasure::of(self, Erased::Run(RunKey::new(agent, key)))
     }
 }

@@ -266,10 +266,10 @@ impl dyn Backend {
 }
 
 impl RunKey {
-    pub(crate) fn new(agent: &str, key: &str) -> Self {
+    pub(crate) fn new(agent: &str, key: impl std::fmt::Display) -> Self {
         Self {
             agent: agent.into(),
-            key: key.into(),
+            key: key.to_string().into(),
         }
     }
 

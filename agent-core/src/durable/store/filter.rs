@@ -68,7 +68,7 @@ impl Filter {
         self
     }
 
-    /// Only the runs in this state.
+    /// Only the runs in this state. A second call replaces the first.
     pub fn state(mut self, state: RunState) -> Self {
         self.state = Some(state);
         self
@@ -83,14 +83,14 @@ impl Filter {
 
     /// Only the runs that were submitted with this label. If you set several labels, set the rarest
     /// last, since the store uses its index only for the last one.
-    pub fn label(mut self, name: impl Into<Name>, value: impl Into<Name>) -> Self {
-        self.labels.push((name.into(), value.into()));
+    pub fn label(mut self, name: impl Into<Name>, value: impl fmt::Display) -> Self {
+        self.labels.push((name.into(), value.to_string().into()));
         self
     }
 
     /// Only the runs with this key, of which each agent has one at most.
-    pub fn key(mut self, key: impl Into<Name>) -> Self {
-        self.key = Some(key.into());
+    pub fn key(mut self, key: impl fmt::Display) -> Self {
+        self.key = Some(key.to_string().into());
         self
     }
 
@@ -101,8 +101,8 @@ impl Filter {
     }
 
     /// Only the runs of this session.
-    pub fn session(mut self, id: impl Into<Name>) -> Self {
-        self.session = Some(id.into());
+    pub fn session(mut self, id: impl fmt::Display) -> Self {
+        self.session = Some(id.to_string().into());
         self
     }
 

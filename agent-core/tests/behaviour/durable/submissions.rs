@@ -59,6 +59,12 @@ async fn a_key_is_the_text_that_it_prints(store: Store) {
     assert_eq!(done(desk.run("88", "go".to_owned()).await), first);
     assert_eq!(desk.result(String::from("88")).await.unwrap(), first);
     assert_eq!(ledger.lines(), paid);
+    assert_eq!(
+        store.status("desk", 88).await.unwrap().state,
+        RunState::Done
+    );
+    let listed = store.runs(agent_core::Filter::new().key(88)).await.unwrap();
+    assert_eq!(listed.items.len(), 1);
 }
 
 async fn an_empty_key_or_session_id_is_refused(store: Store) {
