@@ -9,11 +9,14 @@ use tracing::Span;
 
 use super::store::head::Head;
 use crate::run::future::Run;
+use crate::run::sandbox::Sandbox;
 use crate::run::spans::WithContent;
 use crate::run::tools::StandIns;
 use crate::slots::listeners::Listeners;
+use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
 use crate::vocabulary::error::BoxError;
+use crate::vocabulary::message::Message;
 use crate::vocabulary::run_info::ContextValue;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::Tools;
@@ -28,6 +31,7 @@ pub struct Setup {
     labels: BTreeMap<Name, Name>,
     context: Vec<ContextValue>,
     pub(super) listeners: Listeners,
+    pub(super) history: Option<Arc<Vec<Message>>>,
     budget: Budget,
     span: Span,
 }
@@ -40,6 +44,7 @@ impl Setup {
             labels: head.labels.clone(),
             context: Vec::new(),
             listeners: Listeners::new(),
+            history: None,
             budget: Budget::new(),
             span: Span::none(),
         }
@@ -99,6 +104,27 @@ impl Setup {
     pub fn replace_tools(self, tools: impl Into<Tools>) -> Self {
         self.context(StandIns(tools.into()))
     }
+
+    /// Refuses each tool and `#[recorded]` skill that is not `#[repeatable]`, unless it is replaced
+    /// or `sandbox` allows it. The store does not record this either.
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        self.context(sandbox)
+    }
+
+    /// Starts the run from these messages. In a session they take the place of its history, which
+    /// is how a conversation from your own database moves into one.
+    ///
+    /// The store keeps them with the run. Once the model has replied, the run goes on from those
+    /// whatever a later `prepare` gives.
+    ///
+    /// It is `resume_failed` if they part a tool call from its result, or if the agent is made of
+    /// several.
+    pub fn history(self, messages: impl Into<Vec<Message>>) -> Self {
+        let history = Some(Arc::new(messages.into()));
+        Self { history, ..self }
+    }
+
+    with_slots!(shortcuts, [] => Self);
 
     pub(super) fn parent_span(&self) -> Span {
         self.span.clone()

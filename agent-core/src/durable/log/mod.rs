@@ -52,6 +52,7 @@ use crate::run::checkpoint::Tally;
 use crate::vocabulary::approval::{Millis, millis};
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
+use crate::vocabulary::message::Message;
 use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::{MadeCall, UnknownCall};
@@ -192,6 +193,19 @@ impl Log {
     /// here.
     fn now(&self) -> Millis {
         self.head.since + millis(self.taken_at.elapsed())
+    }
+
+    /// The messages that the run starts from, if they are not those of its session. What is `given`
+    /// counts only until the model has replied, since the recorded steps build on the messages.
+    pub(super) fn history(&self, given: Option<Arc<Vec<Message>>>) -> Option<Arc<Vec<Message>>> {
+        let state = &mut *self.state();
+        if let Some(given) = given
+            && state.last_turn() == 0
+            && state.tree.history.as_ref() != Some(&given)
+        {
+            self.add(state, Record::History(given));
+        }
+        state.tree.history.clone()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

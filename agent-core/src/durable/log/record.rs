@@ -13,6 +13,7 @@ use crate::vocabulary::approval::Millis;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
 use crate::vocabulary::json::stored;
+use crate::vocabulary::message::Message;
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::{CallKey, MadeCall};
 
@@ -30,6 +31,8 @@ pub(super) type Layer = Option<usize>;
 #[serde(rename_all = "snake_case")]
 pub(super) enum Record {
     Opened(Box<Opened>),
+    /// The messages that the root starts from, as `Setup::history` gave them.
+    History(Arc<Vec<Message>>),
     /// What a step saved. A later record takes its place, and one with no value removes it.
     Step {
         #[serde(default, skip_serializing_if = "str::is_empty")]

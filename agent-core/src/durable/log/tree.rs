@@ -1,6 +1,7 @@
 //! What the records add up to: the runs, each with its steps and the runs nested in those.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::record::{Layer, Opened, Record, Scope};
 use super::starts::{Start, Starts};
@@ -10,13 +11,14 @@ use crate::run::tools::CallState;
 use crate::vocabulary::approval::Millis;
 use crate::vocabulary::content::Content;
 use crate::vocabulary::error::StoredError;
-use crate::vocabulary::message::ToolCall;
+use crate::vocabulary::message::{Message, ToolCall};
 use crate::vocabulary::text::Name;
 use crate::vocabulary::tool::{CallOutcome, MadeCall};
 
 #[derive(Default)]
 pub(super) struct Tree {
     runs: HashMap<Scope, RunRecords>,
+    pub(super) history: Option<Arc<Vec<Message>>>,
     /// The inbox messages that the run has taken, by number. Each has its turn, and its content
     /// unless a hook blocked it.
     pub(super) messages: BTreeMap<u64, (u32, Option<Content>)>,
@@ -57,6 +59,7 @@ impl Tree {
         self.applied += 1;
         match record {
             Record::Opened(opened) => self.open(*opened),
+            Record::History(messages) => self.history = Some(messages),
             Record::Step {
                 scope,
                 layer,

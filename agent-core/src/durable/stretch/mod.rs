@@ -29,6 +29,7 @@ use crate::run::history::{History, Origin, SessionHistory};
 use crate::vocabulary::approval::millis;
 use crate::vocabulary::error::{AgentError, Cause, Fault, Stage, StoredError};
 use crate::vocabulary::json::stored;
+use crate::vocabulary::message::{HistoryError, check_pairing};
 use crate::vocabulary::panics::catch;
 
 /// If a run has killed this many workers at one step, the next runs it with no other run beside it.
@@ -157,10 +158,19 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         let history =
             history.map_err(|why| Why::mismatch(format!("its session is damaged: {why}")))?;
         let session = head.session.as_ref().map(|_| StoredSession::new(history));
-        let has_inbox = self.agent.config.innermost().kind == AgentKind::Single;
+        let is_single = self.agent.config.innermost().kind == AgentKind::Single;
+        if let Some(given) = &setup.history {
+            let checked = match is_single {
+                true => check_pairing(given),
+                false => Err(HistoryError::Composed),
+            };
+            checked
+                .map_err(|why| Why::Unprepared(Cause::new(format!("`Setup::history`: {why}"))))?;
+        }
         let origin = Origin {
+            given: log.history(setup.history.take()),
             session: session.as_ref().map(|session| session.now.clone()),
-            mailbox: has_inbox.then(|| log.mailbox()),
+            mailbox: is_single.then(|| log.mailbox()),
             ..Origin::default()
         };
         let mut run = setup

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use agent_core::{RunState, Submission};
+use agent_core::{RunState, Sandbox, Submission};
 
 use super::*;
 
@@ -12,6 +12,10 @@ on_every_store! {
     a_key_is_the_text_that_it_prints,
     an_empty_key_or_session_id_is_refused,
     prepare_can_replace_a_tool,
+    prepare_can_keep_a_run_from_its_real_tools,
+    a_run_goes_on_from_the_history_that_it_was_first_given,
+    a_history_that_prepare_gives_becomes_that_of_the_session,
+    a_history_that_cannot_be_used_leaves_the_run_as_it_was,
     a_scheduled_run_holds_up_no_other_and_starts_at_its_time,
     a_scheduled_run_can_be_cancelled_at_once_and_a_retry_keeps_its_time,
     a_run_that_is_cancelled_in_the_queue_ends_at_once_and_passes_no_turn,
@@ -87,6 +91,52 @@ async fn prepare_can_replace_a_tool(store: Store) {
     });
     assert_has(done(start(&desk).await), "would pay");
     assert!(ledger.lines().is_empty());
+}
+
+async fn prepare_can_keep_a_run_from_its_real_tools(store: Store) {
+    let (ledger, stages) = (Log::default(), Log::default());
+    let seen = stages.clone();
+    let desk = payer(&ledger).durable(&store, "desk");
+    let desk = desk.prepare(move |setup, _| {
+        let seen = seen.clone();
+        (setup.sandbox(Sandbox::new())).on_error(move |error| seen.add(error.stage()))
+    });
+    start(&desk).await.unwrap_err();
+    assert_eq!(stages.lines(), ["permission_denied"]);
+    assert!(ledger.lines().is_empty());
+}
+
+fn starting_from(desk: Desk, text: &'static str) -> Desk {
+    desk.prepare(move |setup, _| setup.history([Message::user(text)]))
+}
+
+async fn a_run_goes_on_from_the_history_that_it_was_first_given(store: Store) {
+    let desk = asking(&Log::default()).durable(&store, "desk");
+    let deploys = [starting_from(desk.clone(), "changed"), desk.clone()];
+    for (key, later) in deploys.into_iter().enumerate() {
+        let first = starting_from(desk.clone(), "earlier");
+        let approval = asked(first.run(key, "go".to_owned()).await);
+        store.approve(approval.id(), "ada").await.unwrap();
+        assert_eq!(done(later.resume(key).await), "earlier|go|paid");
+    }
+}
+
+async fn a_history_that_prepare_gives_becomes_that_of_the_session(store: Store) {
+    let desk = reciter(&store).session_of(|_| "chat");
+    let importing = starting_from(desk.clone(), "earlier");
+    done(importing.run("one", "go".to_owned()).await);
+    let answer = done(desk.run("two", "more".to_owned()).await);
+    assert_eq!(answer, "earlier|go|first|more");
+}
+
+async fn a_history_that_cannot_be_used_leaves_the_run_as_it_was(store: Store) {
+    let whole = payer(&Log::default()).run("go".to_owned()).report().await;
+    let desk = reciter(&store);
+    let cut = (desk.clone()).prepare(move |setup, _| setup.history(&whole.messages[..2]));
+    let error = start(&cut).await.unwrap_err();
+    assert_eq!(error.stage(), Stage::ResumeFailed);
+    assert_has(error, "`Setup::history`");
+    assert_eq!(done(desk.resume("key").await), "first");
 }
 
 async fn the_same_key_with_another_session_or_other_labels_is_a_conflict(store: Store) {
