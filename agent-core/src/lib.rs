@@ -128,7 +128,7 @@ macro_rules! with_feature {
 
 with_feature! {
     "anthropic" => integrations::anthropic::{Anthropic};
-    "drill" => durable::{Drill, DrillAnswer, DrillReport, Trial};
+    "drill" => durable::{Drill, DrillAnswer, DrillReport, DrillTrial};
     "durable" => durable::{
         Cursor, Durable, Erasure, FailureGroup, Filter, Intervention, InterventionKind, Listing, OnRetry,
         Page, PlannedCall, Progress, RetryPlan, RunState, RunSummary, Settlement, SettlementKind, Setup,

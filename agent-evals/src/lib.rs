@@ -25,5 +25,5 @@ mod text;
 
 pub use cases::{Case, FileError};
 pub use results::{CaseResult, Change, Comparison, Conclusion, Results, Trial};
-pub use running::{Answered, Call, Eval, EvalError, Evaluation, Progress};
+pub use running::{Answered, Call, Eval, EvalError, EvalProgress, Evaluation};
 pub use score::{IntoScore, Score};

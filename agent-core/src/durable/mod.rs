@@ -28,7 +28,7 @@ mod worker;
 
 pub use agent::{Durable, Progress};
 #[cfg(feature = "drill")]
-pub use drill::{Drill, DrillAnswer, DrillReport, Trial};
+pub use drill::{Drill, DrillAnswer, DrillReport, DrillTrial};
 pub use follow::Updates;
 pub use log::{OnRetry, PlannedCall, left_unsettled};
 pub use operator::{Erasure, FailureGroup, RetryPlan, RunSummary, UnsentPage};

@@ -47,14 +47,14 @@ impl Sandbox {
     }
 
     /// Runs these in place of the tools of the same names, earlier fakes included.
-    pub fn fake_tools(mut self, fakes: impl Into<Tools>) -> Self {
+    pub fn replace_tools(mut self, fakes: impl Into<Tools>) -> Self {
         self.tools = fakes.into().and(self.tools);
         self
     }
 
     /// Runs `fake` in place of the skill of this name that is written in Rust. If its types are not
     /// the skill's, the skill is refused.
-    pub fn fake_skill<In: 'static, Out: Send + 'static>(
+    pub fn replace_skill<In: 'static, Out: Send + 'static>(
         mut self,
         name: impl Into<Name>,
         fake: impl Fn(In) -> Out + Send + Sync + 'static,
@@ -121,7 +121,7 @@ pub(super) fn check_tool(run: &Lineage, spec: &ToolSpec) -> Result<(), Failure> 
     if spec.repetition == Repetition::Harmless || stand_in(run, spec.name()).is_some() {
         return Ok(());
     }
-    Ok(check_allowed(run, "tool", "fake_tools", spec.name())?)
+    Ok(check_allowed(run, "tool", "replace_tools", spec.name())?)
 }
 
 /// Takes the approval of this tool as given, if that can have no side effect.
@@ -138,7 +138,7 @@ pub(super) fn assume_approval(run: &Lineage, spec: &ToolSpec) -> Result<(), Refu
         run,
         format!(
             "tool `{name}` needs an approval that nobody can give here, so it was not run; \
-             replace it with `fake_tools`"
+             replace it with `replace_tools`"
         ),
     )
 }
@@ -179,7 +179,7 @@ pub(super) fn skill_to_run<'a, In: 'static, Out: 'static>(
         }
     }
     if real.recorded.is_some() && !real.is_repeatable {
-        check_allowed(run, "skill", "fake_skill", name)?;
+        check_allowed(run, "skill", "replace_skill", name)?;
     }
     Ok(real)
 }

@@ -136,18 +136,18 @@ where
     }
 
     /// Runs these in place of the tools of the same names. All trials share them.
-    pub fn fake_tools(mut self, fakes: impl Into<Tools>) -> Self {
-        self.sandbox = self.sandbox.fake_tools(fakes);
+    pub fn replace_tools(mut self, fakes: impl Into<Tools>) -> Self {
+        self.sandbox = self.sandbox.replace_tools(fakes);
         self
     }
 
     /// Runs `fake` in place of the skill of this name that is written in Rust.
-    pub fn fake_skill<SkillIn: 'static, SkillOut: Send + 'static>(
+    pub fn replace_skill<SkillIn: 'static, SkillOut: Send + 'static>(
         mut self,
         name: impl Into<Name>,
         fake: impl Fn(SkillIn) -> SkillOut + Send + Sync + 'static,
     ) -> Self {
-        self.sandbox = self.sandbox.fake_skill(name, fake);
+        self.sandbox = self.sandbox.replace_skill(name, fake);
         self
     }
 

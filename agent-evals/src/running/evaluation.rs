@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::Eval;
 use super::error::{Cause, EvalError};
-use super::progress::{Progress, printer};
+use super::progress::{EvalProgress, printer};
 use super::refusals::Refusals;
 use super::spending::Spending;
 use super::tally::Tally;
@@ -27,7 +27,7 @@ use crate::text::{digest, text_of};
 pub struct Evaluation<'a, In, Out, Expected> {
     eval: &'a Eval<In, Out, Expected>,
     start: Box<Start<'a, In, Out, Expected>>,
-    on_progress: Box<dyn FnMut(Progress) + Send + 'a>,
+    on_progress: Box<dyn FnMut(EvalProgress) + Send + 'a>,
     resume_file: Option<PathBuf>,
     version: String,
 }
@@ -47,7 +47,7 @@ impl<'a, In, Out, Expected> Evaluation<'a, In, Out, Expected> {
     }
 
     /// Calls `listener` after each trial. Without one, a line goes to standard error every 5 s.
-    pub fn on_progress(mut self, listener: impl FnMut(Progress) + Send + 'a) -> Self {
+    pub fn on_progress(mut self, listener: impl FnMut(EvalProgress) + Send + 'a) -> Self {
         self.on_progress = Box::new(listener);
         self
     }

@@ -15,4 +15,4 @@ pub use answered::{Answered, Call};
 pub use error::EvalError;
 pub use eval::Eval;
 pub use evaluation::Evaluation;
-pub use progress::Progress;
+pub use progress::EvalProgress;

@@ -10,7 +10,7 @@ const PRINT_EVERY: Duration = Duration::from_secs(5);
 /// How far an eval has come. It prints as one line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Progress {
+pub struct EvalProgress {
     /// The trials that are scored, those from before a kill included.
     pub done: usize,
     /// How many of them passed.
@@ -21,7 +21,7 @@ pub struct Progress {
     pub cost: Cost,
 }
 
-impl fmt::Display for Progress {
+impl fmt::Display for EvalProgress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -36,7 +36,7 @@ impl fmt::Display for Progress {
 }
 
 /// Prints a line now and then, so that a short eval prints nothing and a log stays readable.
-pub(super) fn printer() -> impl FnMut(Progress) {
+pub(super) fn printer() -> impl FnMut(EvalProgress) {
     let mut printed = Instant::now();
     move |progress| {
         if printed.elapsed() >= PRINT_EVERY {

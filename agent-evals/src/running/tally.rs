@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::error::Cause;
-use super::progress::Progress;
+use super::progress::EvalProgress;
 use super::resume::ResumeFile;
 use super::spending::Spending;
 use super::trial::Unscored;
@@ -101,8 +101,8 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub(super) fn progress(&self) -> Progress {
-        Progress {
+    pub(super) fn progress(&self) -> EvalProgress {
+        EvalProgress {
             done: self.done,
             passed: self.passed,
             total: self.results.cases.len() * self.results.repeat,
@@ -111,7 +111,7 @@ impl<'a> Tally<'a> {
     }
 
     pub(super) fn finish(self) -> Result<(), Cause> {
-        let Progress { done, total, .. } = self.progress();
+        let EvalProgress { done, total, .. } = self.progress();
         if let Some(error) = self.file_error {
             return Err(error.into());
         }

@@ -84,7 +84,7 @@ async fn a_tool_with_effects_runs_only_if_it_is_allowed_however_it_is_reached() 
         assert_has(error, "tool `pay` is not `#[repeatable]`");
         eval()
             .allow("pay")
-            .fake_tools(fake(&faked))
+            .replace_tools(fake(&faked))
             .run(&agent)
             .await
             .expect(way)
@@ -151,12 +151,12 @@ async fn a_recorded_skill_runs_only_if_it_is_allowed() {
         eval().run(&agent).await.unwrap_err(),
         "skill `send` is not `#[repeatable]`",
     );
-    let mistyped = eval().fake_skill("send", |n: u8| n);
+    let mistyped = eval().replace_skill("send", |n: u8| n);
     assert_has(
         mistyped.run(&agent).await.unwrap_err(),
         "the fake of skill `send` must take",
     );
-    let faked = eval().fake_skill("send", |reply: String| format!("not sent: {reply}"));
+    let faked = eval().replace_skill("send", |reply: String| format!("not sent: {reply}"));
     let results = faked.run(&agent).await.unwrap();
     assert_eq!(
         results.cases()[0].trials()[0].answer(),
@@ -281,7 +281,7 @@ async fn an_approval_counts_as_given_only_where_no_real_effect_follows() {
         (asking, "tool `pay` needs an approval"),
         (outer, "the approval of tool `payer`"),
     ] {
-        let results = eval().fake_tools(fake(&faked)).run(&agent).await;
+        let results = eval().replace_tools(fake(&faked)).run(&agent).await;
         results.unwrap().assert_passed();
         assert_has(eval().allow("pay").run(&agent).await.unwrap_err(), refusal);
     }

@@ -40,7 +40,7 @@ impl Operator {
 
     /// Hides every run that lacks this label, on every route. If it is given several times, a run must
     /// have all those labels.
-    pub fn only(mut self, label: impl Into<String>, value: impl Into<String>) -> Self {
+    pub fn only_label(mut self, label: impl Into<String>, value: impl Into<String>) -> Self {
         self.labels.push((label.into(), value.into()));
         self
     }

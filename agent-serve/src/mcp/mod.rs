@@ -105,7 +105,7 @@ impl Mcp {
 
     /// How long a call follows a durable run before it says that the run has not ended. The default is
     /// 45 s, since many clients give up after 60.
-    pub fn wait(mut self, time: Duration) -> Self {
+    pub fn max_wait(mut self, time: Duration) -> Self {
         self.limits.wait = time;
         self
     }

@@ -251,7 +251,7 @@ pub fn console(store: &Store) -> Console {
         Some(words.fold(
             operator,
             |operator, word| match word.strip_prefix("only=") {
-                Some(tenant) => operator.only("tenant", tenant),
+                Some(tenant) => operator.only_label("tenant", tenant),
                 None if word == "approve" => operator.may_approve(),
                 None => operator.may_mend(),
             },

@@ -40,7 +40,7 @@ fn slowest_screen(place: &Place) -> f64 {
             let operator = Operator::new("ada").may_approve().may_mend();
             Some(
                 match request.headers["only"].to_str().ok()?.split_once('=') {
-                    Some((label, value)) => operator.only(label, value),
+                    Some((label, value)) => operator.only_label(label, value),
                     None => operator,
                 },
             )
@@ -122,7 +122,7 @@ async fn add_trouble(store: &Store) -> Vec<String> {
     ];
     let others = [
         "/".to_owned(),
-        format!("/failures/{}", group.cause),
+        format!("/failures/{}", group.id),
         format!("/approvals/{}", approval.id()),
         format!("/runs/{run}"),
         format!("/runs/{run}/retry"),

@@ -23,7 +23,7 @@ use checks::{Checks, IntoVerdict};
 use fault::Fault;
 pub use operator::DrillAnswer;
 use plan::Plan;
-pub use report::{DrillReport, Trial};
+pub use report::{DrillReport, DrillTrial};
 use trial::{Clock, Endless, Played, Problem, Script};
 
 use super::agent::{Durable, Storable};

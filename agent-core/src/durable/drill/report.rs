@@ -18,7 +18,7 @@ const NO_PAGER: &str = "No `on_error` listener heard of any failure, so only the
 
 /// One run of the agent under one fault. It prints as it does in a report, with all its steps.
 #[derive(Clone)]
-pub struct Trial {
+pub struct DrillTrial {
     name: String,
     fault: String,
     ending: Ending,
@@ -28,7 +28,7 @@ pub struct Trial {
     struck_at: Option<usize>,
 }
 
-impl Trial {
+impl DrillTrial {
     fn new<'a>(played: &'a Played, diagnosis: &Diagnosis<'a>) -> Self {
         let fault = played.fault.as_ref();
         Self {
@@ -82,13 +82,13 @@ impl Trial {
     }
 }
 
-impl fmt::Display for Trial {
+impl fmt::Display for DrillTrial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.print(f, usize::MAX)
     }
 }
 
-impl fmt::Debug for Trial {
+impl fmt::Debug for DrillTrial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
@@ -100,7 +100,7 @@ impl fmt::Debug for Trial {
 pub struct DrillReport {
     /// Why no fault was tried.
     refusal: Option<String>,
-    trials: Vec<Trial>,
+    trials: Vec<DrillTrial>,
     /// The trials that were not run.
     skipped: Vec<String>,
     /// The trials whose run never came to the place of their fault.
@@ -121,7 +121,7 @@ impl DrillReport {
 
     pub(super) fn of_failed_clean_run(clean: &Played) -> Self {
         Self {
-            trials: vec![Trial::new(clean, &Diagnosis::new(None, &[]))],
+            trials: vec![DrillTrial::new(clean, &Diagnosis::new(None, &[]))],
             ..Self::refused("its clean run failed")
         }
     }
@@ -130,7 +130,7 @@ impl DrillReport {
         let diagnosis = Diagnosis::new(Some(clean), played);
         let (unreached, trials): (Vec<_>, Vec<_>) = played
             .iter()
-            .map(|trial| Trial::new(trial, &diagnosis))
+            .map(|trial| DrillTrial::new(trial, &diagnosis))
             .partition(|trial| trial.passed() && trial.struck_at.is_none());
         let why = "no trial came to its fault, so the agent does not take the same steps each time";
         Self {
@@ -149,7 +149,7 @@ impl DrillReport {
 
     /// Whether the clean run and every trial that was run have passed.
     pub fn passed(&self) -> bool {
-        self.refusal.is_none() && self.trials.iter().all(Trial::passed)
+        self.refusal.is_none() && self.trials.iter().all(DrillTrial::passed)
     }
 
     /// Asserts that the drill has passed. If trials were left out, it says so on standard error,
@@ -170,7 +170,7 @@ impl DrillReport {
 
     /// The trials that were run, in the order of their places. If the clean run failed, it is the
     /// only one.
-    pub fn trials(&self) -> &[Trial] {
+    pub fn trials(&self) -> &[DrillTrial] {
         &self.trials
     }
 

@@ -34,7 +34,7 @@ name_table! {
     /// What a retry does with a call. One that runs passes the gates first.
     OnRetry, "what a retry does with a call" {
         /// It is a recorded skill that was cut off. It runs again, although it may have had its effect.
-        RepeatsUnknown = "repeats_unknown",
+        MayRepeatEffect = "may_repeat_effect",
         /// The call runs again unless a handler prevents that. It failed, is repeatable, or was
         /// settled with `repeat`.
         RunsAgain = "runs_again",
@@ -179,7 +179,7 @@ fn of_call(call: &CallProgress) -> OnRetry {
 fn of_skill(skill: &SkillProgress) -> OnRetry {
     match &skill.made {
         _ if skill.output.is_some() => OnRetry::Kept,
-        Some(made) if made.is_unknown() => OnRetry::RepeatsUnknown,
+        Some(made) if made.is_unknown() => OnRetry::MayRepeatEffect,
         Some(made) if made.outcome == CallOutcome::Succeeded => OnRetry::Kept,
         _ => OnRetry::RunsAgain,
     }

@@ -13,8 +13,8 @@ use crate::vocabulary::text::Name;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FailureGroup {
-    /// The group's id, for [`Filter::cause`].
-    pub cause: Name,
+    /// The group's id, for [`Filter::group`].
+    pub id: Name,
     /// How many runs the group has.
     pub runs: u64,
     /// The group's run that was submitted first. It has an `error`, or else an `obstacle`.
@@ -58,7 +58,7 @@ impl Store {
                      }| {
             let first = RunSummary::of(first, submitted_at);
             Some(FailureGroup {
-                cause: first.cause.clone()?,
+                id: first.group.clone()?,
                 runs,
                 first,
             })

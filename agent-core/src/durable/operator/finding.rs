@@ -48,13 +48,13 @@ pub struct RunSummary {
     /// fits the code after a deploy. A store on Temporal does not keep this.
     pub obstacle: Option<String>,
     /// The id of its [group of failures](Store::failures), while it is in one.
-    pub cause: Option<Name>,
+    pub group: Option<Name>,
 }
 
 impl RunSummary {
     pub(super) fn of(head: Head, submitted_at: Millis) -> Self {
         Self {
-            cause: head.cause(),
+            group: head.cause(),
             agent: head.agent,
             key: head.key,
             run_id: head.run_id,

@@ -19,7 +19,7 @@ use crate::vocabulary::text::{Name, shortened};
 /// meet every condition that is set.
 ///
 /// A list of runs is read from an index if at most one of `state`, `label`, `session`, `stage` and
-/// `cause` is set. With more, the store looks through the runs that have one of them.
+/// `group` is set. With more, the store looks through the runs that have one of them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Filter {
@@ -95,7 +95,7 @@ impl Filter {
     }
 
     /// Only the runs of the [group of failures](crate::Store::failures) that has this id.
-    pub fn cause(mut self, id: impl Into<Name>) -> Self {
+    pub fn group(mut self, id: impl Into<Name>) -> Self {
         self.cause = Some(id.into());
         self
     }

@@ -46,7 +46,7 @@ async fn a_handler_that_spins_stops_the_drill_at_its_trial() {
     assert_fails(&report, &[STUCK, "stopped at the trial that never ends"]);
     let (last, earlier) = report.trials().split_last().unwrap();
     assert!(
-        !last.passed() && earlier.iter().all(Trial::passed),
+        !last.passed() && earlier.iter().all(DrillTrial::passed),
         "{report}"
     );
     assert!(report.left_out().any(|name| name == "fail-model-2"));

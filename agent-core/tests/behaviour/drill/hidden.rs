@@ -9,7 +9,7 @@ const MOMENT: Duration = Duration::from_millis(5);
 
 fn failed(report: &DrillReport) -> Vec<&str> {
     let failed = report.trials().iter().filter(|trial| !trial.passed());
-    failed.map(Trial::name).collect()
+    failed.map(DrillTrial::name).collect()
 }
 
 fn keyed(bank: Bank) -> Desk {

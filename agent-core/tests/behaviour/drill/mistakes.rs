@@ -59,7 +59,10 @@ async fn an_idempotent_tool_that_ignores_its_key_is_found() {
 
     let mended = drill(desk(Bank::pay_once)).await;
     assert_passes_whole(&mended);
-    assert!(!mended.trials().iter().any(Trial::needs_person), "{mended}");
+    assert!(
+        !mended.trials().iter().any(DrillTrial::needs_person),
+        "{mended}"
+    );
 }
 
 fn with(listeners: fn(Bank) -> Listeners) -> impl Fn(Bank) -> Desk {

@@ -9,7 +9,7 @@ mod reports;
 use std::sync::{Arc, Mutex};
 
 use agent_core::prelude::*;
-use agent_core::{Drill, DrillReport, Durable, Store, Trial};
+use agent_core::{Drill, DrillReport, DrillTrial, Durable, Store};
 
 /// Has the key of each payment.
 #[derive(Clone, Default)]
@@ -72,11 +72,11 @@ fn ticket() -> String {
 }
 
 fn names(report: &DrillReport) -> Vec<&str> {
-    report.trials().iter().map(Trial::name).collect()
+    report.trials().iter().map(DrillTrial::name).collect()
 }
 
 #[track_caller]
-fn trial<'a>(report: &'a DrillReport, name: &str) -> &'a Trial {
+fn trial<'a>(report: &'a DrillReport, name: &str) -> &'a DrillTrial {
     let found = report.trials().iter().find(|trial| trial.name() == name);
     found.unwrap_or_else(|| panic!("{name} is not among {:?}", names(report)))
 }

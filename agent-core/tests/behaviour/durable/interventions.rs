@@ -83,10 +83,10 @@ async fn failures_that_differ_only_in_numbers_are_one_group_until_they_are_dealt
         ["1 from c"]
     );
 
-    let cause = store.failures(Filter::new()).await.unwrap().remove(0).cause;
+    let cause = store.failures(Filter::new()).await.unwrap().remove(0).id;
     assert_eq!(
         store
-            .runs(Filter::new().cause(cause))
+            .runs(Filter::new().group(cause))
             .await
             .unwrap()
             .items
@@ -354,5 +354,5 @@ async fn a_plan_warns_of_a_recorded_skill_whose_outcome_is_unknown(store: Store)
     start(&agent.build().unwrap().durable(&store, "desk"))
         .await
         .unwrap_err();
-    assert_eq!(plan(&store).await, ["pay repeats_unknown"]);
+    assert_eq!(plan(&store).await, ["pay may_repeat_effect"]);
 }

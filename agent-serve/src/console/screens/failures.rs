@@ -61,7 +61,7 @@ impl Preview {
             }
             @if self.runs < group.runs { p.quiet { "This covers the oldest " (count(self.runs, "run")) ". The others stay in the inbox." } }
             @if visit.operator.has(Right::Mend) {
-                form.actions method="post" action=(visit.link(&["failures", &group.cause])) {
+                form.actions method="post" action=(visit.link(&["failures", &group.id])) {
                     input type="hidden" name="submitted_by" value=(self.submitted_by);
                     input type="hidden" name="failed_by" value=(self.failed_by);
                     @if retried > 0 { button.primary name="action" value="retry" { "Retry " (count(retried, "run")) } }
@@ -79,7 +79,7 @@ fn millis(time: SystemTime) -> u128 {
 }
 
 pub(super) async fn show(Extension(visit): Extension<Visit>, Path(id): Path<Id>) -> Handled {
-    let filter = visit.filter().cause(storable(&id.console_id)?);
+    let filter = visit.filter().group(storable(&id.console_id)?);
     let gone = || {
         Problem::new(
             StatusCode::NOT_FOUND,
@@ -99,7 +99,7 @@ pub(super) async fn show(Extension(visit): Extension<Visit>, Path(id): Path<Id>)
         p.meta {
             "Since " (time(first.since))
             " · " a href=(visit.link(&["runs", &first.run_id])) { "Open the first" }
-            " · " a href={ (visit.link(&["runs"])) "?cause=" (encoded(&group.cause)) } { "List them" }
+            " · " a href={ (visit.link(&["runs"])) "?cause=" (encoded(&group.id)) } { "List them" }
         }
         @match &first.error {
             Some(error) => {
@@ -138,7 +138,7 @@ pub(super) async fn act(
     let before = before.ok_or_else(|| Problem::invalid("The form's time is out of range."))?;
     let filter = visit
         .filter()
-        .cause(storable(&id.console_id)?)
+        .group(storable(&id.console_id)?)
         .before(before);
     let mut runs = visit
         .store

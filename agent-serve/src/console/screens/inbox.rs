@@ -98,11 +98,7 @@ impl Inbox {
         BuildHasherDefault::<DefaultHasher>::default().hash_one((
             Vec::from_iter(self.approvals.items.iter().map(Approval::id)),
             Vec::from_iter(self.calls.items.iter().map(UnsettledCall::idempotency_key)),
-            Vec::from_iter(
-                self.failures
-                    .iter()
-                    .map(|group| (&*group.cause, group.runs)),
-            ),
+            Vec::from_iter(self.failures.iter().map(|group| (&*group.id, group.runs))),
             Vec::from_iter(self.pages.items.iter().map(UnsentPage::about)),
         ))
     }
@@ -276,7 +272,7 @@ fn failures(visit: &Visit, group: &FailureGroup) -> Markup {
     let heading = html! { (count(group.runs, "run")) " of " (line(&first.agent)) (verb) };
     item(
         heading,
-        &visit.link(&["failures", &group.cause]),
+        &visit.link(&["failures", &group.id]),
         "Review",
         body,
     )

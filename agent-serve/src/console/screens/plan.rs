@@ -41,7 +41,7 @@ impl Tally {
 
 fn words(on_retry: OnRetry) -> (&'static str, &'static str) {
     match on_retry {
-        OnRetry::RepeatsUnknown => ("bad", "Runs again, and may have had its effect"),
+        OnRetry::MayRepeatEffect => ("bad", "Runs again, and may have had its effect"),
         OnRetry::RunsAgain => ("wait", "Runs again"),
         OnRetry::Runs => ("busy", "Runs for the first time"),
         OnRetry::Kept => ("good", "Does not run again"),

@@ -103,7 +103,7 @@ fn actions(visit: &Visit, run: &RunSummary, status: &Status, is_settled: bool) -
         div.actions {
             @if let Some(error) = &run.error {
                 a.button.primary[is_settled] href={ (action) "/retry" } { "Retry…" }
-                @if run.cause.is_some() {
+                @if run.group.is_some() {
                     form method="post" action=(action) {
                         input type="hidden" name="error" value=(error.id);
                         button name="action" value="dismiss" { "Dismiss from the inbox" }

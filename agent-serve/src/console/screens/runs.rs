@@ -64,7 +64,7 @@ impl Chosen {
                 ("agent", _) => filter.agent(text),
                 ("session", _) => filter.session(text),
                 ("key", _) => filter.key(text),
-                ("cause", _) => filter.cause(text),
+                ("cause", _) => filter.group(text),
                 ("label", _) => {
                     let pair = text.split_once('=');
                     let (name, value) =

@@ -179,7 +179,7 @@ async fn a_group_is_retried_without_the_runs_that_failed_after_its_preview() {
     let site = Site::new();
     let (ada, first) = (site.browser("ada mend"), site.run("k1", "fail 1").await);
     let form = ada.form(&group_of(&first), "Retry 1 run").await;
-    assert_eq!(site.run("k2", "fail 2").await.cause, first.cause);
+    assert_eq!(site.run("k2", "fail 2").await.group, first.group);
     assert_has(&ada.post(&form, "action=retry").await.1, "Reopened 1 run.");
     site.at_rest("k1").await;
     assert_eq!(site.states().await, [RunState::Done, RunState::Failed]);

@@ -172,7 +172,7 @@ fn path_of(run: &RunSummary) -> String {
 }
 
 fn group_of(run: &RunSummary) -> String {
-    format!("/failures/{}", run.cause.as_ref().unwrap())
+    format!("/failures/{}", run.group.as_ref().unwrap())
 }
 
 #[track_caller]
