@@ -38,7 +38,7 @@ impl<In: Send + 'static, Out: Send + 'static> super::builder::AgentBuilder<In, O
     /// **Feature `bounds`.** Checks tool arguments and typed answers against all that their schemas
     /// state, such as patterns and formats. Ranges and lengths hold without it.
     ///
-    /// Arguments that miss are a slip, and an answer that misses is repaired. Either way the model
+    /// Arguments that miss are the model's mistake, and an answer that misses is repaired. Either way the model
     /// is told where and why. A schema that cannot be checked is logged as a warning.
     pub fn check_bounds(mut self) -> Self {
         self.bounds = Bounds(Some(|owner, schema| {

@@ -59,7 +59,7 @@ fn calling(tool: &str, arguments: Value) -> Chat {
     }
 }
 
-/// The result, or the slip that the model is told of.
+/// The result, or the mistake that the model is told of.
 async fn told(agent: &Chat) -> Result<String, String> {
     let report = agent.run("go").report().await;
     report.result.unwrap();
@@ -102,7 +102,7 @@ async fn a_value_that_can_mean_only_one_thing_is_taken() {
 }
 
 #[tokio::test]
-async fn a_value_that_would_have_to_be_guessed_at_is_a_slip() {
+async fn a_value_that_would_have_to_be_guessed_at_is_a_mistake() {
     for (tool, arguments) in [
         ("count", json!({"n": 5.5})),
         ("count", json!({"n": -1.0})),
@@ -138,7 +138,7 @@ async fn a_typed_answer_takes_the_same_values() {
 }
 
 #[tokio::test]
-async fn an_unknown_key_is_a_slip_that_names_the_right_keys() {
+async fn an_unknown_key_is_a_mistake_that_names_the_right_keys() {
     for (tool, arguments, advice) in [
         (
             "delete",
@@ -164,7 +164,7 @@ async fn an_unknown_key_is_a_slip_that_names_the_right_keys() {
 }
 
 #[tokio::test]
-async fn a_key_that_the_type_reads_or_the_schema_allows_is_no_slip() {
+async fn a_key_that_the_type_reads_or_the_schema_allows_is_no_mistake() {
     for (tool, arguments, expected) in [
         ("search", json!({"filters": [{"max": 1}]}), "limit: Some(1)"),
         ("browse", json!({"filter": {"colour": "red"}}), "colour"),
@@ -174,14 +174,14 @@ async fn a_key_that_the_type_reads_or_the_schema_allows_is_no_slip() {
 }
 
 #[tokio::test]
-async fn a_key_that_a_hook_adds_is_no_slip() {
+async fn a_key_that_a_hook_adds_is_no_mistake() {
     let agent = calling("delete", json!({}));
     agent.hook_tool_call(|_| Decision::patch(json!({"tenant": "acme"})));
     assert_has(told(&agent).await.unwrap(), "None");
 }
 
 #[tokio::test]
-async fn arguments_too_heavy_to_hold_are_a_slip_and_such_an_answer_is_still_read() {
+async fn arguments_too_heavy_to_hold_are_a_mistake_and_such_an_answer_is_still_read() {
     let flood = format!("[{}{{}}]", r#"{"limit":1},"#.repeat(50_000));
     let call = ToolCall::new("search", format!(r#"{{"filters": {flood}}}"#));
     let agent: Agent<&str, Vec<Filter>> = agent! {

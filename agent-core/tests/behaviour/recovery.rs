@@ -12,7 +12,7 @@ fn calling(tool: &str, arguments: &str, log: &Log) -> Chat {
 }
 
 #[tokio::test]
-async fn the_models_slips_go_back_to_it_even_under_retry() {
+async fn the_models_mistakes_go_back_to_it_even_under_retry() {
     for (tool, arguments, kind, told) in [
         (
             "sum",
@@ -111,7 +111,7 @@ async fn a_value_is_a_result_and_telling_the_model_is_not() {
 }
 
 #[tokio::test]
-async fn fail_ends_the_run_even_for_a_slip() {
+async fn fail_ends_the_run_even_for_a_mistake() {
     let run = calling("sum", "{}", &Log::default())
         .run("go")
         .on_tool_error(|_| Recovery::fail());

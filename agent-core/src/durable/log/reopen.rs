@@ -172,7 +172,7 @@ fn reopened(saved: &Saved) -> Option<Saved> {
                 retries: 0,
                 // The handlers have already seen this failure, so it is cleared, unless it was a
                 // mistake of the model's.
-                failure: call.failure.filter(|kind| kind.is_model_slip()),
+                failure: call.failure.filter(|kind| kind.is_model_mistake()),
                 ..(**call).clone()
             };
             is_changed.then(|| call.into_saved())

@@ -137,17 +137,17 @@ impl<'a> Call<'a> {
     }
 
     fn first_event(&mut self, is_answered: bool) -> Event {
-        let is_slip = self
+        let is_mistake = self
             .progress
             .failure
-            .is_some_and(|kind| kind.is_model_slip());
+            .is_some_and(|kind| kind.is_model_mistake());
         match self.progress.state {
             CallState::New if is_answered => {
                 self.refuse("an earlier call of this reply has given the answer")
             }
             // The message of a model's mistake, such as invalid arguments, is not saved. Another
             // attempt finds the mistake again without running the tool.
-            CallState::Failed if is_slip => Event::Retry,
+            CallState::Failed if is_mistake => Event::Retry,
             _ => Event::Reached,
         }
     }

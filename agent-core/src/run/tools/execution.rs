@@ -58,7 +58,7 @@ impl<'a> Call<'a> {
                 abort.raise(Level::NoCalls);
                 step.effect.outcome = Outcome::Error;
                 step.trace.failed(error.kind.as_str());
-                if error.kind.is_model_slip() {
+                if error.kind.is_model_mistake() {
                     self.restore_made(made_before);
                 }
                 let event = match error.kind.is_cut_off() {

@@ -129,9 +129,9 @@ impl<'a> Calls<'a> {
             let Some(progress) = self.run.load::<CallProgress>(Key::Call(self.turn, place)) else {
                 continue;
             };
-            let is_slip = progress.failure.is_some_and(|kind| kind.is_model_slip());
+            let is_mistake = progress.failure.is_some_and(|kind| kind.is_model_mistake());
             let is_open = progress.ending.is_none() && progress.finding.is_none();
-            if is_open && !is_slip && self.spec(call).is_none() {
+            if is_open && !is_mistake && self.spec(call).is_none() {
                 gone = gone.or(Some(call));
             }
             let has_failed = progress

@@ -79,7 +79,7 @@ enum Answer {
 impl<'a> Call<'a> {
     /// Keeps an attempt's error for the handlers.
     pub(super) fn fail_as(&mut self, event: Event, mut error: ToolError) -> Event {
-        if let (true, Fault::Error(cause)) = (error.kind.is_model_slip(), &error.fault) {
+        if let (true, Fault::Error(cause)) = (error.kind.is_model_mistake(), &error.fault) {
             let (words, arguments) = (cause.to_string(), &self.attempt.arguments);
             let shown = without_added_strings(&words, arguments, self.written_by_model());
             if shown != words {
@@ -161,7 +161,7 @@ impl<'a> Call<'a> {
         let asking = self.ask_handlers(step, failure, by_handlers);
         let answer = run.abort.unless(Level::NoCalls, asking).await;
         let is_for_model =
-            failure.kind().is_model_slip() || failure.kind() == ToolFailureKind::Reported;
+            failure.kind().is_model_mistake() || failure.kind() == ToolFailureKind::Reported;
         let plan = match answer.unwrap_or(Answer::Unfinished) {
             Answer::Unfinished => match &*by_handlers.calls() {
                 [] => Plan::FAIL,
@@ -251,7 +251,7 @@ impl<'a> Call<'a> {
         let restart = self.restart(Event::Retry);
         let (event, restart) = match action {
             Action::Value(_) | Action::TellModel(_) | Action::Fail => return true,
-            Action::Retry { .. } if kind.is_model_slip() => return false,
+            Action::Retry { .. } if kind.is_model_mistake() => return false,
             Action::WithArguments(_) if kind == ToolFailureKind::UnknownTool => return false,
             // With other arguments the agents inside would get other inputs, and so start anew.
             Action::WithArguments(_) if !self.inside.calls().is_empty() => {

@@ -37,7 +37,7 @@ name_table! {
 
 impl ToolFailureKind {
     /// Whether the model asked wrongly, so that the tool did no work.
-    pub fn is_model_slip(self) -> bool {
+    pub fn is_model_mistake(self) -> bool {
         matches!(
             self,
             Self::UnknownTool | Self::MalformedJson | Self::InvalidArguments
@@ -178,7 +178,7 @@ impl ToolFailure {
     fn text(&self, quote: impl Fn(&str) -> String) -> String {
         let tool = one_line(&self.tool);
         match &self.error.fault {
-            Fault::Error(reason) if self.kind().is_model_slip() => {
+            Fault::Error(reason) if self.kind().is_model_mistake() => {
                 format!(
                     "the call to `{tool}` is invalid: {}",
                     quote(&reason.to_string())

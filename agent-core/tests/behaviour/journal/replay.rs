@@ -5,7 +5,7 @@ use super::*;
 fn worker(model: impl Model, log: &Log) -> Chat {
     let agent = with_tools(model, Budget::new().time(secs(60)), log);
     agent.on_tool_error(|failure| {
-        if failure.kind().is_model_slip() {
+        if failure.kind().is_model_mistake() {
             Recovery::decline()
         } else {
             Recovery::retry(1)

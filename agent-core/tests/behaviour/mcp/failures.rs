@@ -18,7 +18,7 @@ fn of_value(schema: Value) -> Value {
 }
 
 #[tokio::test]
-async fn only_arguments_that_do_not_fit_the_schema_are_a_slip_and_they_are_not_sent() {
+async fn only_arguments_that_do_not_fit_the_schema_are_a_mistake_and_they_are_not_sent() {
     let optional = json!({"anyOf": [{"type": "integer"}, {"type": "null"}]});
     let look_ahead = json!({"type": "string", "pattern": "^(?!x)"});
     for (schema, fits, misfit, why) in [

@@ -20,8 +20,8 @@ async fn the_python_time_server_works_over_stdio() {
             .unwrap(),
         "T21:00:00+09:00",
     );
-    let slip = result_of(tools.clone(), "get_current_time", json!({"timezone": {}})).await;
-    assert_has(slip.unwrap(), "at /timezone: want string");
+    let mistake = result_of(tools.clone(), "get_current_time", json!({"timezone": {}})).await;
+    assert_has(mistake.unwrap(), "at /timezone: want string");
     let error = result_of(
         tools,
         "get_current_time",

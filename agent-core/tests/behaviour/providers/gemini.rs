@@ -86,10 +86,10 @@ async fn signatures_go_back_on_their_parts_and_all_results_in_one_content() {
     let server = route.serve_canned(replies).await;
     let report = run_on(route.model(&server), &Log::default()).await;
     assert_eq!(report.messages[1].content().text(), "Adding.");
-    let slip = result_texts(&report.messages)[1];
+    let mistake = result_texts(&report.messages)[1];
     let results = json!([
         {"functionResponse": {"name": "add", "response": {"output": "3"}}},
-        {"functionResponse": {"name": "add", "id": "c2", "response": {"error": slip}}}
+        {"functionResponse": {"name": "add", "id": "c2", "response": {"error": mistake}}}
     ]);
     let expected = [
         json!({"role": "model", "parts": parts}),

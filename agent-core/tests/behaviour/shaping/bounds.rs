@@ -15,7 +15,7 @@ struct Review {
 }
 
 #[tokio::test]
-async fn arguments_out_of_bounds_are_a_slip_that_says_where_and_why() {
+async fn arguments_out_of_bounds_are_a_mistake_that_says_where_and_why() {
     let calls = [
         json!({"count": 0}),
         json!({"count": 2, "review": {"stars": 1, "replies": [{"stars": 9}]}}),

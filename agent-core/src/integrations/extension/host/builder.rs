@@ -83,12 +83,6 @@ impl ExtensionBuilder {
         self
     }
 
-    /// Ends the run with `hook_failed` if any of its hooks breaks. This is the default.
-    pub fn fail_closed(mut self) -> Self {
-        self.options.fail_open = false;
-        self
-    }
-
     /// For an extension that was written for the protocol's reference host. Its `context` hook gets
     /// plain `{role, content}` entries with the system prompt first, `before_agent_start` is
     /// asked once a run, and events have that host's fields beside ours.

@@ -116,7 +116,7 @@ pub fn recover(world: &World, failure: &ToolFailure) -> Recovery {
     let is_call = matches!(step.action, Action::Call(_));
     ledger.note_failure(format_args!("the handler of {intent} sees {kind}"));
     ledger.entry(intent).has_failed = true;
-    if kind.is_model_slip() && step.mend != Some(Mend::WithArguments) {
+    if kind.is_model_mistake() && step.mend != Some(Mend::WithArguments) {
         return Recovery::decline();
     }
     let is_unknown = matches!(kind, Interrupted | Panicked | TimedOut);
