@@ -95,7 +95,7 @@ impl fmt::Debug for DrillTrial {
 }
 
 /// What a [`Drill`](crate::Drill) has found. It prints each failed trial, and then a summary.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 #[must_use = "a drill that fails does not panic; call `assert_passed()`"]
 pub struct DrillReport {
     /// Why no fault was tried.
@@ -115,7 +115,12 @@ impl DrillReport {
     pub(super) fn refused(why: impl Into<String>) -> Self {
         Self {
             refusal: Some(why.into()),
-            ..Self::default()
+            trials: Vec::new(),
+            skipped: Vec::new(),
+            unreached: Vec::new(),
+            cut_short: Vec::new(),
+            is_narrowed: false,
+            lacks_pager: false,
         }
     }
 

@@ -99,7 +99,7 @@ impl Store {
             idempotency_key: idempotency_key.to_owned(),
             by: person(by)?,
             attempt: settlement.attempt,
-            settlement,
+            settlement: settlement.stored,
         };
         self.announced(self.backend.settle(settling)).await
     }

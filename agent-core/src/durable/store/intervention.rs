@@ -11,6 +11,7 @@ use crate::vocabulary::text::Name;
 /// refuses an intervention if the run is no longer as the person saw it, so one that is sent twice
 /// acts once.
 #[derive(Clone, Debug)]
+#[must_use = "nothing happens until it is given to `Store::intervene`"]
 pub struct Intervention(pub(crate) Action);
 
 #[derive(Clone, Debug)]

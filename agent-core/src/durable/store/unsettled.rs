@@ -94,11 +94,15 @@ impl UnsettledCall {
 }
 
 /// What a person has found out about an [`UnsettledCall`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Settlement {
-    pub(crate) found: Found,
-    #[serde(skip)]
+    pub(crate) stored: StoredSettlement,
     pub(crate) attempt: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StoredSettlement {
+    found: Found,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -149,10 +153,12 @@ impl Settlement {
     }
 
     fn of(found: Found) -> Self {
-        let attempt = None;
-        Self { found, attempt }
+        let (stored, attempt) = (StoredSettlement { found }, None);
+        Self { stored, attempt }
     }
+}
 
+impl StoredSettlement {
     pub(crate) fn kind(&self) -> SettlementKind {
         match self.found {
             Found::Done(_) => SettlementKind::Done,
@@ -167,7 +173,7 @@ impl Settlement {
 pub struct Settling {
     pub idempotency_key: String,
     pub(crate) by: Name,
-    pub(crate) settlement: Settlement,
+    pub(crate) settlement: StoredSettlement,
     pub(crate) attempt: Option<u32>,
 }
 
@@ -208,7 +214,7 @@ impl CallRow {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Settled {
-    pub(crate) settlement: Settlement,
+    pub(crate) settlement: StoredSettlement,
     pub(crate) by: Name,
     pub(crate) at: Millis,
 }
