@@ -59,7 +59,8 @@ impl From<bool> for Score {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a score",
     label = "a scorer gives a `bool`, an `f64`, a `Score`, or a `Result` of one",
-    note = "for a number with a pass mark, write `Score::at_least(value, mark)`"
+    note = "for a number with a pass mark, write `Score::at_least(value, mark)`",
+    note = "give a scorer that awaits to `score_async`"
 )]
 pub trait IntoScore {
     /// An error means that the scorer is broken, and not that the answer is bad.

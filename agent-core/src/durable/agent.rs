@@ -178,7 +178,7 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
     }
 
     /// Calls [`submit`](Self::submit) and then [`resume`](Self::resume), so it is safe to call
-    /// again.
+    /// again. For a run with a [`Submission`], call [`submit_with`](Self::submit_with) and then `resume`.
     pub async fn run(
         &self,
         key: impl fmt::Display,
@@ -375,7 +375,8 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         Ok(Arc::unwrap_or_clone(history.messages))
     }
 
-    /// Removes a session's history, its runs and their pages. Their keys can then run again.
+    /// Removes a session's history, its runs and their pages. Their keys can then run again. It gives 0
+    /// for a session that does not exist.
     pub fn erase_session(&self, session: impl fmt::Display) -> Erasure<'_> {
         let (agent, id) = (self.name.clone(), session.to_string().into());
         Erasure::of(&self.store, Erased::Session { agent, id })

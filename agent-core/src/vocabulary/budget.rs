@@ -84,7 +84,8 @@ impl Budget {
     ///
     /// Every model that the run may ask needs a [`Price`](crate::Price), in nested agents too. One
     /// that has none fails the run before it is asked.
-    pub const fn cost(self, cost: Cost) -> Self {
+    // A `const fn` cannot call a trait, so the hint is a comment, which rustc prints with its error.
+    pub const fn cost(self, cost: Cost /* such as Cost::dollars(0.50) */) -> Self {
         Self {
             cost: Some(cost),
             ..self

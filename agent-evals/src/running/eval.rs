@@ -128,8 +128,8 @@ where
         self
     }
 
-    /// Stops each run of the eval once the agent and the judges have spent this much. It can be
-    /// passed by the model calls that are in flight. Every model then needs a price.
+    /// Stops the eval once the agent and the judges have spent this much. The model calls that are in
+    /// flight may overshoot it. Every model then needs a price.
     pub fn cap(mut self, cost: Cost) -> Self {
         self.cap = Some(cost);
         self
@@ -157,7 +157,7 @@ where
         self
     }
 
-    /// Runs the agent on every case, when it is awaited.
+    /// Runs the agent on every case, when it is awaited. For a durable agent, give `desk.agent()`.
     pub fn run<'a>(&'a self, agent: &'a Agent<In, Out>) -> Evaluation<'a, In, Out, Expected>
     where
         In: Clone,

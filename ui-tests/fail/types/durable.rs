@@ -29,4 +29,8 @@ fn an_outbox_sends_with_an_async_closure(store: Store) {
     let _ = store.outbox("pager", |page| println!("{}", page.id()));
 }
 
+fn a_cost_has_a_unit() {
+    let _ = Budget::new().cost(5);
+}
+
 fn main() {}

@@ -96,7 +96,7 @@ impl Store {
         settlement: Settlement,
     ) -> Result<(), StoreError> {
         let settling = Settling {
-            idempotency_key: idempotency_key.to_owned(),
+            idempotency_key: idempotency_key.trim().to_owned(),
             by: person(by)?,
             attempt: settlement.attempt,
             settlement: settlement.stored,
@@ -128,7 +128,7 @@ impl Store {
 
 fn person(by: &str) -> Stored<Name> {
     match by.trim() {
-        "" => Err(Invalid.because("`by` must say who answers")),
+        "" => Err(Invalid.because("`by` is empty; give the name of the person who does this")),
         _ => Ok(by.into()),
     }
 }

@@ -87,7 +87,7 @@ impl Store {
         let Some(run) = self
             .backend
             .extras_for("find")?
-            .run_of_id(id.into())
+            .run_of_id(id.trim().into())
             .await?
         else {
             return Ok(None);

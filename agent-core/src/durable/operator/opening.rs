@@ -17,9 +17,13 @@ impl Store {
             return Err(StoreErrorKind::Unsupported
                 .because("a URL needs a program that is built with the feature `postgres`"));
         }
-        std::fs::metadata(address).map_err(|error| {
-            StoreErrorKind::NotFound.because(format_args!("{address}: {error}"))
-        })?;
+        let missing = |why: &dyn std::fmt::Display| {
+            StoreErrorKind::NotFound.because(format_args!("{address}: {why}"))
+        };
+        let file = std::fs::metadata(address).map_err(|error| missing(&error))?;
+        if file.len() == 0 {
+            return Err(missing(&"the file is empty, so it is not a store"));
+        }
         #[cfg(feature = "sqlite")]
         return Self::sqlite(address);
         #[cfg(not(feature = "sqlite"))]

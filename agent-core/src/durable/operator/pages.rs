@@ -68,7 +68,9 @@ impl Store {
     pub async fn dismiss_page(&self, page: UnsentPage) -> Result<(), StoreError> {
         match page.is_given_up() {
             true => self.backend.note_try(page.0, Try::Sent).await,
-            false => Err(Conflict.because("the page is still being tried")),
+            false => Err(Conflict.because(
+                "the page is still being tried; only one that was given up can be dismissed",
+            )),
         }
     }
 }

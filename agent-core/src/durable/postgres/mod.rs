@@ -91,8 +91,10 @@ impl<In: Storable, Out: Storable> Durable<In, Out> {
         submission: Submission,
     ) -> Result<(), StoreError> {
         let identity = (self.store.backend.extras()).and_then(|extras| extras.identity());
-        let identity =
-            identity.ok_or_else(|| Unsupported.because("`submit_in` needs a store on Postgres"))?;
+        let identity = identity.ok_or_else(|| {
+            Unsupported
+                .because("`submit_in` needs a store on Postgres; use `submit_with` for any other")
+        })?;
         let (head, input) = self.new_run(&key.to_string(), input, submission)?;
         submit_in(tx, identity, head, input).await
     }

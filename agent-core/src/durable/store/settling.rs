@@ -15,7 +15,7 @@ impl Settling {
     pub fn not_found(&self) -> StoreError {
         let key = shortened(&self.idempotency_key, 100);
         NotFound.because(format_args!(
-            "no run has left a call unknown that has the idempotency key {key:?}"
+            "no run has left a call unknown that has the idempotency key {key:?}; list them with `unsettled`"
         ))
     }
 }
