@@ -94,7 +94,11 @@ async fn agentctl_lists_answers_cancels_retries_and_prunes() {
         error.id()
     );
     assert_has(site.agentctl("store runs.db pages").unwrap(), error.id());
-    site.json("retry desk dropped");
+    site.json("retry desk dropped --by ada");
+    assert_has(
+        site.agentctl("store runs.db show desk dropped").unwrap(),
+        "ada",
+    );
     asked(desk.resume("dropped").await);
     assert_eq!(site.json("prune --older-than 0s"), [json!({"pruned": 3})]);
     assert_has(site.agentctl("store typo.db runs").unwrap_err(), "typo.db");
@@ -277,6 +281,9 @@ async fn agentctl_leads_from_an_errors_id_to_the_mended_run_and_erases_it() {
         key
     );
     assert!(site.json("unsettled --label tenant=acme").is_empty());
+    let retried = site.agentctl("store runs.db retry desk key").unwrap();
+    assert_has(retried, &format!("(idempotency key {key}); unless"));
+    desk.resume("key").await.unwrap_err();
     let unsure = site.agentctl(&format!("store runs.db settle {key} --by ada"));
     assert_has(unsure.unwrap_err(), "--repeat");
     site.json(&format!("settle {key} --by ada --done receipt"));

@@ -13,7 +13,10 @@ use crate::durable::store::backend::{Detail, Erased, RunKey};
 use crate::durable::store::filter::{Order, Query};
 use crate::durable::store::request::Change;
 use crate::integrations::hook_file::trigger::pick;
-use crate::{BoxError, Filter, Listing, RunState, Settlement, Stage, Store, StoreError};
+use crate::{
+    BoxError, Filter, Intervention, Listing, RunState, Settlement, Stage, Store, StoreError,
+    UnsettledCall,
+};
 
 /// How much of a list is in memory at once.
 const AT_ONCE: usize = 10_000;
@@ -88,9 +91,9 @@ enum Task {
         attempt: Option<u32>,
     },
     /// End a run with `cancelled`, as soon as a worker is at it.
-    Cancel(Run),
+    Cancel(Intervening),
     /// Reopen a failed run at the step that failed.
-    Retry(Run),
+    Retry(Intervening),
     /// List the pages that have not been sent.
     Pages,
     /// Remove a run that has ended, with its pages and its messages.
@@ -127,6 +130,15 @@ struct Run {
     agent: String,
     /// The run's key.
     key: String,
+}
+
+#[derive(clap::Args)]
+struct Intervening {
+    #[command(flatten)]
+    run: Run,
+    /// Who does this, which the store then keeps. A store on Temporal refuses it.
+    #[arg(long)]
+    by: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -259,6 +271,15 @@ impl Run {
     fn key(&self) -> RunKey {
         RunKey::new(&self.agent, &self.key)
     }
+
+    async fn intervene(
+        &self,
+        store: &Store,
+        by: &str,
+        what: Intervention,
+    ) -> Result<(), StoreError> {
+        store.intervene(&self.agent, &self.key, by, what).await
+    }
 }
 
 impl Task {
@@ -340,13 +361,29 @@ impl Task {
                 store.answer(&id, &by, text).await?;
                 printer.done("answered", id)
             }
-            Self::Cancel(run) => {
-                store.change(run.key(), Change::Cancel).await?;
+            Self::Cancel(Intervening { run, by }) => {
+                match by {
+                    Some(by) => run.intervene(store, &by, Intervention::cancel()).await?,
+                    None => store.change(run.key(), Change::Cancel).await?,
+                }
                 printer.done("cancelling", run.key)
             }
-            Self::Retry(run) => {
-                store.retry(run.key()).await?;
-                printer.done("reopened", run.key)
+            Self::Retry(Intervening { run, by }) => {
+                let error = store.status(&run.agent, &run.key).await?.error;
+                let unsettled = match &error {
+                    Some(error) if !error.unknown_calls.is_empty() => {
+                        unsettled(store, run.key()).await?
+                    }
+                    _ => Vec::new(),
+                };
+                match by.zip(error) {
+                    Some((by, error)) => {
+                        run.intervene(store, &by, Intervention::retry(error.id))
+                            .await?;
+                    }
+                    None => store.retry(run.key()).await?,
+                }
+                printer.reopened(run.key, &unsettled)
             }
             Self::Pages => store
                 .backend
@@ -381,8 +418,12 @@ async fn details(store: &Store, run: RunKey) -> Result<Details, StoreError> {
     if let Some(extras) = store.backend.extras() {
         details.input = Some(extras.input(run.clone()).await?);
         details.steps = store.steps(&run.agent, &run.key).await?;
-        let of_run = Filter::new().agent(run.agent).key(run.key);
-        details.unsettled = store.unsettled_of(of_run.limit(usize::MAX)).await?.items;
+        details.unsettled = unsettled(store, run).await?;
     }
     Ok(details)
+}
+
+async fn unsettled(store: &Store, run: RunKey) -> Result<Vec<UnsettledCall>, StoreError> {
+    let of_run = Filter::new().agent(run.agent).key(run.key);
+    Ok(store.unsettled_of(of_run.limit(usize::MAX)).await?.items)
 }

@@ -114,6 +114,23 @@ impl<W: Write> Printer<W> {
         self.print(json!({what: subject.into()}), text)
     }
 
+    pub(super) fn reopened(
+        &mut self,
+        key: String,
+        unsettled: &[UnsettledCall],
+    ) -> Result<(), BoxError> {
+        self.done("reopened", key)?;
+        for call in unsettled {
+            let text = format!(
+                "outcome unknown: `{}` (idempotency key {}); unless the tool is idempotent or a handler \
+                 settles the call, the run fails again, and you must `settle` it",
+                call.tool, call.idempotency_key
+            );
+            self.print(unsettled_json(call), text)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn run(&mut self, head: &Head) -> Result<(), BoxError> {
         let error = head
             .error
