@@ -35,8 +35,7 @@ name_table! {
     OnRetry, "what a retry does with a call" {
         /// It is a recorded skill that was cut off. It runs again, although it may have had its effect.
         MayRepeatEffect = "may_repeat_effect",
-        /// The call runs again unless a handler prevents that. It failed, is repeatable, or was
-        /// settled with `repeat`.
+        /// It failed, is repeatable or was settled with `repeat`, so it runs again unless a handler says no.
         RunsAgain = "runs_again",
         /// It has not started, and runs for the first time.
         Runs = "runs",

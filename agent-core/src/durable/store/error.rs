@@ -6,10 +6,9 @@ name_table! {
     StoreErrorKind, "a kind of store error" {
         /// The store cannot be read or written just now, as with a full disk or a locked file.
         Unavailable = "unavailable",
-        /// The store cannot be opened as it is: the file is not a store, a later release made it,
-        /// or Postgres refuses the password or the role lacks a right.
+        /// The file is not a store, a later release made it, or Postgres refuses the password or the role.
         Unusable = "unusable",
-        /// A value cannot be stored, or what was stored cannot be read.
+        /// What was stored cannot be read.
         Damaged = "damaged",
         /// The store has no such run, approval or call.
         NotFound = "not_found",
