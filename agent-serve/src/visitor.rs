@@ -1,11 +1,10 @@
 //! Who is talking to an agent, and the names under which their runs are stored.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use agent_core::Submission;
 use ring::digest::{Context, SHA256};
-
-use crate::login::Login;
 
 /// The label that holds a visitor's id.
 const ID_LABEL: &str = "visitor";
@@ -24,9 +23,9 @@ pub struct Visitor {
 impl Visitor {
     /// The visitor with this id. An empty id is refused as a stranger is. It becomes a label, so it can
     /// have 249 bytes at most.
-    pub fn new(id: impl Into<String>) -> Self {
+    pub fn new(id: impl Display) -> Self {
         Self {
-            id: id.into(),
+            id: id.to_string(),
             labels: BTreeMap::new(),
         }
     }
@@ -34,9 +33,10 @@ impl Visitor {
     /// Adds a fact that is part of who the visitor is, such as their tenant.
     ///
     /// The same id with other labels is another visitor, who sees none of this one's runs. So do not
-    /// give a label that changes, such as a plan; look that up in `prepare`.
-    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.labels.insert(name.into(), value.into());
+    /// give a label that changes, such as a plan; look that up in `prepare`. Runs do not get a label
+    /// named `visitor` from here, since the id has that name.
+    pub fn label(mut self, name: impl Into<String>, value: impl Display) -> Self {
+        self.labels.insert(name.into(), value.to_string());
         self
     }
 
@@ -84,12 +84,5 @@ impl Visitor {
             .iter()
             .map(|byte| format!("{byte:02x}"));
         format!("{kind}-{}", hex.collect::<String>())
-    }
-}
-
-impl Login<Visitor> {
-    /// All the callers whose id is missing would share their runs, so an empty id is nobody's.
-    pub(crate) async fn visitor(&self, request: &axum::http::request::Parts) -> Option<Visitor> {
-        self.check(request).await.filter(|it| !it.id.is_empty())
     }
 }

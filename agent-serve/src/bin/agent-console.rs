@@ -38,7 +38,7 @@ async fn serve(command: Command) -> Result<(), BoxError> {
     let token = generate::<[u8; 24]>(&SystemRandom::new())
         .map_err(|_| "the system gives no random bytes")?;
     let path = format!("/{}", BASE64_URL_SAFE_NO_PAD.encode(token.expose()));
-    let console = Console::new(store, move |_| std::future::ready(Some(operator.clone())));
+    let console = Console::new(&store, move |_| std::future::ready(Some(operator.clone())));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, command.port)).await;
     let listener = listener.map_err(|error| format!("port {}: {error}", command.port))?;
     println!("http://{}{path}", listener.local_addr()?);

@@ -23,7 +23,7 @@ use reply::Disclosure;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::login::Login;
+use crate::login::{IntoLogin, Login};
 use crate::visitor::Visitor;
 
 /// **Feature `chat`.** Serves a durable agent to a chat window, such as the AI SDK's `useChat`. Each message is one run.
@@ -40,7 +40,7 @@ use crate::visitor::Visitor;
 /// # #[tokio::main(flavor = "current_thread")] async fn main() {
 /// let desk = agent! { "desk": String -> String; model ScriptedModel::new().say("Hello.") }
 ///     .durable(&Store::memory(), "desk");
-/// let chat = Chat::new(desk.clone(), async |request: Parts| {
+/// let chat = Chat::new(&desk, async |request: Parts| {
 ///     Some(Visitor::new(user_of(&request.headers).await?))
 /// });
 /// let app: axum::Router = axum::Router::new().nest("/api/chat", chat.router());
@@ -57,16 +57,17 @@ pub struct Chat<In, Out> {
 }
 
 impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Chat<In, Out> {
-    /// `login` says who has sent a request, and `None` is a 401.
+    /// `login` says who has sent a request. It gives an `Option`, in which `None` is a 401, or a
+    /// `Result<Option<_>, BoxError>`, whose error is logged and is a 503.
     pub fn new<Fut>(
-        agent: Durable<In, Out>,
+        agent: &Durable<In, Out>,
         login: impl Fn(Parts) -> Fut + Send + Sync + 'static,
     ) -> Self
     where
-        Fut: Future<Output = Option<Visitor>> + Send + 'static,
+        Fut: Future<Output: IntoLogin<Visitor>> + Send + 'static,
     {
         Self {
-            agent,
+            agent: agent.clone(),
             login: Login::new(login),
             disclosure: Disclosure {
                 answers_in_text: TypeId::of::<Out>() == TypeId::of::<String>(),

@@ -4,6 +4,8 @@ use agent_core::{StoreError, StoreErrorKind};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
+use crate::login::NoLogin;
+
 #[derive(Debug)]
 pub(super) struct Refusal(StatusCode, String);
 
@@ -23,23 +25,34 @@ impl Refusal {
     pub(super) fn conflict(why: impl Into<String>) -> Self {
         Self::new(StatusCode::CONFLICT, why)
     }
+
+    pub(super) fn unavailable() -> Self {
+        let why = "The chat is unavailable. Try again in a moment.";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, why)
+    }
 }
 
 /// A store's words are for the operator, so they go to the log.
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
-        let (status, why) = match error.kind() {
+        let refusal = match error.kind() {
             StoreErrorKind::NotFound => {
                 return Self::new(StatusCode::NOT_FOUND, "This chat has no such message.");
             }
-            StoreErrorKind::Unavailable => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "The chat is unavailable. Try again in a moment.",
-            ),
-            _ => (StatusCode::INTERNAL_SERVER_ERROR, "The chat has failed."),
+            StoreErrorKind::Unavailable => Self::unavailable(),
+            _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, "The chat has failed."),
         };
         tracing::error!(%error, "the store has refused a chat's request");
-        Self::new(status, why)
+        refusal
+    }
+}
+
+impl From<NoLogin> for Refusal {
+    fn from(why: NoLogin) -> Self {
+        match why {
+            NoLogin::Stranger => Self::new(StatusCode::UNAUTHORIZED, "Please sign in."),
+            NoLogin::Failed => Self::unavailable(),
+        }
     }
 }
 

@@ -232,8 +232,7 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Routes<I
     }
 
     async fn visitor(&self, request: &Parts) -> Result<Visitor, Refusal> {
-        let visitor = self.login.visitor(request).await;
-        visitor.ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, "Please sign in."))
+        Ok(self.login.check(request, Visitor::id).await?)
     }
 
     fn reply(&self) -> Reply {

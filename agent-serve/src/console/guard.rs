@@ -12,6 +12,7 @@ use super::Console;
 use super::layout::{self, CONTENT_POLICY};
 use super::problem::Problem;
 use super::visit::Visit;
+use crate::login::NoLogin;
 
 const HEADERS: [(HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-store"),
@@ -38,14 +39,9 @@ pub(super) async fn admit(
 
 async fn serve(console: &Console, request: Request, next: Next) -> Response {
     let (mut request, body) = request.into_parts();
-    let operator = console.login.check(&request).await;
-    let Some(operator) = operator.filter(|it| !it.name.trim().is_empty()) else {
-        let stranger = Problem::new(
-            StatusCode::UNAUTHORIZED,
-            "Please sign in",
-            "The console does not know who you are.",
-        );
-        return layout::bare(&stranger);
+    let operator = match console.login.check(&request, |it| it.name.trim()).await {
+        Ok(operator) => operator,
+        Err(why) => return layout::bare(&no_login(why)),
     };
     let visit = Visit::new(console.store.clone(), operator, base_of(&request));
     if !request.method.is_safe() && !is_from_own_page(&request) {
@@ -58,6 +54,21 @@ async fn serve(console: &Console, request: Request, next: Next) -> Response {
     match response.extensions_mut().remove::<Problem>() {
         Some(problem) => problem.page(&visit),
         None => response,
+    }
+}
+
+fn no_login(why: NoLogin) -> Problem {
+    match why {
+        NoLogin::Stranger => Problem::new(
+            StatusCode::UNAUTHORIZED,
+            "Please sign in",
+            "The console does not know who you are.",
+        ),
+        NoLogin::Failed => Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The login is down",
+            "The console cannot check who you are, and nothing was done. Try again in a moment.",
+        ),
     }
 }
 

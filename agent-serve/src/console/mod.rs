@@ -19,7 +19,7 @@ use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
 pub use operator::Operator;
 
-use crate::login::Login;
+use crate::login::{IntoLogin, Login};
 
 /// **Feature `console`.** A web page with one inbox for a store's approvals, unknown outcomes, failures and
 /// unsent pages, and with each run's steps. The manual's page `docs/console.md` shows it.
@@ -33,7 +33,7 @@ use crate::login::Login;
 /// use axum::http::request::Parts;
 /// # async fn staff_member(_: &axum::http::HeaderMap) -> Option<String> { None }
 ///
-/// let console = Console::new(Store::memory(), async |request: Parts| {
+/// let console = Console::new(&Store::memory(), async |request: Parts| {
 ///     Some(Operator::new(staff_member(&request.headers).await?).may_approve().may_mend())
 /// });
 /// let app: axum::Router = axum::Router::new().nest("/agents", console.router());
@@ -45,12 +45,13 @@ pub struct Console {
 }
 
 impl Console {
-    /// `login` says who has sent a request and what they may do, and `None` is a 401.
-    pub fn new<Fut>(store: Store, login: impl Fn(Parts) -> Fut + Send + Sync + 'static) -> Self
+    /// `login` says who has sent a request and what they may do. It gives an `Option`, in which `None` is a 401, or a
+    /// `Result<Option<_>, BoxError>`, whose error is logged and is a 503.
+    pub fn new<Fut>(store: &Store, login: impl Fn(Parts) -> Fut + Send + Sync + 'static) -> Self
     where
-        Fut: Future<Output = Option<Operator>> + Send + 'static,
+        Fut: Future<Output: IntoLogin<Operator>> + Send + 'static,
     {
-        let login = Login::new(login);
+        let (store, login) = (store.clone(), Login::new(login));
         Self { store, login }
     }
 

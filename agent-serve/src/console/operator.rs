@@ -40,8 +40,8 @@ impl Operator {
 
     /// Hides every run that lacks this label, on every route. If it is given several times, a run must
     /// have all those labels.
-    pub fn only_label(mut self, label: impl Into<String>, value: impl Into<String>) -> Self {
-        self.labels.push((label.into(), value.into()));
+    pub fn only_label(mut self, label: impl Into<String>, value: impl std::fmt::Display) -> Self {
+        self.labels.push((label.into(), value.to_string()));
         self
     }
 

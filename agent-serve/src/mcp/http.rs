@@ -14,19 +14,22 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use super::Mcp;
 use super::handler::Handler;
 use crate::Visitor;
-use crate::login::Login;
+use crate::login::{IntoLogin, Login, NoLogin};
 
 type Service = StreamableHttpService<Handler, NeverSessionManager>;
 
 impl Mcp {
     /// A router that serves streamable HTTP at its root, as in `Router::new().nest("/mcp", router)`.
     ///
-    /// `login` says who has sent each request, and `None` is a 401. A caller sees only its own keys and
-    /// tasks. The router keeps no sessions, so any replica can serve any request.
+    /// `login` says who has sent each request. It gives an `Option`, in which `None` is a 401, or a
+    /// `Result<Option<_>, BoxError>`, whose error is logged and is a 503.
+    ///
+    /// A caller sees only its own keys and tasks. The router keeps no sessions, so any replica can
+    /// serve any request.
     pub fn router<S, Fut>(self, login: impl Fn(Parts) -> Fut + Send + Sync + 'static) -> Router<S>
     where
         S: Clone + Send + Sync + 'static,
-        Fut: Future<Output = Option<Visitor>> + Send + 'static,
+        Fut: Future<Output: IntoLogin<Visitor>> + Send + 'static,
     {
         // A browser names its page's origin in every POST. So the check of origins also stops a page that
         // has pointed its own host name at this server, and the server need not know its host names.
@@ -48,10 +51,17 @@ impl Mcp {
 
 async fn serve(service: Arc<Service>, login: Login<Visitor>, request: Request) -> Response {
     let (mut parts, body) = request.into_parts();
-    let Some(caller) = login.visitor(&parts).await else {
-        let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
-        let text = "The server does not know who is calling.";
-        return (StatusCode::UNAUTHORIZED, challenge, text).into_response();
+    let caller = match login.check(&parts, Visitor::id).await {
+        Ok(caller) => caller,
+        Err(NoLogin::Stranger) => {
+            let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+            let text = "The server does not know who is calling.";
+            return (StatusCode::UNAUTHORIZED, challenge, text).into_response();
+        }
+        Err(NoLogin::Failed) => {
+            let text = "The server cannot check who is calling. Try again in a moment.";
+            return (StatusCode::SERVICE_UNAVAILABLE, text).into_response();
+        }
     };
     parts.extensions.insert(caller);
     let request = Request::from_parts(parts, body);

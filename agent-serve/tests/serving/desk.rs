@@ -208,7 +208,7 @@ where
             .split_once('/')?;
         Some(Visitor::new(id).label("tenant", tenant))
     };
-    let chat = Chat::new(agent.clone(), login);
+    let chat = Chat::new(agent, login);
     chat.show(["find_order", "refund", "sign_off"])
         .may_approve(["change_address"])
 }
@@ -245,7 +245,7 @@ pub fn pair(desk: &Durable<Content, String>) -> Durable<String, String> {
 
 /// The header `operator` is a name and then any of `approve`, `mend` and `only=TENANT`, with spaces between.
 pub fn console(store: &Store) -> Console {
-    Console::new(store.clone(), async |request: Parts| {
+    Console::new(store, async |request: Parts| {
         let mut words = request.headers.get("operator")?.to_str().ok()?.split(' ');
         let operator = Operator::new(words.next()?);
         Some(words.fold(

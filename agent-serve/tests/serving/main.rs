@@ -5,6 +5,7 @@
 mod chat;
 mod console;
 mod desk;
+mod logins;
 mod mcp;
 mod replica;
 mod site;

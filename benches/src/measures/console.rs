@@ -47,7 +47,7 @@ fn slowest_screen(place: &Place) -> f64 {
         };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(axum::serve(listener, Console::new(store, login).router()).into_future());
+        tokio::spawn(axum::serve(listener, Console::new(&store, login).router()).into_future());
         let mut slowest = 0_f64;
         for path in &paths {
             let mut medians = Vec::new();

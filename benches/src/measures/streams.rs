@@ -44,7 +44,7 @@ pub fn serve_as_child() -> bool {
             async |request: Parts| Some(Visitor::new(request.headers["user"].to_str().ok()?));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         println!("{}", listener.local_addr().unwrap());
-        let chat = Chat::new(desk(&store), login).show(["refund"]);
+        let chat = Chat::new(&desk(&store), login).show(["refund"]);
         axum::serve(listener, chat.router()).await.unwrap();
     });
     true

@@ -39,7 +39,7 @@ async fn run() -> Result<(), BoxError> {
     };
 
     let shutdown = CancellationToken::new();
-    let chat = Chat::new(desk.clone(), async |request: Parts| {
+    let chat = Chat::new(&desk, async |request: Parts| {
         page::visitor(&request.headers)
     })
     .show(["find_order", "refund"])
@@ -50,7 +50,7 @@ async fn run() -> Result<(), BoxError> {
         "/staff-{:016x}",
         getrandom::u64().map_err(|error| error.to_string())?
     );
-    let console = Console::new(store, async |_| {
+    let console = Console::new(&store, async |_| {
         Some(Operator::new("manager").may_approve().may_mend())
     });
     let app = page::router()
