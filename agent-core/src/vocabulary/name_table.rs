@@ -20,13 +20,13 @@ pub struct UnknownName {
 macro_rules! name_table {
     (
         $(#[$meta:meta])* $table:ident,
-        $what:literal { $(#[doc = $doc:literal] $variant:ident = $name:literal,)* }
+        $what:literal { $($(#[doc = $doc:literal])+ $variant:ident = $name:literal,)* }
     ) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[non_exhaustive]
         pub enum $table {
-            $(#[doc = $doc] $variant,)*
+            $($(#[doc = $doc])+ $variant,)*
         }
 
         impl $table {
@@ -43,7 +43,7 @@ macro_rules! name_table {
             /// What it means, in one sentence.
             pub const fn description(self) -> &'static str {
                 match self {
-                    $(Self::$variant => $doc.trim_ascii(),)*
+                    $(Self::$variant => concat!($($doc),+).trim_ascii(),)*
                 }
             }
         }

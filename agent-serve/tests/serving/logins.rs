@@ -22,7 +22,7 @@ async fn a_login_that_fails_is_a_503_that_does_not_give_its_words() {
     let app = Router::new()
         .nest("/chat", Chat::new(&triage(&store), visitor).router())
         .nest("/console", Console::new(&store, operator).router())
-        .nest("/mcp", Mcp::new("desk").router(visitor));
+        .nest("/mcp", Mcp::new("desk", "1").router(visitor));
     for path in ["/chat/c1/messages", "/console", "/mcp"] {
         let request = Request::get(path).body(Body::empty()).unwrap();
         let (status, text) = whole(app.clone().oneshot(request).await.unwrap()).await;
