@@ -128,7 +128,8 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Chat<In,
     }
 
     /// Ends every open stream with an error once the token is cancelled, so that its client connects
-    /// again and a graceful shutdown need not wait for it. The runs go on.
+    /// again and a graceful shutdown need not wait for it. The runs go on. A message that is still
+    /// arriving, or comes later, gets a 503.
     pub fn until(mut self, shutdown: CancellationToken) -> Self {
         self.shutdown = shutdown;
         self

@@ -51,7 +51,9 @@ impl<In: ChatInput, Out: Serialize + DeserializeOwned + Send + 'static> Routes<I
     async fn post(State(routes): State<Arc<Self>>, request: Parts, body: Body) -> Handled {
         let visitor = routes.visitor(&request).await?;
         require_json(&request.headers)?;
-        let post = Post::parse(&read_body(body, routes.limits.body).await?)?;
+        let reading = read_body(body, routes.limits.body);
+        let body = routes.shutdown.run_until_cancelled(reading).await;
+        let post = Post::parse(&body.ok_or_else(Refusal::unavailable)??)?;
         let (thread, message) = (
             routes.threads.open(&visitor, &post.chat_id),
             &*post.message_id,

@@ -79,7 +79,8 @@ impl Call {
         let (approved, reason) = match answer {
             AnswerKind::Approved | AnswerKind::ApprovedWith | AnswerKind::Answered => (true, None),
             AnswerKind::Denied => (false, None),
-            _ => (false, Some("Nobody has answered in time.")),
+            AnswerKind::Expired => (false, Some("Nobody has answered in time.")),
+            _ => (false, Some("The question was withdrawn.")),
         };
         self.is_refused = !approved;
         Some(Chunk::ToolApprovalResponse {

@@ -177,3 +177,18 @@ async fn a_url_a_file_of_another_type_or_too_much_is_refused() {
     );
     assert!(site.states().await.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_is_still_arriving_does_not_hold_up_a_shutdown() {
+    let (site, shutdown) = (Site::new(), CancellationToken::new());
+    let window = Window::on(site.chat().until(shutdown.clone()).router());
+    let endless = futures_util::stream::pending::<Result<String, BoxError>>();
+    let (response, ()) = tokio::join!(
+        window.request("POST", "/", Body::from_stream(endless)),
+        async {
+            sleep(Duration::from_secs(1)).await;
+            shutdown.cancel();
+        }
+    );
+    assert_refused(whole(response).await, 503, "Try again");
+}

@@ -213,6 +213,7 @@ async fn stop_cancels_the_reply_and_those_behind_it_and_is_no_success() {
     let reply = &window.messages().await[1];
     assert_eq!(reply["metadata"]["state"], "cancelled");
     assert_eq!(outline(reply), ["tool-refund output-denied"]);
+    assert!(reply.to_string().contains("The question was withdrawn."));
     assert!(site.effects().is_empty());
 }
 
