@@ -26,7 +26,7 @@ const SETTINGS: &str = "SELECT set_config(name, new, true) FROM (VALUES \
 
 /// Runs `work` in a transaction, which is committed together with a receipt that holds its result.
 /// Called again under the same idempotency key and `name`, it gives that result and runs nothing. So
-/// mark the tool `#[idempotent]`, and no crash leaves its call unknown.
+/// mark the tool `#[idempotent]`, and its call goes on by itself after a crash.
 ///
 /// It works with any store and in plain runs. The receipts are in the table
 /// `agent_core.receipts_v1` of the pool's database. The first call makes that table, unless a store
@@ -58,7 +58,8 @@ const SETTINGS: &str = "SELECT set_config(name, new, true) FROM (VALUES \
 ///
 /// # Errors
 ///
-/// An error of `work` rolls its writes back. If a commit gets no answer, this reads the receipt, and
+/// An error of `work` rolls its writes back, and [`Recovery::retry`](crate::Recovery::retry) can try again.
+/// If a commit gets no answer, this reads the receipt, and
 /// gives [`OutcomeUnknown`] if it cannot within 15 s.
 pub async fn once<T>(
     pool: &PgPool,

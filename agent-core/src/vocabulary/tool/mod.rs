@@ -313,7 +313,8 @@ impl ToolContext {
         self.key.to_string()
     }
 
-    /// Which attempt at the call this is, from 1.
+    /// Which attempt at the call this is, from 1. A start after a crash has the number of the attempt that
+    /// was cut off.
     pub fn attempt(&self) -> u32 {
         self.attempt
     }
