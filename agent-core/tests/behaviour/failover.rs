@@ -127,7 +127,7 @@ async fn p3_a_small_fallbacks_overflow_does_not_cost_the_primary_its_retries() {
 #[tokio::test(start_paused = true)]
 async fn a_history_that_was_compacted_for_a_small_fallback_stays_whole() {
     let primary = script().say("one").say("two").say("three");
-    let primary = (0..20).fold(primary, |it, _| it.fail(model_error(ModelErrorKind::Auth)));
+    let primary = (0..20).fold(primary, |it, _| it.fail(model_error(ModelErrorKind::Quota)));
     let overflow = || model_error(ModelErrorKind::ContextOverflow);
     let small = script()
         .keep_requests()

@@ -71,7 +71,7 @@ async fn a_history_that_was_compacted_for_a_small_fallback_is_whole_after_a_resu
     for input in ["1", "2"] {
         done(earlier.run(input, input.to_owned()).await);
     }
-    let down = script().fail(model_error(ModelErrorKind::Auth)).repeat();
+    let down = script().fail(model_error(ModelErrorKind::Quota)).repeat();
     let small = script().fail(model_error(ModelErrorKind::ContextOverflow));
     let small = small.call("pay", json!({})).say("sent");
     let agent = agent! {
