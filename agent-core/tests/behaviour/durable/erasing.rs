@@ -144,7 +144,7 @@ async fn the_bytes_of_an_erased_session_leave_the_file() {
     desk.work().until_idle().await.unwrap();
     for session in (0..40).map(|place| place * 11 % 40) {
         assert!(bytes_in(folder.path()).contains(&secret(session)));
-        desk.erase_session(&session.to_string()).await.unwrap();
+        desk.erase_session(session).await.unwrap();
         assert!(
             !bytes_in(folder.path()).contains(&secret(session)),
             "{session}"

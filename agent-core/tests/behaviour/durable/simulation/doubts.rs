@@ -56,6 +56,10 @@ impl Ledger {
         self.unsettled().any(|(_, it)| it.intent.run() == job)
     }
 
+    pub fn has_settled(&self, job: u64) -> bool {
+        (self.doubts.values()).any(|it| it.intent.run() == job && it.settled.is_some())
+    }
+
     /// The keys of the unsettled calls of `tool` in the runs before that of `intent`.
     pub fn doubts_before(&self, intent: Intent, tool: &str) -> Vec<String> {
         let earlier = self

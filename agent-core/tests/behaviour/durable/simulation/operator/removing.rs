@@ -91,8 +91,14 @@ impl Operator {
 
         let ledger = &mut *self.world.ledger();
         let ended = before.runs.iter().filter(|(_, run)| run.has_ended);
-        let (spared, due): (Vec<u64>, Vec<u64>) =
-            (ended.map(|(job, _)| job)).partition(|job| ledger.has_unsettled(**job));
+        // A run may stay until its session is told of a settlement. `Rule::ToldOfSettlement` is
+        // broken if it goes too early.
+        let has_session = self.world.scenario.has_session();
+        let stays = |job: &u64| {
+            ledger.has_unsettled(*job)
+                || (has_session && ledger.has_settled(*job) && after.runs.contains_key(job))
+        };
+        let (spared, due): (Vec<u64>, Vec<u64>) = ended.map(|(job, _)| *job).partition(stays);
         ledger.note(format_args!("prune, which is to remove {due:?}"));
         let holds = count == due.len() && after == before.without(&due);
         let breach = format_args!("a prune has removed {count} runs, and not just {due:?}");
@@ -124,10 +130,7 @@ impl Operator {
         let (one, is_forced) = (self.mending.pick(submitted), self.mending.one_in(4));
         let (jobs, erasure) = match is_session {
             true => (submitted, process.console.erase_session("session")),
-            false => (
-                &[one][..],
-                process.store.erase("desk", &format!("job{one}")),
-            ),
+            false => (&[one][..], process.store.erase("desk", format!("job{one}"))),
         };
         let erased = if is_forced { erasure.force() } else { erasure }.await;
         let after = self.contents(process).await?;
