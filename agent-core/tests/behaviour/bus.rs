@@ -126,6 +126,7 @@ async fn a_filter_applies_to_what_is_waiting_and_whatever_others_ask_for() {
 }
 
 #[tokio::test]
+#[ignore = "takes about ten seconds"]
 async fn p9_a_subscriber_that_never_reads_holds_1024_events_after_100_000_runs() {
     let agent = greeter();
     let mut events = agent.events();

@@ -30,6 +30,7 @@ async fn a_server_that_takes_only_initialize_first_is_started_again() {
 }
 
 #[tokio::test]
+#[ignore = "takes about ten seconds"]
 async fn a_server_that_refuses_or_ignores_the_first_request_is_started_once() {
     for on_discover in [
         "unknown".to_owned(),

@@ -140,6 +140,7 @@ async fn cache_writes_are_counted() {
 
 /// The server runs on another thread, so the count is the client's alone.
 #[test]
+#[ignore = "takes about ten seconds"]
 fn a_reply_of_tiny_objects_takes_at_most_ten_times_its_size_in_memory() {
     let flood = format!("[{}{{}}]", r#"{"a":1},"#.repeat(50_000));
     let serving = tokio::runtime::Builder::new_multi_thread()

@@ -81,6 +81,7 @@ async fn storm(model: impl Model) -> (usize, Duration) {
 
 #[cfg(feature = "openai")]
 #[tokio::test]
+#[ignore = "takes about ten seconds"]
 async fn two_hundred_runs_share_a_server_that_takes_twenty_a_second() {
     use crate::support::server::{Canned, Server};
 

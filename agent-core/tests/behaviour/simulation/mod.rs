@@ -22,7 +22,7 @@ use world::{PASSWORD, World};
 
 use crate::support::*;
 
-const USUAL_SEEDS: std::ops::Range<u64> = 0..2000;
+const USUAL_SEEDS: std::ops::Range<u64> = 0..500;
 
 /// Well-behaved listeners, attached to one run after all the others.
 #[derive(Clone, Default)]

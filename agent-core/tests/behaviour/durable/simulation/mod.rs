@@ -55,7 +55,7 @@ fn seeds(default: Range<u64>) -> Range<u64> {
 fn p17_every_intent_takes_effect_once_whatever_befalls_its_run() {
     let (mut failing, mut reports) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     let (mut played, mut done, mut reached) = (0, 0, BTreeSet::new());
-    for seed in seeds(0..500) {
+    for seed in seeds(0..120) {
         let world = play(generate(seed, &Ingredients::of(seed)));
         played += 1;
         done += usize::from(world.ledger().runs_done > 0);

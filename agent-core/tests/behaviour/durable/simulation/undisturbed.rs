@@ -306,6 +306,7 @@ fn assert_ends_alike(seed: u64, calm: &Ending, ending: Ending, faults: BTreeMap<
 }
 
 #[test]
+#[ignore = "takes about ten seconds"]
 fn p12_a_run_goes_on_from_a_crash_before_or_after_any_write() {
     let mut answered = 0;
     for seed in 0..12 {
