@@ -11,8 +11,13 @@ pub(super) fn check_quotes(
     separator: u8,
 ) -> Result<(), String> {
     let is_quoted = |cell: &str| written.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
-    for cell in record {
-        if cell.contains('\n') && !is_quoted(cell) {
+    // A file that was cut short can end inside its last cell, with no line break to show that.
+    let is_cut = |cell: &str| {
+        let before = written.strip_suffix(&format!("\"{}", cell.replace('"', "\"\"")));
+        before.is_some_and(|it| it.is_empty() || it.ends_with(char::from(separator)))
+    };
+    for (place, cell) in (1..).zip(record) {
+        if (cell.contains('\n') && !is_quoted(cell)) || (place == record.len() && is_cut(cell)) {
             return Err("a quote that opens on this line is not closed".to_owned());
         }
         if joins_rows(cell, written, record.len(), separator.into()) {

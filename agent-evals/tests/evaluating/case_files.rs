@@ -238,3 +238,13 @@ fn a_case_that_only_resembles_a_mistake_is_read() {
     let inputs = Vec::from_iter(cases.iter().map(|case| &case.input));
     assert_eq!(inputs, ["Hi, Bo\nThanks, Al", "", "1+1"]);
 }
+
+#[test]
+fn a_table_that_ends_inside_a_quoted_cell_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("cases.csv");
+    std::fs::write(&path, "input,expected\nWhere is it?,\"At the dep").unwrap();
+    let error = Case::<String, String>::load(path).unwrap_err();
+    assert_eq!(error.line(), Some(2));
+    assert!(error.to_string().contains("is not closed"), "{error}");
+}
