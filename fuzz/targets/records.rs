@@ -1,4 +1,4 @@
-//! One run in a store, beside a whole one. The first line is its head, and the rest are its commits.
+//! One run in a store, beside a whole one. The first line is its row, and the rest are its commits.
 
 #![no_main]
 
@@ -30,12 +30,14 @@ async fn check(head: &str, commits: Vec<String>) {
     let (damaged, whole) = (desk(&store, payments.clone()), desk(&store, Arc::default()));
     damaged.submit("key", "go".to_owned()).await.unwrap();
     let sql = rusqlite::Connection::open(&file.0).unwrap();
-    if !head.is_empty() {
-        sql.execute("UPDATE runs SET head = ?", [head]).unwrap();
+    for (position, records) in (1..).zip(commits) {
+        let insert = "INSERT INTO log VALUES (1, ?, 0, ?)";
+        sql.execute(insert, (position, records)).unwrap();
+        let count = "UPDATE runs SET value = json_set(value, '$.position', ?)";
+        sql.execute(count, [position]).unwrap();
     }
-    for records in commits {
-        let insert = "INSERT INTO commits (run, records) VALUES (1, ?)";
-        sql.execute(insert, [records]).unwrap();
+    if !head.is_empty() {
+        sql.execute("UPDATE runs SET value = ?", [head]).unwrap();
     }
     drop(sql);
 
