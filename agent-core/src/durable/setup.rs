@@ -11,7 +11,7 @@ use super::store::head::Head;
 use crate::run::future::Run;
 use crate::run::sandbox::Sandbox;
 use crate::run::spans::WithContent;
-use crate::run::tools::StandIns;
+use crate::run::tools::ReplacedTools;
 use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
 use crate::vocabulary::budget::Budget;
@@ -102,7 +102,7 @@ impl Setup {
     /// Runs these in place of the tools of the same names, in nested agents too. The store does not
     /// record that, so a worker whose `prepare` lacks this call runs the real tools.
     pub fn replace_tools(self, tools: impl Into<Tools>) -> Self {
-        self.context(StandIns(tools.into()))
+        self.context(ReplacedTools(tools.into()))
     }
 
     /// Refuses each tool and `#[recorded]` skill that is not `#[repeatable]`, unless it is replaced

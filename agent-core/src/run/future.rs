@@ -17,7 +17,7 @@ use super::history::{Inbox, InboxOwner, Origin};
 use super::sandbox::Sandbox;
 use super::spans::{MadeIn, Trace, WithContent};
 use super::state::{RunOptions, RunState};
-use super::tools::StandIns;
+use super::tools::ReplacedTools;
 use crate::slots::bus::Events;
 use crate::slots::listeners::Listeners;
 use crate::slots::table::{shortcuts, with_slots};
@@ -237,7 +237,7 @@ impl<Out> Run<Out> {
     /// hooks and time-outs apply.
     #[track_caller]
     pub fn replace_tools(self, tools: impl Into<Tools>) -> Self {
-        self.context(StandIns(tools.into()))
+        self.context(ReplacedTools(tools.into()))
     }
 
     /// Refuses each tool and `#[recorded]` skill that is not `#[repeatable]`, unless it is replaced

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::exit::Failure;
 use super::lineage::Lineage;
 use super::rust_skill::RustSkill;
-use super::tools::StandIns;
+use super::tools::ReplacedTools;
 use crate::vocabulary::error::ErrorKind;
 use crate::vocabulary::hook_kind::HookKind;
 use crate::vocabulary::panics::catch;
@@ -112,7 +112,7 @@ pub(super) fn stand_in<'a>(
     run: &'a Lineage,
     name: &str,
 ) -> Option<(&'a ToolSpec, &'a dyn DynTool)> {
-    let replaced = run.context().get::<StandIns>();
+    let replaced = run.context().get::<ReplacedTools>();
     let replaced = replaced.and_then(|all| all.0.find(name));
     replaced.or_else(|| run.sandboxes().find_map(|sandbox| sandbox.tools.find(name)))
 }

@@ -14,7 +14,7 @@ use super::lineage::{Lineage, Role};
 use super::meter::Meter;
 use super::sandbox::Sandbox;
 use super::spans::{MadeIn, Trace, WithContent};
-use super::tools::StandIns;
+use super::tools::ReplacedTools;
 use crate::slots::registry::Slots;
 use crate::vocabulary::comparable::Comparable;
 use crate::vocabulary::event::Outcome;
@@ -39,7 +39,7 @@ pub(crate) struct RunOptions {
 }
 
 fn is_users(value: &ContextValue) -> bool {
-    !value.is::<WithContent>() && !value.is::<StandIns>() && !value.is::<Sandbox>()
+    !value.is::<WithContent>() && !value.is::<ReplacedTools>() && !value.is::<Sandbox>()
 }
 
 impl RunOptions {

@@ -38,7 +38,7 @@ pub(super) struct RunPlace {
     /// The replay is not over until this run has come to the end of its records.
     pub(super) holds_replay: bool,
     /// The run's replies are for the user, and not for the code of a tool.
-    pub(super) speaks: bool,
+    pub(super) is_user_facing: bool,
 }
 
 /// How far a run has come through its records.
@@ -132,7 +132,7 @@ impl Checkpoint for Branch {
         let Some(visit) = self.visit(state) else {
             return;
         };
-        if self.log.flow().is_suspended && !is_true_when_suspended(&value) {
+        if self.log.flow().is_suspended && !may_save_when_suspended(&value) {
             return;
         }
         match (&value, key) {
@@ -339,7 +339,7 @@ impl RunPlace {
 
 /// Whether a value may still be saved once the run is suspended. A spawned run sees the suspension
 /// as an error, and what it does about that error must not be recorded as an outcome.
-fn is_true_when_suspended(value: &Saved) -> bool {
+fn may_save_when_suspended(value: &Saved) -> bool {
     match value {
         Saved::Spent(_) | Saved::Heard(_) => true,
         Saved::Call(call) => call.state == CallState::New && call.ending.is_none(),

@@ -19,7 +19,7 @@ const GATHERING: Duration = Duration::from_millis(40);
 #[derive(Default)]
 pub(super) struct Drafting {
     /// The runs of the log by their ids, and whether each one's text is for the user.
-    pub(super) speaks: HashMap<Name, bool>,
+    pub(super) is_user_facing: HashMap<Name, bool>,
     count: u64,
     next: Drafts,
     /// The numbers of the drafts that the store has, by their run and their call.
@@ -94,20 +94,22 @@ impl Log {
 
     fn draft(&self, event: &Event) {
         let drafting = &mut self.state().drafting;
-        let Some(&speaks) = drafting.speaks.get(event.run_id()) else {
+        let Some(&is_user_facing) = drafting.is_user_facing.get(event.run_id()) else {
             return;
         };
         let kind = match event.payload() {
             Payload::MessageUpdate { discard: true, .. }
             | Payload::ReasoningUpdate { discard: true, .. }
-                if speaks =>
+                if is_user_facing =>
             {
                 DraftKind::Reset
             }
-            Payload::ReasoningUpdate { delta, .. } if speaks => {
+            Payload::ReasoningUpdate { delta, .. } if is_user_facing => {
                 DraftKind::Reasoning(delta.to_string())
             }
-            Payload::MessageUpdate { delta, .. } if speaks => DraftKind::Text(delta.to_string()),
+            Payload::MessageUpdate { delta, .. } if is_user_facing => {
+                DraftKind::Text(delta.to_string())
+            }
             Payload::ToolExecutionUpdate {
                 tool,
                 call_id,

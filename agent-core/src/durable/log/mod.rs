@@ -373,7 +373,7 @@ impl State {
 }
 
 fn read_tree(head: &Head, commits: &[String]) -> Result<Tree, String> {
-    let (old, new) = commits.split_at(commits.iter().take_while(|it| v1::is_one(it)).count());
+    let (old, new) = commits.split_at(commits.iter().take_while(|it| v1::is_v1_commit(it)).count());
     let mut tree = v1::read(head, old)?;
     for commit in new {
         let commit = record::read_commit(commit)?;

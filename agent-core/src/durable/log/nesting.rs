@@ -27,7 +27,7 @@ impl Log {
                 visit: 0,
                 can_wait: true,
                 holds_replay: true,
-                speaks: true,
+                is_user_facing: true,
             },
             site: None,
         })
@@ -84,7 +84,10 @@ impl Branch {
                 id_of([self.log.head.run_id.as_bytes(), wrapper.as_bytes()])
             }
         };
-        state.drafting.speaks.insert(run_id.clone(), run.speaks);
+        state
+            .drafting
+            .is_user_facing
+            .insert(run_id.clone(), run.is_user_facing);
         let opened = Opened {
             run_id,
             stretch: self.log.head.claims,
@@ -113,7 +116,7 @@ impl Branch {
         // succeeded.
         run.holds_replay &=
             nesting == Nesting::ByPlace || outer.is_some_and(|outer| outer.has_succeeded());
-        run.speaks &= matches!(key, Key::Member(_));
+        run.is_user_facing &= matches!(key, Key::Member(_));
         run.can_wait &= nesting != Nesting::Callback;
         run.is_outermost = false;
         let found = match nesting {

@@ -42,7 +42,7 @@ pub(in crate::durable) struct Steps {
 struct Run {
     source: Source,
     /// The run's replies are for the user, and not for the code of a tool.
-    speaks: bool,
+    is_user_facing: bool,
     turns: HashSet<u32>,
     /// The latest turn whose answer a validator has refused.
     refused_turn: u32,
@@ -84,7 +84,7 @@ impl Steps {
         has_more: bool,
     ) -> Result<Vec<(StepPlace, Update)>, String> {
         for entry in entries {
-            if !entry.is_notes && v1::is_one(&entry.json) {
+            if !entry.is_notes && v1::is_v1_commit(&entry.json) {
                 self.next = (entry.position, 0);
                 self.old.push(entry.json);
                 continue;
@@ -164,7 +164,8 @@ impl Steps {
                 parent_run_id: outer.map(|(outer, _)| outer.source.run_id.clone()),
                 outer_call: call.or_else(|| outer?.0.source.outer_call.clone()),
             },
-            speaks: outer.is_none_or(|(outer, key)| outer.speaks && matches!(key, Key::Member(_))),
+            is_user_facing: outer
+                .is_none_or(|(outer, key)| outer.is_user_facing && matches!(key, Key::Member(_))),
             turns: HashSet::new(),
             refused_turn: 0,
             reasoning: String::new(),
@@ -201,7 +202,7 @@ impl Steps {
         if !run.turns.insert(turn) {
             return;
         }
-        let (source, speaks) = (run.source.clone(), run.speaks);
+        let (source, is_user_facing) = (run.source.clone(), run.is_user_facing);
         for (place, asked) in replied.message.calls.iter().enumerate() {
             let call = Call {
                 source: source.clone(),
@@ -211,7 +212,7 @@ impl Steps {
             };
             (self.calls).insert(call_name(scope, Key::Call(turn, place)), call);
         }
-        if speaks {
+        if is_user_facing {
             let text = Some(replied.message.content.text()).filter(|_| !replied.is_held);
             let kind = UpdateKind::Reply {
                 turn,

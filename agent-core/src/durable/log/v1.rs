@@ -70,7 +70,7 @@ enum Old {
     },
 }
 
-pub(super) fn is_one(commit: &str) -> bool {
+pub(super) fn is_v1_commit(commit: &str) -> bool {
     commit.starts_with('[')
 }
 

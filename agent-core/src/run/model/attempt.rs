@@ -22,7 +22,7 @@ use crate::vocabulary::usage::Usage;
 
 /// What all the attempts at one call share.
 #[derive(Default)]
-pub(super) struct CallState {
+pub(super) struct SharedByAttempts {
     pub(super) retry: RetryPolicy,
     pub(super) resting: RestingMembers,
     /// A stop that kept an inner attempt from starting. It is kept here because the `Model` around
@@ -34,7 +34,7 @@ pub(super) struct CallState {
     pub(super) tokens: AtomicU64,
 }
 
-/// The error that passes up through a `Model` in place of the stop in `CallState::stop`.
+/// The error that passes up through a `Model` in place of the stop in `SharedByAttempts::stop`.
 pub(super) fn not_asked() -> ModelError {
     let message = "the run was stopped before the model was asked";
     ModelError::new(ModelErrorKind::BadRequest, message)
@@ -42,7 +42,7 @@ pub(super) fn not_asked() -> ModelError {
 
 pub(super) struct Attempt<'a> {
     pub(super) run: &'a RunState,
-    pub(super) call: &'a CallState,
+    pub(super) call: &'a SharedByAttempts,
     pub(super) model: &'a AnyModel,
     pub(super) path: Path,
     pub(super) text: &'a dyn TextSink,
@@ -68,7 +68,7 @@ pub(super) enum AttemptError {
 impl<'a> Attempt<'a> {
     pub(super) fn new(
         run: &'a RunState,
-        call: &'a CallState,
+        call: &'a SharedByAttempts,
         model: &'a AnyModel,
         path: Path,
         text: &'a dyn TextSink,

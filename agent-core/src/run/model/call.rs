@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::attempt::{Attempt, AttemptError, CallState};
+use super::attempt::{Attempt, AttemptError, SharedByAttempts};
 use super::streaming::Updates;
 use super::{ModelSettings, RequestTemplate};
 use crate::run::delivery::emit;
@@ -53,7 +53,7 @@ pub(crate) struct Answered {
 
 /// What the hooks changed in a request, apart from its messages.
 #[derive(Default)]
-struct Patched {
+struct RequestChanges {
     instructions: Option<Instructions>,
     model: Option<AnyModel>,
     tools: Option<Box<Tools>>,
@@ -124,7 +124,7 @@ impl<'a> ModelCall<'a> {
     ) -> Result<Answered, SendError> {
         let Self { run, template, .. } = *self;
         let mut messages = Cow::Borrowed(messages);
-        let mut patched = Patched::default();
+        let mut patched = RequestChanges::default();
         if run.lineage.may_have::<PendingRequest>() {
             let mut pending = PendingRequest::new(
                 run.lineage.info(),
@@ -155,9 +155,9 @@ impl<'a> ModelCall<'a> {
 
         let info = run.lineage.info();
         let updates = Updates::new(run, template, self.purpose);
-        let state = CallState {
+        let state = SharedByAttempts {
             retry: self.settings.retry,
-            ..CallState::default()
+            ..SharedByAttempts::default()
         };
         let (mut retries, mut free_retries) = (0, 0);
         loop {
@@ -214,13 +214,13 @@ impl<'a> ModelCall<'a> {
         }
     }
 
-    fn patched(&self, pending: &PendingRequest) -> Patched {
+    fn patched(&self, pending: &PendingRequest) -> RequestChanges {
         let all = self.template.tools();
         let is_allowed = |spec: &ToolSpec| pending.allows(spec.name());
-        let mut patched = Patched {
+        let mut patched = RequestChanges {
             instructions: self.template.patched(pending.prompt.clone()),
             model: pending.model.clone(),
-            ..Patched::default()
+            ..RequestChanges::default()
         };
         if !all.specs().iter().all(is_allowed) {
             let narrowed = all.clone().filter(is_allowed);

@@ -1,7 +1,7 @@
 //! The host of a request that belongs to no run. A failover, a price or a limiter gets a run of one
 //! attempt, so that it behaves as it does in an agent.
 
-use super::attempt::{Attempt, AttemptError, CallState, not_asked};
+use super::attempt::{Attempt, AttemptError, SharedByAttempts, not_asked};
 use super::streaming::TextSink;
 use crate::run::standalone::Standalone;
 use crate::run::step::Path;
@@ -56,7 +56,7 @@ impl TextSink for OutsideAnyRun {
 
 async fn attempt_alone(model: AnyModel, request: Request<'_>) -> Result<Reply, ModelError> {
     let run = Standalone::new("", Listeners::new()).start();
-    let call = CallState::default();
+    let call = SharedByAttempts::default();
     let attempt = Attempt::new(
         &run,
         &call,

@@ -37,7 +37,7 @@ use crate::vocabulary::sync::boxed;
 use crate::vocabulary::tool::{CallOutcome, ToolSpec, Tools};
 
 /// The context value by which `Run::replace_tools` reaches every nested run.
-pub(crate) struct StandIns(pub(crate) Tools);
+pub(crate) struct ReplacedTools(pub(crate) Tools);
 
 /// What the calls of one reply share.
 pub(super) struct Calls<'a> {

@@ -66,7 +66,7 @@ impl Plan {
 }
 
 /// What the handlers have said.
-enum Answer {
+enum Handled {
     Action(Action),
     /// A handler was cut off, or failed after it had made calls.
     Unfinished,
@@ -162,8 +162,8 @@ impl<'a> Call<'a> {
         let answer = run.abort.unless(Level::NoCalls, asking).await;
         let is_for_model =
             failure.kind().is_model_mistake() || failure.kind() == ToolFailureKind::Reported;
-        let plan = match answer.unwrap_or(Answer::Unfinished) {
-            Answer::Unfinished => match &*by_handlers.calls() {
+        let plan = match answer.unwrap_or(Handled::Unfinished) {
+            Handled::Unfinished => match &*by_handlers.calls() {
                 [] => Plan::FAIL,
                 made => Plan::AskAgain {
                     note: format!(
@@ -172,12 +172,14 @@ impl<'a> Call<'a> {
                     ),
                 },
             },
-            Answer::Declined { .. } if is_for_model => Plan::TellModel(failure.text(&self.attempt)),
-            Answer::Declined { wanted_retry: true } => Plan::Fail {
+            Handled::Declined { .. } if is_for_model => {
+                Plan::TellModel(failure.text(&self.attempt))
+            }
+            Handled::Declined { wanted_retry: true } => Plan::Fail {
                 note: self.why_not_again(),
             },
-            Answer::Declined { .. } => Plan::FAIL,
-            Answer::Action(action) => match action {
+            Handled::Declined { .. } => Plan::FAIL,
+            Handled::Action(action) => match action {
                 Action::Fail => Plan::FAIL,
                 Action::Value(value) => Plan::Value(Unjudged::new(value)),
                 Action::TellModel(text) => Plan::TellModel(Unjudged::new(text)),
@@ -217,7 +219,7 @@ impl<'a> Call<'a> {
         step: &Step<'_, Recovering>,
         failure: &FailedAttempt,
         by_handlers: &Ledger,
-    ) -> Answer {
+    ) -> Handled {
         let Attempt { run, call, .. } = self.attempt;
         let mut handlers = run.lineage.handlers::<ToolFailure>(call.tool());
         handlers.reverse();
@@ -227,7 +229,7 @@ impl<'a> Call<'a> {
             match failure.show_to(&handler, step).await {
                 Ok(None) => {}
                 Ok(Some(action)) if self.allows(&action, failure.kind()) => {
-                    return Answer::Action(action);
+                    return Handled::Action(action);
                 }
                 Ok(Some(action)) => {
                     wanted_retry |=
@@ -239,12 +241,12 @@ impl<'a> Call<'a> {
                     // The broken handler has made calls, which may have done the tool's work in
                     // another way. So no later handler may run the tool again.
                     if !by_handlers.calls().is_empty() {
-                        return Answer::Unfinished;
+                        return Handled::Unfinished;
                     }
                 }
             }
         }
-        Answer::Declined { wanted_retry }
+        Handled::Declined { wanted_retry }
     }
 
     fn allows(&self, action: &Action, kind: ToolFailureKind) -> bool {

@@ -21,7 +21,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(5);
 const LOCK_AGAIN: Duration = Duration::from_millis(1);
 
 /// Bounds how long one step of shrinking the file keeps other writers waiting.
-const PAGES_AT_ONCE: u32 = 1_000;
+const FILE_PAGES_AT_ONCE: u32 = 1_000;
 
 pub(super) fn open(path: &Path, left_unsettled: LeftUnsettled) -> Stored<Connection> {
     create(path).map_err(|error| Unavailable.because(error))?;
@@ -164,9 +164,9 @@ pub(super) fn reclaim_some(connection: &Connection) -> Stored<bool> {
         freed += 1;
         Ok(())
     };
-    let vacuumed = connection.pragma(None, "incremental_vacuum", PAGES_AT_ONCE, count);
+    let vacuumed = connection.pragma(None, "incremental_vacuum", FILE_PAGES_AT_ONCE, count);
     vacuumed.map_err(failure)?;
-    if freed == PAGES_AT_ONCE {
+    if freed == FILE_PAGES_AT_ONCE {
         return Ok(true);
     }
     let is_busy = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
