@@ -43,13 +43,12 @@ pub(super) fn dropped(tree: &Tree, run: &RunRecords) -> Vec<Record> {
     let Some((outer, key)) = run.opened.site.as_ref().filter(|_| !layers.is_empty()) else {
         return Vec::new();
     };
-    let mut later = tree
-        .runs_at(outer, *key)
-        .filter(|other| other.opened_at > run.ended_at);
     // The run stays dropped if the outer run has succeeded or a later run has had effects, since
     // either may rely on its work being left undone.
     if tree.run(outer).is_some_and(RunRecords::has_succeeded)
-        || later.any(|other| tree.has_effects(&other.opened.scope))
+        || (tree.runs_at(outer, *key)).any(|other| {
+            run.was_followed_by(&[other.opened_at]) && tree.has_effects(&other.opened.scope)
+        })
     {
         return Vec::new();
     }
@@ -200,16 +199,20 @@ fn sort_out<'t>(
     blamed: Option<&str>,
 ) -> (Runs<'t>, Runs<'t>) {
     let runs = Vec::from_iter(tree.runs_at(scope, key));
-    let last_start = |is_wanted: &dyn Fn(&RunRecords) -> bool| {
-        let last = runs.iter().rfind(|run| is_wanted(run));
-        last.map_or(0, |run| run.opened_at)
+    let starts = |is_wanted: &dyn Fn(&RunRecords) -> bool| {
+        Vec::from_iter(
+            runs.iter()
+                .filter(|run| is_wanted(run))
+                .map(|run| run.opened_at),
+        )
     };
-    let last_with_effects = last_start(&|run| tree.has_effects(&run.opened.scope));
-    let last_failed = last_start(&has_failed);
+    let with_effects = starts(&|run| tree.has_effects(&run.opened.scope));
+    let failed = starts(&has_failed);
     runs.into_iter().partition(|run| {
         // The code has returned this very error, and none of the later runs failed in its place.
-        let is_blamed = blamed.is_some() && error_id(run) == blamed && last_failed < run.ended_at;
-        !has_failed(run) || last_with_effects < run.ended_at || is_blamed
+        let is_blamed =
+            blamed.is_some() && error_id(run) == blamed && !run.was_followed_by(&failed);
+        !has_failed(run) || !run.was_followed_by(&with_effects) || is_blamed
     })
 }
 

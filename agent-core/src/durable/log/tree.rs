@@ -1,6 +1,7 @@
 //! What the records add up to: the runs, each with its steps and the runs nested in those.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::record::{Layer, Opened, Record, Scope};
@@ -38,7 +39,9 @@ pub(super) struct RunRecords {
     pub(super) opened: Opened,
     /// The places in the log of the run's start and of its latest end.
     pub(super) opened_at: u64,
-    pub(super) ended_at: u64,
+    ended_at: u64,
+    /// The parts of the log from each earlier end of the run until it was reopened.
+    was_ended: Vec<Range<u64>>,
     pub(super) is_discarded: bool,
     pub(super) steps: BTreeMap<(Layer, Key), Saved>,
     pub(super) sites: BTreeMap<Key, Site>,
@@ -71,6 +74,8 @@ impl Tree {
                 };
                 if key == Key::End && !run.steps.contains_key(&(layer, key)) {
                     run.ended_at = self.applied;
+                } else if key == Key::End && value.is_none() {
+                    run.was_ended.push(run.ended_at..self.applied);
                 }
                 if let Some(Saved::Call(call)) = &value
                     && let Some(made) = &call.made
@@ -145,6 +150,7 @@ impl Tree {
             opened,
             opened_at: self.applied,
             ended_at: 0,
+            was_ended: Vec::new(),
             is_discarded: false,
             steps: BTreeMap::new(),
             sites: BTreeMap::new(),
@@ -279,6 +285,17 @@ impl RunRecords {
                 Saved::End(end) => Some((*layer, &**end)),
                 _ => None,
             })
+    }
+
+    /// Whether one of the runs that were opened at these places, which are in order, was opened after
+    /// this run had ended. An earlier end counts too, since a run that followed a failure then is
+    /// not opened anew when it follows the next one.
+    pub(super) fn was_followed_by(&self, opened_at: &[u64]) -> bool {
+        let latest = self.ended_at..u64::MAX;
+        self.was_ended.iter().chain([&latest]).any(|ended| {
+            let next = opened_at.partition_point(|place| *place < ended.start);
+            opened_at.get(next).is_some_and(|it| ended.contains(it))
+        })
     }
 
     pub(super) fn has_succeeded(&self) -> bool {

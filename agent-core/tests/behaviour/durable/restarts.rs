@@ -234,3 +234,34 @@ async fn a_spawned_run_that_waits_for_a_person_ends_with_its_stretch() {
     store.approve(approval.id(), "ada").await.unwrap();
     assert_eq!(done(start(&desk).await), "go|go|paid");
 }
+
+#[tokio::test(start_paused = true)]
+async fn p17_a_run_stays_failed_whose_fallback_first_acted_after_a_retry() {
+    let log = Log::default();
+    let down = || model_error(ModelErrorKind::Quota);
+    let first: Agent<String, String> =
+        agent! { "first"; model script().fail(down()).fail(down()).say("paid by the first") };
+    let fallback: Agent<String, String> = agent! {
+        "fallback";
+        model script().fail(down()).call("pay", json!({})).fail(down()).say("paid by the fallback");
+        clone log;
+        /// Pay.
+        tool pay() { log.add("paid") }
+    };
+    let desk = agent! {
+        "desk": String -> String;
+        /// Pay one way or the other.
+        #[repeatable]
+        skill pay async |text| match first.run(text.clone()).await {
+            Ok(answer) => Ok(answer),
+            Err(_) => Ok(fallback.run(text).await?),
+        };
+    }
+    .durable(&Store::memory(), "desk");
+    for _ in 0..2 {
+        assert_eq!(start(&desk).await.unwrap_err().stage(), Stage::SkillFailed);
+        desk.retry("key").await.unwrap();
+    }
+    assert_eq!(done(start(&desk).await), "paid by the fallback");
+    assert_eq!(log.lines(), ["paid"]);
+}
