@@ -152,7 +152,7 @@ fn with_finding(mut call: CallProgress, found: &Found, made: MadeCall) -> CallPr
     call.made = Some(made);
     // The finding is kept even if the call's failure stays for now, since a later retry may reopen
     // the call and must then use the finding as its result.
-    if !has_result(&call) {
+    if !has_result(&call) || matches!(found, Found::Done(_)) {
         call.finding = match found {
             Found::Done(result) => Some(Finding::Done(result.clone())),
             Found::NotDone(reason) => Some(Finding::NotDone(reason.clone())),
@@ -166,7 +166,7 @@ fn with_finding(mut call: CallProgress, found: &Found, made: MadeCall) -> CallPr
             (call.forgiven, call.failure) = (call.attempt, None);
             call.attempt = call.attempt.saturating_add(1);
         }
-        // The model was told that the call had failed. If it asks again, that stays the same call.
+        // The model was told that the call had failed. If it asks again, it gets the finding.
         (Found::Done(_), Some(_)) => {}
         (Found::NotDone(_) | Found::Repeat, Some(_)) => call.state = CallState::Failed,
     }

@@ -65,12 +65,8 @@ impl<'a> Call<'a> {
             Err(error) => (Arc::new(Value::from(call.arguments())), Some(error)),
         };
         let earlier = calls.told.find(calls.turn, call.tool(), &asked);
-        let progress = run.load(key).unwrap_or(CallProgress {
-            state: earlier
-                .as_ref()
-                .map_or(CallState::New, |_| CallState::Unknown),
-            ..CallProgress::NEW
-        });
+        let progress = run.load(key).or_else(|| Some(earlier.as_ref()?.progress()));
+        let progress = progress.unwrap_or(CallProgress::NEW);
         let own_key = || CallKey {
             run_id: run.lineage.ids().run_id.clone(),
             call_id: call.id.clone(),
@@ -284,6 +280,7 @@ impl<'a> Call<'a> {
                 key: self.attempt.key.clone(),
                 kind,
                 has_calls_inside,
+                finding: self.progress.finding.clone(),
             }),
             _ => {}
         }

@@ -5,9 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
+use super::state::CallState;
+use crate::run::checkpoint::{CallProgress, Finding};
 use crate::vocabulary::sync::unpoisoned;
 use crate::vocabulary::text::Name;
-use crate::vocabulary::tool::{CallKey, ToolFailureKind};
+use crate::vocabulary::tool::{CallKey, CallOutcome, MadeCall, ToolFailureKind};
 
 #[derive(Default)]
 pub(crate) struct ToldCalls(Mutex<Vec<ToldCall>>);
@@ -22,6 +24,25 @@ pub(super) struct ToldCall {
     pub(super) kind: ToolFailureKind,
     /// Agents inside the tool have made calls.
     pub(super) has_calls_inside: bool,
+    /// A person has since found that the call had its effect, with this result.
+    pub(super) finding: Option<Finding>,
+}
+
+impl ToldCall {
+    /// Where a call starts that asks for this one again.
+    pub(super) fn progress(&self) -> CallProgress {
+        let made = self.finding.as_ref().map(|_| MadeCall {
+            name: self.tool.clone(),
+            key: self.key.clone(),
+            outcome: CallOutcome::Succeeded,
+        });
+        CallProgress {
+            state: CallState::Unknown,
+            finding: self.finding.clone(),
+            made,
+            ..CallProgress::NEW
+        }
+    }
 }
 
 impl ToldCalls {

@@ -11,6 +11,7 @@ on_every_store! {
     p17_a_nested_agent_goes_on_from_its_settled_call,
     p17_a_tool_is_not_repeated_around_the_calls_of_a_plain_agent,
     p17_a_call_that_the_model_asked_for_again_is_one_call_to_settle,
+    a_model_that_asks_again_for_a_settled_call_gets_its_result,
     a_cancelled_run_stays_cancelled,
     p17_a_settlement_for_an_earlier_attempt_is_refused,
 }
@@ -199,6 +200,21 @@ async fn p17_a_call_that_the_model_asked_for_again_is_one_call_to_settle(store: 
     settle(&store, Settlement::repeat()).await.unwrap();
     assert_eq!(done(start(&desk).await), "go|no answer|paid 10");
     assert_eq!(keys.lines(), [&*keys.lines()[0]; 2]);
+}
+
+async fn a_model_that_asks_again_for_a_settled_call_gets_its_result(store: Store) {
+    let (keys, ten) = (Log::default(), json!({"cents": 10}));
+    let told = script().call("pay", ten.clone());
+    let failing = told.fail(model_error(ModelErrorKind::Quota)).by_turn();
+    let desk = unlucky(failing, &keys, 1).durable(&store, "desk");
+    (desk.agent()).on_tool_error(|_| Recovery::tell_model("no answer"));
+    start(&desk).await.unwrap_err();
+    settle(&store, Settlement::done("receipt")).await.unwrap();
+
+    let again = then_recite(script().call("pay", ten.clone()).call("pay", ten));
+    let desk = unlucky(again, &keys, 1).durable(&store, "desk");
+    assert_has(done(start(&desk).await), "|receipt");
+    assert_eq!(keys.lines().len(), 1);
 }
 
 async fn a_cancelled_run_stays_cancelled(store: Store) {
