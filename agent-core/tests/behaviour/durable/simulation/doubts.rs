@@ -121,7 +121,8 @@ impl Ledger {
                 (_, false) => true,
             };
             let may_be_gone = (may_compact && (settled.was_heard || settled.is_reopened))
-                || (settled.was_heard && !self.erased.is_empty())
+                // A notice is in the history of the run that was about to send it.
+                || self.erased.iter().any(|job| settled.was_heard || *job > intent.run())
                 || (settled.is_reopened && self.unreplayed.contains(&intent.run()));
             if is_owed && settled.is_known && intent.run() < job && !may_be_gone {
                 let breach = format_args!("job {job} is not told what became of {intent}");
@@ -192,10 +193,12 @@ impl Judge<'_> {
                 Payment::deserialize(call.arguments()).ok(),
                 ledger.deaths > 0,
             );
+            let is_ill_typed =
+                payment.is_none() && self.scenario.steps[intent.step].has(Quirk::IllTyped);
             let entry = ledger.entry(intent);
             // A worker may die after it has stored a start, and before the body begins.
             let may_have_got = payment.is_some() && payment == entry.started_with
-                || has_died && entry.passed_gate_with == payment;
+                || has_died && (entry.passed_gate_with == payment || is_ill_typed);
             let breach = format_args!("{intent} is listed as `{tool}` with {payment:?}");
             let holds = tool == kind.describe().0 && may_have_got;
             ledger.require(holds, Rule::UnsettledListed, breach);

@@ -142,6 +142,7 @@ impl Operator {
         let is_barred = (!is_session && found.is_empty())
             || (found.iter())
                 .any(|job| !has_ended(job) || !is_forced && ledger.has_unsettled(**job));
+        let may_compact = scenario.has_session() && scenario.front().is_some_and(|it| it.overflows);
         let Ok(count) = erased else {
             // A later run that is under way may have read the messages.
             let is_busy = !is_session && !before.runs.keys().all(has_ended);
@@ -150,7 +151,9 @@ impl Operator {
                 && ledger.begun > one
                 && (ledger.doubts.values().filter(|it| it.intent.run() == one))
                     .any(|it| it.settled.as_ref().is_some_and(|it| it.is_known));
-            let holds = (is_barred || is_busy || is_quoted) && after == before;
+            let is_compacted =
+                may_compact && erased.is_err_and(|it| it.to_string().contains("compaction"));
+            let holds = (is_barred || is_busy || is_quoted || is_compacted) && after == before;
             let breach = format_args!("{what}, is refused for no reason or has changed something");
             ledger.require(holds, Rule::ErasedWholly, breach);
             ledger.reach(Case::ErasureRefused);
@@ -175,7 +178,6 @@ impl Operator {
         ledger.erased.extend(jobs);
         ledger.unreplayed.extend(jobs);
         // What a compaction has left goes too, and its run can then not be reopened.
-        let may_compact = scenario.has_session() && scenario.front().is_some_and(|it| it.overflows);
         if may_compact {
             (ledger.unreplayed).extend(scenario.jobs[..self.closed].iter().chain(&failed));
         }
