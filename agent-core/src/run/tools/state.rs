@@ -81,15 +81,14 @@ pub(crate) enum Action {
 pub(crate) fn next(state: CallState, event: Event, restart: Restart) -> (CallState, Action) {
     use CallState::{Asked, Done, Failed, New, Restarted, Started, Unknown};
     use Event::{
-        Allowed, Approved, CutOff, GivenUp, Invalid, Reached, Refused, Repeat, Reported, Retry,
-        Returned, Settled, Unapproved, Withheld,
+        Allowed, Approved, CutOff, Invalid, Reached, Refused, Repeat, Reported, Retry, Returned,
+        Settled, Unapproved, Withheld,
     };
     use Restart::{Barred, Safe, Unsafe};
 
     match (state, event, restart) {
         (Done, _, _) => (Done, Action::Stop),
         (_, Settled, _) => (Done, Action::Stop),
-        (_, GivenUp, _) => (state, Action::Stop),
 
         // In these arms the body is running, or was running when the process ended.
         (Started | Restarted, Returned, _) => (Done, Action::Stop),
@@ -120,6 +119,7 @@ pub(crate) fn next(state: CallState, event: Event, restart: Restart) -> (CallSta
         (New | Asked, Invalid, _) => (Failed, Action::Recover),
         (Unknown, Invalid, _) => (Unknown, Action::Recover),
 
+        // A call that is given up keeps its state, and so does one for which the event is not allowed.
         _ => (state, Action::Stop),
     }
 }

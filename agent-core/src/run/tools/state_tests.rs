@@ -94,3 +94,32 @@ fn a_call_that_is_reached_never_stops_without_an_outcome() {
         assert_ne!(next(state, Reached, restart).1, Action::Stop, "{state:?}");
     }
 }
+
+#[test]
+fn a_call_that_did_not_start_keeps_what_was_known_of_it() {
+    for (from, to) in [
+        ((Started, Withheld), (New, Action::Stop)),
+        ((Restarted, Withheld), (Unknown, Action::Stop)),
+        ((New, Refused), (Done, Action::Stop)),
+        ((Asked, Refused), (Done, Action::Stop)),
+        ((Unknown, Invalid), (Unknown, Action::Recover)),
+    ] {
+        for restart in [Safe, Unsafe, Barred] {
+            assert_eq!(next(from.0, from.1, restart), to, "{from:?} {restart:?}");
+        }
+    }
+}
+
+#[test]
+fn what_a_resumed_call_does_depends_on_whether_it_may_restart() {
+    for (from, to) in [
+        ((Failed, Reached, Safe), (New, Action::PassGates)),
+        ((Failed, Reached, Unsafe), (Failed, Action::Recover)),
+        ((Failed, Reached, Barred), (Unknown, Action::Recover)),
+        ((Unknown, Unapproved, Safe), (Unknown, Action::Ask)),
+        ((New, Allowed, Barred), (Unknown, Action::Recover)),
+        ((Asked, Approved, Barred), (Unknown, Action::Recover)),
+    ] {
+        assert_eq!(next(from.0, from.1, from.2), to, "{from:?}");
+    }
+}
