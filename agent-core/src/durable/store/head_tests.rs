@@ -181,3 +181,12 @@ fn every_change_from_every_state_keeps_the_rules_or_changes_nothing() {
     // late write succeeds in some state.
     assert_eq!((states.len(), taken.len()), (5, STEPS.len() - 1));
 }
+
+#[test]
+fn a_run_may_be_claimed_once_it_is_due_by_a_worker_that_accepts_its_deaths() {
+    let mut head = Head::new("desk".into(), "key".into(), "run".into(), None);
+    head.claim(LEASE, 0);
+    assert!(!head.may_be_claimed(1, LEASE - 1));
+    assert!(!head.may_be_claimed(0, LEASE));
+    assert!(head.may_be_claimed(1, LEASE));
+}

@@ -7,6 +7,7 @@ use super::*;
 on_every_store! {
     an_erased_session_leaves_no_history_run_or_page,
     an_erased_run_leaves_the_rest_of_its_history,
+    a_prune_counts_the_runs_and_the_sent_pages_that_it_removes,
     a_run_that_has_been_compacted_is_erased_only_with_its_session,
     nothing_is_erased_while_a_run_of_the_session_is_under_way,
 }
@@ -64,6 +65,16 @@ async fn an_erased_session_leaves_no_history_run_or_page(store: Store) {
     assert_eq!(history(&desk, "chat").await, "anew|noted");
     sleep(3).await;
     assert_eq!(pages.lines(), tries);
+}
+
+async fn a_prune_counts_the_runs_and_the_sent_pages_that_it_removes(store: Store) {
+    let (desk, pages) = (noter(&store), Log::default());
+    desk.agent().attach(pager(&store, &pages, 1));
+    for text in ["hello", "fail"] {
+        say(&desk, "chat", text).await;
+    }
+    desk.agent().drain().await;
+    assert_eq!(store.prune(Duration::ZERO).await.unwrap(), 3);
 }
 
 async fn an_erased_run_leaves_the_rest_of_its_history(store: Store) {

@@ -15,6 +15,7 @@ on_every_store! {
     a_follower_gets_nothing_that_has_not_passed_the_hooks,
     a_tools_progress_arrives_while_it_runs,
     a_wrong_key_or_cursor_is_one_error,
+    a_log_that_takes_several_reads_is_followed_to_its_end,
 }
 
 /// Streams "one two three", a word in 150 ms. Its first `failures` calls fail after two words.
@@ -272,4 +273,49 @@ async fn a_worker_and_a_follower_that_are_killed_in_turn_leave_the_runs_own_text
         "{streamed}"
     );
     assert_eq!(updates[updates.len() - 2]["text"], answer);
+}
+
+async fn a_log_that_takes_several_reads_is_followed_to_its_end(store: Store) {
+    let calls = (0..150).fold(ScriptedModel::new(), |it, _| it.call("pay", json!({})));
+    let desk = agent! {
+        "desk": String -> String;
+        model calls.say("All paid.");
+        budget Budget::new().turns(200).tool_calls(200);
+        /// Pay.
+        tool pay() {}
+    }
+    .durable(&store, "desk");
+    done(start(&desk).await);
+    let steps = store.steps("desk", "key").await.unwrap();
+    for updates in [all(desk.follow("key")).await, steps] {
+        assert_eq!(types(&updates).matches("result").count(), 150);
+        assert_has(json!(updates.last()), "All paid.");
+        assert!(types(&updates).ends_with("reply done"));
+    }
+}
+
+#[tokio::test]
+async fn the_text_of_a_reply_that_was_cancelled_does_not_stay_in_the_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    let drafts = || -> i64 {
+        let file = rusqlite::Connection::open(&path).unwrap();
+        let count = file.query_row("SELECT count(*) FROM drafts", [], |row| row.get(0));
+        count.unwrap()
+    };
+    struct Stalls;
+    impl Model for Stalls {
+        async fn complete(&self, request: Request<'_>) -> Result<Reply, ModelError> {
+            request.stream_text("card 4111").await;
+            std::future::pending().await
+        }
+    }
+    let store = Store::sqlite(&path).unwrap();
+    let desk = agent! { "desk": String -> String; model Stalls }.durable(&store, "desk");
+    let cancel = async {
+        until(async || drafts() > 0).await;
+        desk.cancel("key").await.unwrap();
+    };
+    tokio::join!(start(&desk), cancel).0.unwrap_err();
+    assert_eq!(drafts(), 0);
 }

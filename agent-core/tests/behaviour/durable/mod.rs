@@ -42,6 +42,7 @@ mod interventions;
 mod labels;
 mod listing;
 mod mended;
+mod messages;
 mod nesting;
 #[cfg(all(feature = "cli", unix))]
 mod operators;

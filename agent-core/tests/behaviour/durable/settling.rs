@@ -10,6 +10,10 @@ on_every_store! {
     p17_a_call_where_nobody_can_be_asked_is_refused_while_the_session_is_in_doubt,
     a_session_that_has_gone_on_is_told_the_outcome_once,
     a_notice_quotes_no_result_that_a_hook_would_see,
+    a_run_that_is_under_way_is_told_of_a_settlement,
+    a_session_is_told_of_a_settled_call_that_its_reopened_run_passed_over,
+    a_session_whose_history_has_a_settled_result_gets_no_notice_of_it,
+    a_run_that_is_done_stays_done_when_its_call_is_settled,
     p17_a_call_that_a_successful_run_passed_over_keeps_its_session_in_doubt,
     p17_a_session_learns_of_the_calls_inside_an_agent_that_was_cancelled,
     a_cancellation_lets_no_new_call_begin_inside_a_tool,
@@ -85,6 +89,54 @@ async fn a_session_that_has_gone_on_is_told_the_outcome_once(store: Store) {
         "It had its effect. Its result: receipt 9|noted|fourth|paid 5",
     );
     assert_eq!(answer.matches("receipt 9").count(), 1);
+}
+
+async fn a_run_that_is_under_way_is_told_of_a_settlement(store: Store) {
+    let first = unlucky(pays(), &Log::default(), 1).durable(&store, "desk");
+    let error = say(&first, "key").await.unwrap_err();
+    let key = error.unknown_calls()[0].idempotency_key().to_owned();
+    let desk = agent! {
+        "desk": String -> String;
+        model then_recite(script().say("unused").call("look", json!({})));
+        clone store;
+        /// Look it up, while a person settles the call.
+        tool look() { store.settle(&key, "ada", Settlement::done("receipt 9")).await.unwrap() }
+    };
+    let answer = done(say(&desk.durable(&store, "desk"), "second").await);
+    assert_has(answer, "Its result: receipt 9");
+}
+
+async fn a_session_whose_history_has_a_settled_result_gets_no_notice_of_it(store: Store) {
+    let model = then_recite(script().call("pay", json!({"cents": 10})).say("paid"));
+    let desk = unlucky(model, &Log::default(), 1).durable(&store, "desk");
+    say(&desk, "key").await.unwrap_err();
+    settle(&store, Settlement::done("receipt 9")).await.unwrap();
+    done(desk.resume("key").await);
+    assert_eq!(done(say(&desk, "next").await), "key|receipt 9|paid|next");
+}
+
+async fn a_session_is_told_of_a_settled_call_that_its_reopened_run_passed_over(store: Store) {
+    let model = script().call("pay", json!({"cents": 10}));
+    let model = model.fail(model_error(ModelErrorKind::Quota)).by_turn();
+    let desk = unlucky(model, &Log::default(), 1).durable(&store, "desk");
+    (desk.agent()).on_tool_error(|_| Recovery::tell_model("no answer"));
+    say(&desk, "key").await.unwrap_err();
+    settle(&store, Settlement::done("receipt 9")).await.unwrap();
+
+    let mended = then_recite(script().say("unused").say("sorry"));
+    let desk = unlucky(mended, &Log::default(), 1).durable(&store, "desk");
+    assert_eq!(done(desk.resume("key").await), "sorry");
+    assert_has(done(say(&desk, "next").await), "Its result: receipt 9");
+}
+
+async fn a_run_that_is_done_stays_done_when_its_call_is_settled(store: Store) {
+    let desk = unlucky(pays(), &Log::default(), 1).durable(&store, "desk");
+    (desk.agent()).on_tool_error(|_| Recovery::tell_model("no answer"));
+    done(say(&desk, "key").await);
+    let repeat = settle(&store, Settlement::repeat()).await;
+    assert_has(repeat.unwrap_err(), "its run is done");
+    settle(&store, Settlement::done("receipt")).await.unwrap();
+    assert_eq!(state(&desk).await, RunState::Done);
 }
 
 async fn a_notice_quotes_no_result_that_a_hook_would_see(store: Store) {

@@ -149,8 +149,11 @@ impl Operator {
             // A later run may have been told how one of its calls was settled.
             let is_quoted = !is_session
                 && ledger.begun > one
-                && (ledger.doubts.values().filter(|it| it.intent.run() == one))
-                    .any(|it| it.settled.as_ref().is_some_and(|it| it.is_known));
+                && (ledger.doubts.values().filter(|it| it.intent.run() == one)).any(|it| {
+                    it.settled
+                        .as_ref()
+                        .is_some_and(|it| it.is_known || it.was_heard)
+                });
             let is_compacted =
                 may_compact && erased.is_err_and(|it| it.to_string().contains("compaction"));
             let holds = (is_barred || is_busy || is_quoted || is_compacted) && after == before;

@@ -203,6 +203,11 @@ impl Operator {
         intent: Intent,
         finding: Finding,
     ) -> Result<Option<String>, Exit> {
+        // A repeat has no words of its own, so its notice is known by how it names the call.
+        let named = match self.world.scenario.steps[intent.step].action {
+            Action::Call(_) => intent.to_string(),
+            _ => format!("`helper{}` with {{\"job\":{},", intent.step, intent.job),
+        };
         let try_as = async |person: &str| {
             let mark = format!("<{person} on call {} of job {}>", intent.step, intent.job);
             let (settlement, mark) = match finding {
@@ -212,7 +217,7 @@ impl Operator {
                     (Settlement::done(json!(result).to_string()), mark)
                 }
                 Finding::NotDone => (Settlement::not_done(&mark), mark),
-                Finding::Repeat => (Settlement::repeat(), intent.to_string()),
+                Finding::Repeat => (Settlement::repeat(), named.clone()),
             };
             let settled = process.store.settle(key, person, settlement).await;
             settled.map(|()| mark)
