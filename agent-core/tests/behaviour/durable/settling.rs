@@ -11,7 +11,7 @@ on_every_store! {
     a_session_that_has_gone_on_is_told_the_outcome_once,
     a_notice_quotes_no_result_that_a_hook_would_see,
     a_run_that_is_under_way_is_told_of_a_settlement,
-    a_session_is_told_of_a_settled_call_that_its_reopened_run_passed_over,
+    a_session_is_told_of_a_settled_call_whose_run_was_cancelled_before_it_went_on,
     a_session_whose_history_has_a_settled_result_gets_no_notice_of_it,
     a_run_that_is_done_stays_done_when_its_call_is_settled,
     p17_a_call_that_a_successful_run_passed_over_keeps_its_session_in_doubt,
@@ -115,17 +115,14 @@ async fn a_session_whose_history_has_a_settled_result_gets_no_notice_of_it(store
     assert_eq!(done(say(&desk, "next").await), "key|receipt 9|paid|next");
 }
 
-async fn a_session_is_told_of_a_settled_call_that_its_reopened_run_passed_over(store: Store) {
-    let model = script().call("pay", json!({"cents": 10}));
-    let model = model.fail(model_error(ModelErrorKind::Quota)).by_turn();
-    let desk = unlucky(model, &Log::default(), 1).durable(&store, "desk");
-    (desk.agent()).on_tool_error(|_| Recovery::tell_model("no answer"));
+async fn a_session_is_told_of_a_settled_call_whose_run_was_cancelled_before_it_went_on(
+    store: Store,
+) {
+    let desk = unlucky(pays(), &Log::default(), 1).durable(&store, "desk");
     say(&desk, "key").await.unwrap_err();
     settle(&store, Settlement::done("receipt 9")).await.unwrap();
-
-    let mended = then_recite(script().say("unused").say("sorry"));
-    let desk = unlucky(mended, &Log::default(), 1).durable(&store, "desk");
-    assert_eq!(done(desk.resume("key").await), "sorry");
+    desk.cancel("key").await.unwrap();
+    desk.resume("key").await.unwrap_err();
     assert_has(done(say(&desk, "next").await), "Its result: receipt 9");
 }
 
