@@ -39,6 +39,7 @@ impl ToldCall {
         CallProgress {
             state: CallState::Unknown,
             finding: self.finding.clone(),
+            changed: made.is_some().then(|| self.arguments[1].clone()),
             made,
             ..CallProgress::NEW
         }

@@ -207,13 +207,17 @@ async fn a_model_that_asks_again_for_a_settled_call_gets_its_result(store: Store
     let told = script().call("pay", ten.clone());
     let failing = told.fail(model_error(ModelErrorKind::Quota)).by_turn();
     let desk = unlucky(failing, &keys, 1).durable(&store, "desk");
-    (desk.agent()).on_tool_error(|_| Recovery::tell_model("no answer"));
+    desk.agent().attach(listeners! {
+        hook tool_call |_| Decision::patch(json!({"cents": 7}));
+        on_tool_error |_| Recovery::tell_model("no answer");
+    });
     start(&desk).await.unwrap_err();
     settle(&store, Settlement::done("receipt")).await.unwrap();
 
     let again = then_recite(script().call("pay", ten.clone()).call("pay", ten));
     let desk = unlucky(again, &keys, 1).durable(&store, "desk");
-    assert_has(done(start(&desk).await), "|receipt");
+    let told = "|receipt\n\n(The arguments were changed. The call was made with {\"cents\":7})";
+    assert_has(done(start(&desk).await), told);
     assert_eq!(keys.lines().len(), 1);
 }
 
