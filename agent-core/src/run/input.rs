@@ -29,7 +29,8 @@ pub(super) async fn read_inbox(
     };
     let turn = conversation.turns().saturating_add(1);
     // A durable run's inbox is in its store, and a commit fetches the latest messages from there.
-    if run.checkpoint.progress(Key::Turn(turn)) == Progress::New {
+    // The run can be cancelled in that wait, so it must not stand before what is to be replayed.
+    if run.checkpoint.progress(Key::Turn(turn)) == Progress::New && !mailbox.has_replay(turn) {
         run.checkpoint.commit(Key::Turn(turn)).await;
     }
     let mut read = Vec::new();

@@ -54,6 +54,13 @@ impl Mailbox for StoredInbox {
         numbers.map_while(message).collect()
     }
 
+    fn has_replay(&self, turn: u32) -> bool {
+        let tree = &self.log.state().tree;
+        let next = tree.messages.get(&self.next.load(Ordering::Relaxed));
+        next.is_some_and(|(before, _)| *before <= turn)
+            || tree.told.iter().any(|(before, ..)| *before == turn)
+    }
+
     fn take_first(&self, turn: u32, admitted: Option<&Content>) {
         let number = self.next.fetch_add(1, Ordering::Relaxed);
         let state = &mut *self.log.state();

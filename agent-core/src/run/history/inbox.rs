@@ -72,6 +72,11 @@ pub(crate) trait Mailbox: Send + Sync {
     /// The messages that wait, oldest first.
     fn waiting(&self, turn: u32) -> Vec<Incoming>;
 
+    /// Whether messages or notices joined the history before this turn when the run last came to it.
+    fn has_replay(&self, _turn: u32) -> bool {
+        false
+    }
+
     /// Removes the oldest waiting message. `admitted` is what joins the history for it, or `None`
     /// if a hook has blocked it.
     fn take_first(&self, turn: u32, admitted: Option<&Content>);

@@ -89,3 +89,27 @@ async fn a_history_that_was_compacted_for_a_small_fallback_is_whole_after_a_resu
     let whole = ["1", "one", "2", "one", "go", "", "paid", "sent", "more"];
     assert_eq!(next_history(&store).await, whole);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_was_read_stays_in_the_history_when_a_retry_is_cancelled() {
+    let store = Store::memory();
+    let model = script().call("pay", json!({}));
+    let agent = agent! {
+        model model.fail(model_error(ModelErrorKind::Quota)).by_turn();
+        /// Pay.
+        tool pay() -> &'static str { "paid" }
+        hook tool_call |_| Decision::ask("it is money");
+    };
+    let desk = in_session(agent, &store);
+    let approval = asked(start(&desk).await);
+    desk.send("key", "hurry").await.unwrap();
+    store.approve(approval.id(), "ada").await.unwrap();
+    start(&desk).await.unwrap_err();
+    desk.retry("key").await.unwrap();
+    desk.cancel("key").await.unwrap();
+    assert_eq!(start(&desk).await.unwrap_err().stage(), Stage::Cancelled);
+    assert_eq!(
+        next_history(&store).await,
+        ["go", "", "paid", "hurry", "more"]
+    );
+}
