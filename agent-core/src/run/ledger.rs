@@ -57,3 +57,6 @@ pub(super) fn describe(calls: &[MadeCall]) -> String {
     }
     named.join(", ")
 }
+
+/// Begins the note, at the end of a failed call's result, that names the calls made inside it.
+pub(super) const ALREADY_MADE: &str = "It had already made these calls: ";

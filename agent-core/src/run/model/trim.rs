@@ -3,11 +3,14 @@
 
 use std::ops::Range;
 
+use crate::run::ledger::ALREADY_MADE;
 use crate::vocabulary::message::Message;
 use crate::vocabulary::model::size::size;
 
 /// The bytes that a cut result keeps at least.
 const STUB: usize = 200;
+/// A longer text is a tool's own, although it begins as a note does.
+const MAX_NOTE: usize = 2_000;
 const CUT_MARK: &str = "… (cut to fit the context)";
 
 pub(super) enum Loss {
@@ -67,17 +70,24 @@ fn drop_media(messages: &[Message], among: Range<usize>, input_at: usize) -> Opt
 fn cut(messages: &[Message], among: Range<usize>, keep: impl Fn(usize) -> usize) -> Option<Loss> {
     let mut shorter = None;
     for place in among.filter(|place| matches!(messages[*place], Message::Tool(_))) {
-        let text = messages[place].content().text();
+        let (text, note) = split_off_note(messages[place].content().text());
         let limit = keep(text.len()).max(STUB);
         if text.len() > limit + CUT_MARK.len() {
             let end = (0..=limit)
                 .rfind(|end| text.is_char_boundary(*end))
                 .unwrap_or(0);
             shorter.get_or_insert_with(|| messages.to_vec())[place]
-                .set_content(format!("{}{CUT_MARK}", &text[..end]));
+                .set_content(format!("{}{CUT_MARK}{note}", &text[..end]));
         }
     }
     shorter.map(Loss::Results)
+}
+
+/// The note of the calls made inside a tool is never cut, or the model might have them made again.
+fn split_off_note(result: &str) -> (&str, &str) {
+    let start = result.rfind(&format!("\n\n({ALREADY_MADE}"));
+    let start = start.filter(|start| result.len() - start <= MAX_NOTE);
+    result.split_at(start.unwrap_or(result.len()))
 }
 
 /// Chooses the turns from `start` up to the first of `ends` that frees at least half of the bytes

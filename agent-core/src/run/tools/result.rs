@@ -12,7 +12,7 @@ use crate::run::answer::pass_output_hooks;
 use crate::run::checkpoint::{Ending, Finding, Heard, Nesting, Patched, Savable, Work};
 use crate::run::delivery::emit;
 use crate::run::exit::Failure;
-use crate::run::ledger::describe;
+use crate::run::ledger::{ALREADY_MADE, describe};
 use crate::run::state::RunState;
 use crate::run::step::{Effect, Key, Step, StepKind};
 use crate::slots::notices::{KnowledgeUse, ToolUse};
@@ -128,7 +128,7 @@ impl Call<'_> {
         if made.is_empty() {
             return content;
         }
-        let note = format!("It had already made these calls: {}", describe(&made));
+        let note = format!("{ALREADY_MADE}{}", describe(&made));
         with_note(&content, &note)
     }
 

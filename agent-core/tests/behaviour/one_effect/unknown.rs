@@ -210,3 +210,18 @@ async fn a_model_whose_sub_agents_result_is_blocked_is_told_of_the_calls_that_it
     let report = agent.run("go").report().await;
     assert_has(result_texts(&report.messages)[0], "`transfer` (succeeded)");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_compaction_that_cuts_a_failure_keeps_its_note_of_the_calls_inside() {
+    let clerk = calling(1, transfer(&Log::default(), &["ok"]), Recovery::decline());
+    let model = script().call("delegate", json!({}));
+    let agent: Chat = agent! {
+        model model.fail(model_error(ModelErrorKind::ContextOverflow)).say("done");
+        /// Delegate.
+        tool delegate() -> Result<(), BoxError> { Err(clerk.run("go").await?.into()) }
+        on_tool_error(delegate) |_| Recovery::tell_model("It failed. ".repeat(100));
+    };
+    let report = agent.run("go").report().await;
+    let told = "(cut to fit the context)\n\n(It had already made these calls: `transfer`";
+    assert_has(result_texts(&report.messages)[0], told);
+}
