@@ -48,7 +48,8 @@ impl StoreError {
     /// Whether Postgres could not get a lock in time or had no free connection. Nothing has been
     /// written then, so the request can be tried again.
     pub(super) fn is_busy(&self) -> bool {
-        matches!(self.sqlstate(), Some("55P03" | "53300"))
+        // Now and then Postgres reports a lock's time-out as a cancelled statement, which is 57014.
+        matches!(self.sqlstate(), Some("55P03" | "57014" | "53300"))
     }
 
     #[cfg(feature = "postgres")]

@@ -28,7 +28,9 @@ async fn replicas_that_submit_cancel_retry_and_work_at_once_keep_a_sessions_turn
             desk.submit_with(&key, key.clone(), chat()).await.unwrap();
             let earlier = (number / 2).to_string();
             for acted in [desk.cancel(&earlier).await, desk.retry(&earlier).await] {
-                assert!(acted.is_ok() || acted.unwrap_err().kind() == StoreErrorKind::Conflict);
+                if let Err(error) = acted {
+                    assert_eq!(error.kind(), StoreErrorKind::Conflict, "{error}");
+                }
             }
         }
     };
@@ -163,4 +165,22 @@ async fn a_store_that_may_have_few_connections_waits_for_its_own() {
     };
     assert_eq!(join_all((0..60).map(run)).await, ["noted"; 60]);
     assert_eq!(pages.lines(), [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs `scripts/postgres start`"]
+async fn a_statement_that_the_server_says_was_cancelled_is_tried_again() {
+    let database = Database::new().await;
+    let desk = noter(&database.store().await);
+    let cancel_once = "CREATE SEQUENCE tries; \
+        CREATE FUNCTION cancel_once() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN \
+            IF nextval('public.tries') = 1 THEN RAISE query_canceled; END IF; RETURN NEW; END $$; \
+        CREATE TRIGGER cancel_once BEFORE UPDATE ON agent_core.runs \
+            FOR EACH ROW EXECUTE FUNCTION cancel_once()";
+    let pool = database.pool(1).await;
+    desk.submit("key", "go".to_owned()).await.unwrap();
+    sqlx::raw_sql(cancel_once).execute(&pool).await.unwrap();
+    desk.cancel("key").await.unwrap();
+    let tries = sqlx::query_scalar("SELECT last_value FROM tries").fetch_one(&pool);
+    assert_eq!(tries.await.ok(), Some(2_i64));
 }

@@ -188,7 +188,10 @@ async fn time_in_transaction(connection: &mut PgConnection, identity: &str) -> S
     let elsewhere = || Invalid.because("the transaction is in another database than the store");
     match answered(sqlx::raw_sql(PROBE).fetch_all(&mut *connection)).await {
         Err(error) if error.sqlstate() == Some("25P01") => {
-            return Err(Invalid.because("`submit_in` needs a connection that is in a transaction; pass `&mut tx` from `pool.begin()`"));
+            return Err(Invalid.because(
+                "`submit_in` needs a connection that is in a transaction; pass `&mut tx` from \
+                 `pool.begin()`",
+            ));
         }
         Ok(schemas) if schemas.is_empty() => return Err(elsewhere()),
         probed => probed?,
