@@ -299,5 +299,7 @@ pub fn check_same_submission(first: (&Head, &str), second: (&Head, &str)) -> Sto
         return Ok(());
     };
     let key = &head.key;
-    Err(Conflict.because(format_args!("the key {key:?} was submitted with {differs}; use a new key for new work, or `resume` the run")))
+    Err(Conflict.because(format_args!(
+        "the key {key:?} was submitted with {differs}; use a new key for new work, or `resume` the run"
+    )))
 }

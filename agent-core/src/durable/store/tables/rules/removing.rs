@@ -99,7 +99,8 @@ async fn erase_from_history(
     let session = tables.session(key).await?.unwrap_or_default();
     if let Some(current) = session.current.filter(|it| *it == session.begun.1) {
         return Err(Conflict.because(format_args!(
-            "the later run {current:?} of its session is under way, and has read its messages; erase it once that run has ended"
+            "the later run {current:?} of its session is under way, and has read its messages; \
+             erase it once that run has ended"
         )));
     }
     let mut parts = tables.history(key).await?;
