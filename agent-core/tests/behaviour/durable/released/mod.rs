@@ -214,3 +214,23 @@ async fn a_store_of_version_2_opens_whole() {
     let sample = include_str!("../../../samples/store-v2.sql");
     whole::finish(&open_sample(folder.path(), sample)).await;
 }
+
+#[tokio::test]
+async fn a_log_keeps_a_given_history_and_a_compaction_for_one_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    let desk: Desk = agent! { model script() }.durable(&Store::sqlite(&path).unwrap(), "desk");
+    let desk = desk.session_of(|_| "chat");
+    desk.submit("key", "go".to_owned()).await.unwrap();
+    let file = rusqlite::Connection::open(path).unwrap();
+    let commit = include_str!("../../../samples/log-v2-history.json");
+    file.execute("INSERT INTO log VALUES (1, 1, 0, ?)", [commit])
+        .unwrap();
+    let count = "UPDATE runs SET value = json_set(value, '$.position', 1)";
+    file.execute(count, []).unwrap();
+
+    assert_eq!(done(desk.resume("key").await), "Done.");
+    let history = desk.history("chat").await.unwrap();
+    let texts = Vec::from_iter(history.iter().map(|it| it.content().text()));
+    assert_eq!(texts, ["Hi.", "Hello.", "go", "Done."]);
+}
